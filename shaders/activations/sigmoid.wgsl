@@ -1,0 +1,6 @@
+// Written in e = exp(−|z|), which cannot overflow.
+fn activate(z: vec4f) -> Activated {
+    let e = exp_negative(-abs(z));
+    let r = 1.0 / (1.0 + e);
+    return Activated(select(e * r, r, z >= vec4f(0.0)), e * r * r);
+}

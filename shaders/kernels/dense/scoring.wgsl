@@ -1,0 +1,41 @@
+// The loss of one row of `out`, by one thread. The files in losses/ define
+//
+//   fn row_loss(row: Row, scale: f32, shape: f32) -> f32
+//
+// which returns the loss, and replaces the scores by its derivative times `scale`.
+
+@group(0) @binding(5) var<storage, read> targets: array<f32>;
+@group(0) @binding(6) var<storage, read> target_order: array<u32>;
+@group(0) @binding(7) var<storage, read_write> losses: array<u32>;
+
+struct Row {
+    index: u32,
+    len: u32,
+    wanted: u32,
+}
+
+// Whether a score that this thread has read was not finite.
+var<private> diverged: bool = false;
+
+fn scores(row: Row, col: u32) -> vec4f {
+    let z = out[out_index(row.index, col)];
+    diverged |= any(non_finite(z));
+    return z;
+}
+
+fn set_slopes(row: Row, col: u32, slopes: vec4f) {
+    out[out_index(row.index, col)] = select(vec4f(0.0), slopes, within(col, row.len));
+}
+
+// Value `i` of the row's target. Past its end this gives the row's weight.
+fn wanted(row: Row, i: u32) -> f32 {
+    return targets[row.wanted + min(i, args.target_width - 1u)];
+}
+
+fn score_row(index: u32) {
+    let row = Row(index, args.cols, target_order[args.target_order + index] * args.target_width);
+    let weight = wanted(row, args.target_width);
+    let loss = row_loss(row, args.scale * weight, args.shape);
+    let sum = bitcast<f32>(losses[args.losses + index]) + weight * loss;
+    losses[args.losses + index] = select(bitcast<u32>(sum), INFINITY_BITS, diverged);
+}

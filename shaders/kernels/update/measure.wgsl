@@ -1,0 +1,36 @@
+// One partial sum for each chunk of gradient.
+
+struct Args {
+    walk: Walk,
+}
+
+@group(1) @binding(0) var<uniform> args: Args;
+
+@compute @workgroup_size(THREADS)
+fn main(@builtin(workgroup_id) id: vec3u, @builtin(local_invocation_index) lane: u32) {
+    let group = group_index(id);
+    if group >= args.walk.groups {
+        return;
+    }
+    let piece = find_piece(args.walk, group);
+    let at = ((group - piece.first_group) * THREADS + lane) * 4u;
+
+    var mine = vec4f(0.0);
+    if at < piece.len {
+        let raw = load_gradient(piece.gradient + at, visible(piece, at)) * args.walk.scale;
+        let g = clip_value(args.walk, raw);
+        let size = select(abs(g), vec4f(0.0), non_finite(g));
+        let huge = select(vec4f(0.0), size * HUGE_SCALE, size > vec4f(HUGE));
+        let ordinary = select(size, vec4f(0.0), size > vec4f(HUGE));
+        mine = vec4f(
+            dot(ordinary, ordinary),
+            dot(huge, huge),
+            f32(any(non_finite(raw))),
+            f32(any(non_finite(g))),
+        );
+    }
+    let sum = workgroup_sum(lane, mine);
+    if lane == 0u {
+        partials[args.walk.first_partial + group] = sum;
+    }
+}

@@ -1,0 +1,52 @@
+//! The ranges that numeric settings must lie in.
+
+use crate::{Error, Result};
+
+#[derive(Clone, Copy, Debug)]
+pub(crate) enum Bounds {
+    Finite,
+    NonNegative,
+    /// Large enough to be a normal `f32`, since some GPUs flush smaller ones to zero.
+    Positive,
+    /// From 0 up to but not including 1.
+    Fraction,
+    /// From 0 to 1.
+    Unit,
+}
+
+impl Bounds {
+    /// Checks `value` as the `f32` that kernels will see.
+    pub fn check(self, name: &'static str, value: f64) -> Result<()> {
+        let x = value as f32;
+        let (holds, range) = match self {
+            Self::Finite => (true, "finite as an f32"),
+            Self::NonNegative => (value >= 0.0, "at least 0 and finite as an f32"),
+            Self::Positive => {
+                (x >= f32::MIN_POSITIVE, "positive (at least 1.2e-38) and finite as an f32")
+            }
+            Self::Fraction => (value >= 0.0 && x < 1.0, "at least 0 and below 1"),
+            Self::Unit => ((0.0..=1.0).contains(&value), "from 0 to 1"),
+        };
+        if holds && x.is_finite() {
+            return Ok(());
+        }
+        Err(Error::setting(name, format!("it is {value:?}, and must be {range}")))
+    }
+}
+
+/// Checks a count that cannot be zero.
+pub(crate) fn at_least_one(name: &'static str, count: u64) -> Result<()> {
+    if count == 0 { Err(Error::setting(name, "it must be at least 1")) } else { Ok(()) }
+}
+
+/// The choice that prints as `given`, in any letter case.
+pub(crate) fn one_of<T: Copy + ToString>(
+    name: &'static str,
+    given: &str,
+    choices: &[T],
+) -> Result<T> {
+    let names: Vec<_> = choices.iter().map(T::to_string).collect();
+    let found = names.iter().position(|known| known.eq_ignore_ascii_case(given.trim()));
+    let unknown = || Error::setting(name, format!("{given:?} is not one of {}", names.join(", ")));
+    found.map(|index| choices[index]).ok_or_else(unknown)
+}

@@ -1,0 +1,202 @@
+//! Rows of features with their targets, in host memory.
+
+use std::fmt::{Display, Write};
+use std::sync::Arc;
+
+use ndarray::{ArcArray2, ArrayView2, Axis, CowArray, Dimension, Ix2};
+use rand::seq::SliceRandom;
+
+use super::{Draw, Labeler, Labels, Schema, Statistics, generator};
+use crate::{Error, Result};
+
+/// Rows of features, each with a class or with values to predict.
+///
+/// An owned array is taken without a copy, and a view is copied. Clones and splits share the data.
+#[derive(Clone)]
+pub struct Dataset {
+    pub(crate) matrix: ArcArray2<f32>,
+    pub(crate) targets: Targets,
+    /// One for each row of the matrix.
+    pub(crate) weights: Option<Arc<[f32]>>,
+    /// The rows of the matrix that this set holds.
+    pub(crate) members: Arc<[u32]>,
+    pub(crate) statistics: Arc<Statistics>,
+    pub(crate) schema: Arc<Schema>,
+}
+
+/// One entry or row for each row of a data set's matrix.
+#[derive(Clone)]
+pub(crate) enum Targets {
+    Classes { labels: Arc<Labels>, of_row: Arc<[u32]> },
+    Values(ArcArray2<f32>),
+}
+
+impl From<Labeler> for Targets {
+    fn from(labeler: Labeler) -> Self {
+        let (labels, of_row) = labeler.finish();
+        Self::Classes { labels: Arc::new(labels), of_row: of_row.into() }
+    }
+}
+
+impl Dataset {
+    /// A classification set. Labels may be numbers or text; the classes are in their sorted order.
+    pub fn classes<'a>(
+        features: impl Into<CowArray<'a, f32, Ix2>>,
+        labels: impl IntoIterator<Item: Display>,
+    ) -> Result<Self> {
+        let (mut labeler, mut text) = (Labeler::default(), String::new());
+        for (row, label) in labels.into_iter().enumerate() {
+            text.clear();
+            if write!(text, "{label}").is_err() || ["NaN", "inf", "-inf"].contains(&text.as_str()) {
+                return Err(Error::Data(format!("the label of row {row} is {text}")));
+            }
+            labeler.push(&text);
+        }
+        Self::new(into_matrix(features.into()), labeler.into())
+    }
+
+    /// A regression set. `targets` has a value for each row, or a row of values.
+    pub fn values<'a, 'b, D: Dimension>(
+        features: impl Into<CowArray<'a, f32, Ix2>>,
+        targets: impl Into<CowArray<'b, f32, D>>,
+    ) -> Result<Self> {
+        let mut targets = targets.into().into_dyn();
+        let axes = targets.ndim();
+        if axes == 1 {
+            targets.insert_axis_inplace(Axis(1));
+        }
+        let targets = (targets.into_dimensionality())
+            .map_err(|_| Error::Shape(format!("the targets have {axes} axes, not one or two")))?;
+        Self::new(into_matrix(features.into()), Targets::Values(into_matrix(targets)))
+    }
+
+    /// Gives each row a weight in the training loss. Only their ratios matter.
+    pub fn weighted(mut self, weights: &[f32]) -> Result<Self> {
+        if weights.len() != self.rows() {
+            let (rows, given) = (self.rows(), weights.len());
+            return Err(Error::Shape(format!("there are {rows} rows but {given} weights")));
+        }
+        if let Some(row) = weights.iter().position(|w| !(w.is_finite() && *w >= 0.0)) {
+            let weight = weights[row];
+            return Err(Error::Data(format!("the weight of row {row} is {weight}, not 0 or more")));
+        }
+        let mut all = vec![0.0; self.matrix.nrows()];
+        self.members.iter().zip(weights).for_each(|(&row, &weight)| all[row as usize] = weight);
+        self.weights = Some(all.into());
+        self.mean_weight()?;
+        Ok(self)
+    }
+
+    /// The number of rows.
+    pub fn rows(&self) -> usize {
+        self.members.len()
+    }
+
+    /// The number of features in a row.
+    pub fn features(&self) -> usize {
+        self.matrix.ncols()
+    }
+
+    /// The labels of the classes, or `None` for a regression set.
+    pub fn labels(&self) -> Option<&[String]> {
+        self.class_labels().map(|labels| labels.names())
+    }
+
+    /// Holds out a random `fraction` of the rows. Returns the rest, then those.
+    pub fn split(&self, fraction: f64, seed: u64) -> Result<(Self, Self)> {
+        let held = self.held_rows(fraction)?;
+        let mut rows = self.members.to_vec();
+        rows.shuffle(&mut generator(seed, Draw::Split));
+        let (held, kept) = rows.split_at_mut(held);
+        held.sort_unstable();
+        kept.sort_unstable();
+        Ok((self.select(kept), self.select(held)))
+    }
+
+    pub(crate) fn held_rows(&self, fraction: f64) -> Result<usize> {
+        let held = ((self.rows() as f64 * fraction).round() as usize).max(1);
+        if fraction > 0.0 && held < self.rows() {
+            return Ok(held);
+        }
+        let reason = format!("{fraction} of {} rows must leave some on each side", self.rows());
+        Err(Error::setting("held-out fraction", reason))
+    }
+
+    pub(crate) fn new(matrix: ArcArray2<f32>, targets: Targets) -> Result<Self> {
+        let (rows, features) = matrix.dim();
+        let (given, outputs, what) = match &targets {
+            Targets::Classes { of_row, .. } => (of_row.len(), 1, "labels"),
+            Targets::Values(values) => (values.nrows(), values.ncols(), "targets"),
+        };
+        for (count, what) in [(rows, "rows"), (features, "features"), (outputs, "targets")] {
+            if count == 0 {
+                return Err(Error::Shape(format!("the data has no {what}")));
+            }
+        }
+        if given != rows {
+            return Err(Error::Shape(format!("there are {rows} rows but {given} {what}")));
+        }
+        let members: Arc<[u32]> = (0..super::Shards::whole(rows)?.rows() as u32).collect();
+        let statistics = Arc::new(Statistics::of(matrix.view(), &members));
+        if !statistics.mean.iter().all(|mean| mean.is_finite()) {
+            check_finite(matrix.view(), "feature")?;
+        }
+        if let Targets::Values(values) = &targets {
+            check_finite(values.view(), "target")?;
+        }
+        Ok(Self { matrix, targets, weights: None, members, statistics, schema: Arc::default() })
+    }
+
+    /// The set of these rows of the matrix.
+    pub(crate) fn select(&self, members: &[u32]) -> Self {
+        let statistics = Arc::new(Statistics::of(self.matrix.view(), members));
+        Self { members: members.into(), statistics, ..self.clone() }
+    }
+
+    pub(crate) fn class_labels(&self) -> Option<&Arc<Labels>> {
+        match &self.targets {
+            Targets::Classes { labels, .. } => Some(labels),
+            Targets::Values(_) => None,
+        }
+    }
+
+    /// The scores that a model of this set gives each row.
+    pub(crate) fn outputs(&self) -> usize {
+        match &self.targets {
+            Targets::Classes { labels, .. } => labels.len(),
+            Targets::Values(values) => values.ncols(),
+        }
+    }
+
+    pub(crate) fn mean_weight(&self) -> Result<f64> {
+        let Some(weights) = &self.weights else { return Ok(1.0) };
+        let total: f64 = self.members.iter().map(|&row| f64::from(weights[row as usize])).sum();
+        let zero = || Error::Data(format!("the weights of all {} rows are zero", self.rows()));
+        (total > 0.0).then_some(total / self.rows() as f64).ok_or_else(zero)
+    }
+}
+
+impl std::fmt::Debug for Dataset {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.debug_struct("Dataset")
+            .field("rows", &self.rows())
+            .field("features", &self.features())
+            .field("labels", &self.labels())
+            .finish_non_exhaustive()
+    }
+}
+
+/// A shareable matrix in standard layout, copied only if it must be.
+pub(crate) fn into_matrix(matrix: CowArray<'_, f32, Ix2>) -> ArcArray2<f32> {
+    if matrix.is_standard_layout() {
+        return matrix.into_owned().into_shared();
+    }
+    matrix.as_standard_layout().into_owned().into_shared()
+}
+
+pub(crate) fn check_finite(matrix: ArrayView2<'_, f32>, what: &str) -> Result<()> {
+    let Some(at) = matrix.iter().position(|value| !value.is_finite()) else { return Ok(()) };
+    let (row, column) = (at / matrix.ncols(), at % matrix.ncols());
+    let value = matrix[(row, column)];
+    Err(Error::Data(format!("{what} {column} of row {row} (counting from 0) is {value} as an f32")))
+}

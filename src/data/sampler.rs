@@ -1,0 +1,175 @@
+//! Drawing batches. All draws are made on the host, so every backend sees the same ones.
+
+use std::ops::Range;
+
+use rand::SeedableRng;
+use rand::rngs::Xoshiro256PlusPlus;
+use rand::seq::SliceRandom;
+
+use super::Shards;
+use crate::Result;
+use crate::device::{Buffer, Device, Span, Stream};
+
+/// The uses of a run's seed. Each has a sequence of its own.
+#[derive(Clone, Copy)]
+pub(crate) enum Draw {
+    Weights,
+    Split,
+    Placement,
+    Epoch(usize),
+}
+
+pub(crate) fn generator(seed: u64, draw: Draw) -> Xoshiro256PlusPlus {
+    let sequence: u64 = match draw {
+        Draw::Weights => 0,
+        Draw::Split => 1,
+        Draw::Placement => 2,
+        Draw::Epoch(epoch) => 3 + epoch as u64,
+    };
+    Xoshiro256PlusPlus::seed_from_u64(seed ^ sequence.wrapping_mul(0xd134_2543_de82_ef95))
+}
+
+/// One pass over the rows, in batches.
+pub(crate) struct Order {
+    batch: usize,
+    /// Each shard's rows in the order they are visited, on the host and on the device.
+    shards: Vec<(Vec<u32>, Buffer)>,
+    /// Places in those lists. A batch is one of these, unless it is larger than a shard.
+    pieces: Vec<(usize, Range<usize>)>,
+    /// Where each batch's pieces start, and where the last one's end.
+    starts: Vec<usize>,
+}
+
+/// The rows of one step.
+#[derive(Clone, Copy)]
+pub(crate) struct Batch<'a> {
+    order: &'a Order,
+    pieces: &'a [(usize, Range<usize>)],
+}
+
+/// The rows that a batch takes from one shard, counted from the shard's start.
+#[derive(Clone, Copy)]
+pub(crate) struct Segment<'a> {
+    pub shard: usize,
+    pub rows: &'a [u32],
+    /// `rows` on the device.
+    pub order: Span<'a>,
+}
+
+impl Order {
+    /// An order with no batches until it is arranged.
+    pub fn new(device: &Device, shards: &Shards, batch: usize) -> Result<Self> {
+        let lists = |rows: Range<usize>| Ok((vec![0; rows.len()], device.alloc(rows.len())?));
+        let lists = shards.ranges().map(lists).collect::<Result<_>>()?;
+        let batch = batch.min(shards.rows());
+        Ok(Self { batch, shards: lists, pieces: Vec::new(), starts: vec![0] })
+    }
+
+    /// Visits every row once: shuffled within and between shards by `random`, or else as stored.
+    /// A short batch comes last.
+    pub fn arrange(
+        &mut self,
+        stream: &mut Stream,
+        mut random: Option<Xoshiro256PlusPlus>,
+    ) -> Result<()> {
+        let mut runs = Vec::new();
+        for (shard, (rows, buffer)) in self.shards.iter_mut().enumerate() {
+            rows.iter_mut().zip(0..).for_each(|(row, index)| *row = index);
+            random.iter_mut().for_each(|random| rows.shuffle(random));
+            stream.write(buffer.all(), rows)?;
+            let starts = (0..rows.len()).step_by(self.batch);
+            runs.extend(starts.map(|start| (shard, start..rows.len().min(start + self.batch))));
+        }
+        random.iter_mut().for_each(|random| runs.shuffle(random));
+        runs.sort_by_key(|(_, run)| run.len() < self.batch);
+        self.cut(runs);
+        Ok(())
+    }
+
+    fn cut(&mut self, runs: Vec<(usize, Range<usize>)>) {
+        self.pieces.clear();
+        self.starts.clear();
+        let mut room = 0;
+        for (shard, mut run) in runs {
+            while !run.is_empty() {
+                if room == 0 {
+                    self.starts.push(self.pieces.len());
+                    room = self.batch;
+                }
+                let taken = room.min(run.len());
+                self.pieces.push((shard, run.start..run.start + taken));
+                run.start += taken;
+                room -= taken;
+            }
+        }
+        self.starts.push(self.pieces.len());
+    }
+
+    pub fn batches(&self) -> impl ExactSizeIterator<Item = Batch<'_>> {
+        self.starts
+            .windows(2)
+            .map(|ends| Batch { order: self, pieces: &self.pieces[ends[0]..ends[1]] })
+    }
+}
+
+impl<'a> Batch<'a> {
+    pub fn len(self) -> usize {
+        self.pieces.iter().map(|(_, run)| run.len()).sum()
+    }
+
+    /// The batch in parts of at most `most` rows.
+    pub fn segments(self, most: usize) -> impl Iterator<Item = Segment<'a>> {
+        self.pieces.iter().flat_map(move |(shard, run)| {
+            let (rows, buffer) = &self.order.shards[*shard];
+            run.clone().step_by(most).map(move |start| {
+                let part = start..start + most.min(run.end - start);
+                Segment { shard: *shard, rows: &rows[part.clone()], order: buffer.span(part) }
+            })
+        })
+    }
+
+    /// The batch of a data set that has one shard.
+    pub fn whole(self) -> Segment<'a> {
+        debug_assert_eq!(self.pieces.len(), 1);
+        self.segments(usize::MAX).next().expect("a batch has rows")
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::device::PORTABLE_BINDING;
+
+    /// The rows of each batch, for shards of at most 100 rows.
+    fn draw(rows: usize, batch: usize, epoch: usize) -> Vec<Vec<Vec<usize>>> {
+        let device = Device::cpu();
+        let shards = Shards::fitting(&device, rows, PORTABLE_BINDING / 400 * 4, batch).unwrap();
+        let firsts: Vec<_> = shards.ranges().map(|range| range.start).collect();
+        assert!(shards.ranges().all(|range| range.len() <= 100));
+        let mut order = Order::new(&device, &shards, batch).unwrap();
+        order.arrange(&mut device.stream(), Some(generator(7, Draw::Epoch(epoch)))).unwrap();
+        let rows =
+            |s: Segment<'_>| s.rows.iter().map(|&row| firsts[s.shard] + row as usize).collect();
+        order.batches().map(|batch| batch.segments(usize::MAX).map(rows).collect()).collect()
+    }
+
+    #[test]
+    fn an_epoch_visits_each_row_once_with_only_the_last_batch_short() {
+        for (rows, batch) in [(1, 1), (99, 7), (250, 32), (301, 100), (450, 170), (450, 999)] {
+            let batches = draw(rows, batch, 0);
+            let sizes: Vec<_> = batches.iter().map(|batch| batch.concat().len()).collect();
+            assert_eq!(sizes.len(), rows.div_ceil(batch));
+            assert!(sizes[..sizes.len() - 1].iter().all(|&size| size == batch));
+            assert!(batch > 100 || batches.iter().all(|segments| segments.len() == 1));
+            let mut seen = batches.concat().concat();
+            seen.sort_unstable();
+            assert!(seen.into_iter().eq(0..rows));
+        }
+    }
+
+    #[test]
+    fn each_epoch_has_its_own_repeatable_order() {
+        assert_eq!(draw(250, 32, 3), draw(250, 32, 3));
+        assert_ne!(draw(250, 32, 3), draw(250, 32, 4));
+    }
+}

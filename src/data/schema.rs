@@ -1,0 +1,34 @@
+//! How a training file was laid out, so that later files are read the same way.
+//!
+//! The serialised form is part of the model file's format.
+
+use serde::{Deserialize, Serialize};
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub(crate) struct Schema {
+    /// For a table.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub columns: Option<Columns>,
+    /// For LIBSVM: the index of the first feature.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub first_index: Option<u32>,
+}
+
+/// The part that each of a table's columns plays. Columns are counted from 0.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub(crate) struct Columns {
+    pub count: usize,
+    /// Of all columns, if the table has a header.
+    pub names: Option<Vec<String>>,
+    pub features: Vec<usize>,
+    pub labels: Vec<usize>,
+}
+
+impl Columns {
+    /// Whether this can describe a table with so many features.
+    pub fn is_consistent(&self, features: usize) -> bool {
+        self.features.len() == features
+            && self.names.as_ref().is_none_or(|names| names.len() == self.count)
+            && self.features.iter().chain(&self.labels).all(|&column| column < self.count)
+    }
+}

@@ -1,0 +1,55 @@
+//! Column means and deviations.
+
+use ndarray::ArrayView2;
+use rayon::prelude::*;
+
+use crate::device::Standardizer;
+
+#[derive(Clone, Debug)]
+pub(crate) struct Statistics {
+    pub mean: Vec<f64>,
+    pub deviation: Vec<f64>,
+}
+
+impl Statistics {
+    /// Of the listed rows, at least one, of a matrix in standard layout. A value that is not finite
+    /// makes its column's mean so.
+    pub fn of(matrix: ArrayView2<'_, f32>, rows: &[u32]) -> Self {
+        let row = |index: u32| matrix.row(index as usize).to_slice().expect("standard layout");
+        // Sums are taken about the first row, so a large mean cancels nothing.
+        let origin = row(rows[0]);
+        let sum_block = |block: &[u32]| {
+            let (mut sums, mut squares) = (vec![0.0; origin.len()], vec![0.0; origin.len()]);
+            for &index in block {
+                let offsets =
+                    row(index).iter().zip(origin).map(|(&x, &o)| f64::from(x) - f64::from(o));
+                for ((sum, square), offset) in sums.iter_mut().zip(&mut squares).zip(offsets) {
+                    *sum += offset;
+                    *square += offset * offset;
+                }
+            }
+            [sums, squares]
+        };
+        let blocks: Vec<_> = rows.par_chunks(4096).map(sum_block).collect();
+        let mean_of = |power: usize, column: usize| {
+            blocks.iter().map(|block| block[power - 1][column]).sum::<f64>() / rows.len() as f64
+        };
+        let column = |column: usize| {
+            let offset = mean_of(1, column);
+            let variance = (mean_of(2, column) - offset * offset).max(0.0);
+            (f64::from(origin[column]) + offset, variance.sqrt())
+        };
+        let (mean, deviation) = (0..origin.len()).map(column).unzip();
+        Self { mean, deviation }
+    }
+
+    /// The map to mean 0 and deviation 1. A constant column is multiplied by `constant`.
+    pub fn standardizer(&self, constant: f32) -> Standardizer {
+        let scale =
+            |&deviation: &f64| if deviation > 1e-30 { (1.0 / deviation) as f32 } else { constant };
+        Standardizer {
+            mean: self.mean.iter().map(|&mean| mean as f32).collect(),
+            scale: self.deviation.iter().map(scale).collect(),
+        }
+    }
+}

@@ -1,0 +1,135 @@
+//! Opaque device memory, and the views of it that operations take. Units are 32-bit words.
+
+use std::any::Any;
+use std::ops::Range;
+use std::sync::atomic::{AtomicU64, Ordering};
+use std::sync::{Arc, Weak};
+
+use ndarray::ArcArray2;
+
+/// Rounds a length up to whole `vec4`s.
+pub(crate) fn padded(len: usize) -> usize {
+    len.next_multiple_of(4)
+}
+
+/// A handle on memory that only the backend which made it can open.
+#[derive(Clone)]
+pub(crate) struct Buffer {
+    id: u64,
+    len: usize,
+    memory: Arc<dyn Any + Send + Sync>,
+}
+
+impl Buffer {
+    pub fn new(len: usize, memory: impl Any + Send + Sync) -> Self {
+        static NEXT_ID: AtomicU64 = AtomicU64::new(0);
+        Self { id: NEXT_ID.fetch_add(1, Ordering::Relaxed), len, memory: Arc::new(memory) }
+    }
+
+    /// Shared by clones, and never used again.
+    pub fn id(&self) -> u64 {
+        self.id
+    }
+
+    pub fn len(&self) -> usize {
+        self.len
+    }
+
+    pub fn all(&self) -> Span<'_> {
+        self.span(0..self.len)
+    }
+
+    pub fn span(&self, range: Range<usize>) -> Span<'_> {
+        assert!(range.end <= self.len, "{range:?} is outside a buffer of {}", self.len);
+        Span { buffer: self, start: range.start, len: range.len() }
+    }
+
+    /// The leading `rows` of this buffer as a matrix with padded rows.
+    pub fn matrix(&self, rows: usize, cols: usize) -> Matrix<'_> {
+        Matrix { buffer: self, start: 0, rows, cols, stride: padded(cols) }
+    }
+
+    pub(super) fn memory<T: Any>(&self) -> &T {
+        self.memory.downcast_ref().expect("a buffer stays with the backend that made it")
+    }
+
+    /// Tells a cache when every handle is gone.
+    #[cfg_attr(not(any(feature = "wgpu-30", feature = "wgpu-31")), allow(dead_code))]
+    pub(super) fn watch(&self) -> Weak<dyn Any + Send + Sync> {
+        Arc::downgrade(&self.memory)
+    }
+}
+
+/// A run of words in a buffer.
+#[derive(Clone, Copy)]
+pub(crate) struct Span<'a> {
+    pub buffer: &'a Buffer,
+    pub start: usize,
+    pub len: usize,
+}
+
+impl Span<'_> {
+    pub fn range(&self) -> Range<usize> {
+        self.start..self.start + self.len
+    }
+
+    /// The part at `range`, counted from this span's start.
+    pub fn part(self, range: Range<usize>) -> Self {
+        assert!(range.end <= self.len, "{range:?} is outside a span of {}", self.len);
+        Self { start: self.start + range.start, len: range.len(), ..self }
+    }
+}
+
+/// A row-major matrix. `start` and `stride` are multiples of four, so kernels move whole `vec4`s.
+#[derive(Clone, Copy)]
+pub(crate) struct Matrix<'a> {
+    pub buffer: &'a Buffer,
+    pub start: usize,
+    pub rows: usize,
+    pub cols: usize,
+    pub stride: usize,
+}
+
+impl Matrix<'_> {
+    /// The columns in `range`, which starts at a multiple of four.
+    pub fn columns(self, range: Range<usize>) -> Self {
+        Self { start: self.start + range.start, cols: range.len(), ..self }
+    }
+}
+
+/// The map x ↦ (x − mean) · scale, column by column.
+#[derive(Clone, Debug)]
+pub(crate) struct Standardizer {
+    pub mean: Vec<f32>,
+    pub scale: Vec<f32>,
+}
+
+impl Standardizer {
+    pub fn identity(columns: usize) -> Self {
+        Self { mean: vec![0.0; columns], scale: vec![1.0; columns] }
+    }
+
+    #[inline(always)]
+    pub fn apply(&self, from: &[f32], to: &mut [f32]) {
+        for (((to, x), mean), scale) in to.iter_mut().zip(from).zip(&self.mean).zip(&self.scale) {
+            *to = (x - mean) * scale;
+        }
+    }
+}
+
+/// Chosen rows of a host matrix, standardised as they are read. A GPU copies them once; the CPU
+/// backend keeps this view, and so holds no second copy of the data.
+pub(crate) struct HostRows {
+    /// In standard layout.
+    pub matrix: ArcArray2<f32>,
+    pub rows: Vec<u32>,
+    pub standardizer: Arc<Standardizer>,
+}
+
+impl HostRows {
+    #[inline(always)]
+    pub fn copy_row(&self, index: usize, to: &mut [f32]) {
+        let row = self.matrix.row(self.rows[index] as usize);
+        self.standardizer.apply(row.to_slice().expect("standard layout"), to);
+    }
+}

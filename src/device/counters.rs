@@ -1,0 +1,107 @@
+//! Counts of what hardware charges for, so that a slow design fails a test without a GPU.
+
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+
+/// A snapshot of a device's work. Take two and use [`since`](Self::since) to measure a job.
+///
+/// The CPU backend counts each operation as a dispatch, and never submits.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Counters {
+    /// Kernel launches.
+    pub dispatches: u64,
+    /// Compute passes.
+    pub passes: u64,
+    /// Submits made by the library. A caller's own are not seen.
+    pub submits: u64,
+    /// Waits for results to reach the host.
+    pub readbacks: u64,
+    /// Buffers created.
+    pub allocations: u64,
+    /// Bind groups created.
+    pub bind_groups: u64,
+    /// The total size of the buffers created.
+    pub bytes_allocated: u64,
+    /// Bytes sent to the device, kernel arguments included.
+    pub bytes_uploaded: u64,
+    /// Bytes read back.
+    pub bytes_downloaded: u64,
+}
+
+impl Counters {
+    /// The work done between `earlier` and this snapshot.
+    #[must_use]
+    pub fn since(&self, earlier: &Self) -> Self {
+        let (now, then) = (self.to_array(), earlier.to_array());
+        Self::from_array(std::array::from_fn(|i| now[i].saturating_sub(then[i])))
+    }
+
+    fn to_array(self) -> [u64; KINDS] {
+        [
+            self.dispatches,
+            self.passes,
+            self.submits,
+            self.readbacks,
+            self.allocations,
+            self.bind_groups,
+            self.bytes_allocated,
+            self.bytes_uploaded,
+            self.bytes_downloaded,
+        ]
+    }
+
+    fn from_array(counts: [u64; KINDS]) -> Self {
+        let of = |kind: Count| counts[kind as usize];
+        Self {
+            dispatches: of(Count::Dispatches),
+            passes: of(Count::Passes),
+            submits: of(Count::Submits),
+            readbacks: of(Count::Readbacks),
+            allocations: of(Count::Allocations),
+            bind_groups: of(Count::BindGroups),
+            bytes_allocated: of(Count::BytesAllocated),
+            bytes_uploaded: of(Count::BytesUploaded),
+            bytes_downloaded: of(Count::BytesDownloaded),
+        }
+    }
+}
+
+/// The fields of [`Counters`], in their order.
+#[derive(Clone, Copy)]
+pub(crate) enum Count {
+    Dispatches,
+    Passes,
+    Submits,
+    Readbacks,
+    Allocations,
+    BindGroups,
+    BytesAllocated,
+    BytesUploaded,
+    BytesDownloaded,
+}
+
+const KINDS: usize = Count::BytesDownloaded as usize + 1;
+
+/// The live counts of one device.
+#[derive(Default)]
+pub(crate) struct Meter([AtomicU64; KINDS]);
+
+impl Meter {
+    pub fn add(&self, kind: Count, amount: usize) {
+        self.0[kind as usize].fetch_add(amount as u64, Relaxed);
+    }
+
+    pub fn allocated(&self, words: usize) {
+        self.add(Count::Allocations, 1);
+        self.add(Count::BytesAllocated, 4 * words);
+    }
+
+    pub fn read_back(&self, words: usize) {
+        self.add(Count::Readbacks, 1);
+        self.add(Count::BytesDownloaded, 4 * words);
+    }
+
+    pub fn read(&self) -> Counters {
+        Counters::from_array(self.0.each_ref().map(|count| count.load(Relaxed)))
+    }
+}

@@ -1,0 +1,166 @@
+//! The twins of `shaders/kernels/dense`. Each tile is finished while it is still in cache.
+
+use ndarray::{ArrayViewMut2, Axis};
+use rayon::prelude::*;
+
+use super::memory::{read, write};
+use super::product::{Tile, add, row_mut};
+use super::vectorized;
+use crate::device::op::{Finish, Forward, Gather, InputGradient, Loss, WeightGradient};
+use crate::device::{ActivationFormula, HostRows, Matrix};
+
+/// The values worth a thread in an operation that only streams them.
+const STREAMED: usize = 1 << 15;
+
+/// Adds a bias to each row of sums and activates it, leaving the derivatives in `slopes`.
+pub(crate) type Activate = fn(ArrayViewMut2<'_, f32>, ArrayViewMut2<'_, f32>, &[f32]);
+
+pub(crate) fn activate<F: ActivationFormula>(
+    mut sums: ArrayViewMut2<'_, f32>,
+    mut slopes: ArrayViewMut2<'_, f32>,
+    bias: &[f32],
+) {
+    vectorized(
+        #[inline(always)]
+        || {
+            for row in 0..sums.nrows() {
+                activate_row::<F>(row_mut(&mut sums, row), row_mut(&mut slopes, row), bias);
+            }
+        },
+    );
+}
+
+#[inline(always)]
+fn activate_row<F: ActivationFormula>(sums: &mut [f32], slopes: &mut [f32], bias: &[f32]) {
+    for ((sum, slope), bias) in sums.iter_mut().zip(slopes).zip(bias) {
+        let z = *sum + bias;
+        let (value, derivative) = F::activate(z);
+        *sum = if z.is_finite() { value } else { z };
+        *slope = derivative;
+    }
+}
+
+pub(super) fn forward(op: &Forward<'_>) {
+    if let Some(from) = op.gather {
+        gather(from, op.input);
+    }
+    let (input, weights) = (read(op.input.buffer), read(op.weights.buffer));
+    let input = input.view(op.input);
+    let (weights, bias) = weights.view(op.weights).split_at(Axis(0), input.ncols());
+    let bias = bias.to_slice().expect("one row");
+    let mut output = write(op.output.buffer);
+    let mut slopes = match op.finish {
+        Finish::Activate { slopes, .. } => Some(write(slopes)),
+        _ => None,
+    };
+    let slopes = slopes.as_mut().map(|slopes| slopes.view_mut(op.output));
+    Tile::new(output.view_mut(op.output), slopes).divide(input.ncols(), &|mut tile| {
+        tile.multiply(input, weights, false);
+        let bias = &bias[tile.col..];
+        if let (Finish::Activate { kernel, .. }, Some(slopes)) = (op.finish, tile.side) {
+            return (kernel.apply)(tile.out, slopes, bias);
+        }
+        for row in 0..tile.out.nrows() {
+            add(row_mut(&mut tile.out, row), bias);
+        }
+    });
+    drop(output);
+    if let Finish::Loss(scoring) = op.finish {
+        loss(&Loss { scores: op.output, scoring });
+    }
+}
+
+fn gather(from: Gather<'_>, to: Matrix<'_>) {
+    let table: &HostRows = from.table.memory();
+    let (order, mut rows) = (read(from.order.buffer), write(to.buffer));
+    let (order, rows) = (order.indices(from.order), &mut rows[to.start..][..to.rows * to.stride]);
+    let copy = |(rows, order): (&mut [f32], &[u32])| {
+        vectorized(
+            #[inline(always)]
+            || {
+                for (row, &index) in rows.chunks_exact_mut(to.stride).zip(order) {
+                    table.copy_row(index as usize, row);
+                }
+            },
+        );
+    };
+    let block = STREAMED.div_ceil(to.stride);
+    if to.rows < 2 * block {
+        copy((rows, order));
+    } else {
+        rows.par_chunks_mut(block * to.stride).zip(order.par_chunks(block)).for_each(copy);
+    }
+}
+
+pub(super) fn loss(op: &Loss<'_>) {
+    let Loss { scores: shape, scoring } = op;
+    let (mut scores, mut losses) = (write(shape.buffer), write(scoring.losses.buffer));
+    let (targets, order) = (read(scoring.targets), read(scoring.order.buffer));
+    let scores = &mut scores[shape.start..][..shape.rows * shape.stride];
+    let (losses, order) = (&mut losses[scoring.losses.range()], order.indices(scoring.order));
+    let targets: &[f32] = &targets;
+    let score = |((scores, loss), &row): ((&mut [f32], &mut f32), &u32)| {
+        let scores = &mut scores[..shape.cols];
+        let target = &targets[row as usize * scoring.target_width..][..scoring.target_width];
+        let (weight, wanted) = target.split_last().expect("a target ends with its weight");
+        let finite = scores.iter().all(|score| score.is_finite());
+        let kernel = scoring.kernel;
+        let value = (kernel.row_loss)(scores, wanted, scoring.scale * weight, kernel.shape);
+        *loss = if finite { *loss + weight * value } else { f32::INFINITY };
+    };
+    // An exponential costs about what streaming eight values does.
+    let block = (STREAMED / 8).div_ceil(shape.cols);
+    if shape.rows < 2 * block {
+        scores.chunks_mut(shape.stride).zip(losses).zip(order).for_each(score);
+    } else {
+        let rows = scores.par_chunks_mut(shape.stride).zip(losses).zip(order);
+        rows.with_min_len(block).for_each(score);
+    }
+}
+
+pub(super) fn input_gradient(op: &InputGradient<'_>) {
+    let (deltas, weights) = (read(op.deltas.buffer), read(op.weights.buffer));
+    let (deltas, weights) = (deltas.view(op.deltas), weights.view(op.weights));
+    let (mut output, mut slopes) = (write(op.output.buffer), op.slopes.map(write));
+    let slopes = slopes.as_mut().map(|slopes| slopes.view_mut(op.output));
+    Tile::new(output.view_mut(op.output), slopes).divide(deltas.ncols(), &|mut tile| {
+        tile.multiply(deltas, weights.t(), op.accumulate);
+        let Some(mut slopes) = tile.side else { return };
+        vectorized(
+            #[inline(always)]
+            || {
+                for row in 0..slopes.nrows() {
+                    scale(row_mut(&mut tile.out, row), row_mut(&mut slopes, row));
+                }
+            },
+        );
+    });
+}
+
+#[inline(always)]
+fn scale(values: &mut [f32], by: &[f32]) {
+    for (value, by) in values.iter_mut().zip(by) {
+        *value *= by;
+    }
+}
+
+pub(super) fn weight_gradient(op: &WeightGradient<'_>) {
+    let (input, deltas) = (read(op.input.buffer), read(op.deltas.buffer));
+    let (input, deltas) = (input.view(op.input), deltas.view(op.deltas));
+    let mut gradient = write(op.gradient.buffer);
+    let (weights, mut bias) = gradient.view_mut(op.gradient).split_at(Axis(0), input.ncols());
+    Tile::new(weights, None)
+        .divide(input.nrows(), &|mut tile| tile.multiply(input.t(), deltas, op.accumulate));
+    let bias = row_mut(&mut bias, 0);
+    if !op.accumulate {
+        bias.fill(0.0);
+    }
+    vectorized(
+        #[inline(always)]
+        || {
+            for row in deltas.outer_iter() {
+                add(bias, row.to_slice().expect("rows are contiguous"));
+            }
+        },
+    );
+}

@@ -1,0 +1,62 @@
+//! The CPU backend's buffers.
+
+use std::ops::{Deref, DerefMut};
+use std::sync::{PoisonError, RwLock, RwLockReadGuard, RwLockWriteGuard};
+
+use ndarray::{ArrayView2, ArrayViewMut2, ShapeBuilder};
+
+use crate::Result;
+use crate::device::{Buffer, Matrix, Span};
+
+/// The words in a cache line, which is also the widest SIMD register.
+const LINE: usize = 16;
+
+/// Words that start on a cache line.
+pub(super) struct Words {
+    storage: Vec<f32>,
+    start: usize,
+}
+
+pub(super) fn alloc(len: usize) -> Result<Buffer> {
+    let storage: Vec<f32> = crate::error::zeros(len + LINE)?;
+    let start = storage.as_ptr().align_offset(4 * LINE).min(LINE);
+    Ok(Buffer::new(len, RwLock::new(Words { storage, start })))
+}
+
+pub(super) fn read(buffer: &Buffer) -> RwLockReadGuard<'_, Words> {
+    buffer.memory::<RwLock<Words>>().read().unwrap_or_else(PoisonError::into_inner)
+}
+
+pub(super) fn write(buffer: &Buffer) -> RwLockWriteGuard<'_, Words> {
+    buffer.memory::<RwLock<Words>>().write().unwrap_or_else(PoisonError::into_inner)
+}
+
+impl Words {
+    pub fn indices(&self, span: Span<'_>) -> &[u32] {
+        bytemuck::cast_slice(&self[span.range()])
+    }
+
+    pub fn view(&self, m: Matrix<'_>) -> ArrayView2<'_, f32> {
+        let shape = (m.rows, m.cols).strides((m.stride, 1));
+        ArrayView2::from_shape(shape, &self[m.start..]).expect("a matrix lies in its buffer")
+    }
+
+    pub fn view_mut(&mut self, m: Matrix<'_>) -> ArrayViewMut2<'_, f32> {
+        let shape = (m.rows, m.cols).strides((m.stride, 1));
+        ArrayViewMut2::from_shape(shape, &mut self[m.start..]).expect("a matrix lies in its buffer")
+    }
+}
+
+impl Deref for Words {
+    type Target = [f32];
+
+    fn deref(&self) -> &[f32] {
+        &self.storage[self.start..]
+    }
+}
+
+impl DerefMut for Words {
+    fn deref_mut(&mut self) -> &mut [f32] {
+        &mut self.storage[self.start..]
+    }
+}

@@ -1,0 +1,153 @@
+//! The native backend. It runs each operation as it is recorded.
+//!
+//! Work is divided among threads by its shape alone, so results do not depend on their number.
+
+mod dense;
+mod memory;
+mod product;
+mod sweep;
+mod update;
+
+use std::sync::Arc;
+
+pub(super) use dense::{Activate, activate};
+use memory::{read, write};
+use rayon::prelude::*;
+pub(super) use sweep::{Sweep, sweep};
+
+use super::op::{Op, SelectRows};
+use super::{
+    Backend, Buffer, Count, DeviceInfo, HostRows, Limits, Meter, Readback, Recorder, Span,
+};
+use crate::Result;
+
+pub(super) struct Cpu {
+    info: DeviceInfo,
+    meter: Meter,
+}
+
+impl Cpu {
+    pub fn new() -> Self {
+        let lanes = pulp::Arch::new().dispatch(Lanes);
+        let threads = rayon::current_num_threads();
+        let plural = if threads == 1 { "" } else { "s" };
+        let name = format!("CPU backend ({threads} thread{plural}, {}-bit SIMD)", 32 * lanes);
+        Self { info: DeviceInfo { name, backend: "cpu", software: false }, meter: Meter::default() }
+    }
+}
+
+/// Asks how many `f32`s the chosen instruction set works on.
+struct Lanes;
+
+impl pulp::WithSimd for Lanes {
+    type Output = usize;
+
+    fn with_simd<S: pulp::Simd>(self, _: S) -> usize {
+        // Without explicit SIMD the compiler still has SSE2 or NEON.
+        S::F32_LANES.max(4)
+    }
+}
+
+/// Runs `work`, an `#[inline(always)]` closure, compiled for the best instruction set at hand.
+#[inline(always)]
+fn vectorized<T>(work: impl FnOnce() -> T) -> T {
+    pulp::Arch::new().dispatch(work)
+}
+
+impl Backend for Cpu {
+    fn info(&self) -> &DeviceInfo {
+        &self.info
+    }
+
+    fn limits(&self) -> Limits {
+        Limits { binding: usize::MAX / 8, work_per_submit: 1 << 32, queued: false }
+    }
+
+    fn meter(&self) -> &Meter {
+        &self.meter
+    }
+
+    fn alloc(&self, len: usize) -> Result<Buffer> {
+        self.meter.allocated(len);
+        memory::alloc(len)
+    }
+
+    fn table(self: Arc<Self>, rows: HostRows) -> Result<Buffer> {
+        Ok(Buffer::new(0, rows))
+    }
+
+    fn recorder(self: Arc<Self>) -> Box<dyn Recorder> {
+        Box::new(Immediate(self))
+    }
+}
+
+struct Immediate(Arc<Cpu>);
+
+impl Recorder for Immediate {
+    fn record(&mut self, op: Op<'_, '_>) -> Result<()> {
+        let kernel = !matches!(op, Op::Clear(_) | Op::Copy { .. });
+        self.0.meter.add(Count::Dispatches, usize::from(kernel));
+        match op {
+            Op::Clear(span) => write(span.buffer)[span.range()].fill(0.0),
+            Op::Copy { from, to } => {
+                copy(&read(from.buffer)[from.range()], &mut write(to.buffer)[to.range()]);
+            }
+            Op::Drain { from, to } => {
+                let (mut source, mut target) = (write(from.buffer), write(to.buffer));
+                for (from, to) in source[from.range()].iter_mut().zip(&mut target[to.range()]) {
+                    *to += std::mem::take(from);
+                }
+            }
+            Op::SelectRows(op) => select_rows(&op),
+            Op::Forward(op) => dense::forward(&op),
+            Op::Loss(op) => dense::loss(&op),
+            Op::InputGradient(op) => dense::input_gradient(&op),
+            Op::WeightGradient(op) => dense::weight_gradient(&op),
+            Op::Update(op) => update::update(op),
+        }
+        Ok(())
+    }
+
+    fn write(&mut self, to: Span<'_>, words: &[f32]) -> Result<()> {
+        self.0.meter.add(Count::BytesUploaded, 4 * words.len());
+        write(to.buffer)[to.range()].copy_from_slice(words);
+        Ok(())
+    }
+
+    fn submit(&mut self) -> Result<()> {
+        Ok(())
+    }
+
+    fn read(&mut self, spans: &[Span<'_>]) -> Result<Readback> {
+        let mut values = Vec::with_capacity(spans.iter().map(|span| span.len).sum());
+        for span in spans {
+            values.extend_from_slice(&read(span.buffer)[span.range()]);
+        }
+        self.0.meter.read_back(values.len());
+        Ok(Readback::new(move || Ok(values)))
+    }
+
+    fn finish(&mut self) -> Result<()> {
+        Ok(())
+    }
+}
+
+fn copy(from: &[f32], to: &mut [f32]) {
+    const BLOCK: usize = 1 << 20;
+    if to.len() <= BLOCK {
+        return to.copy_from_slice(from);
+    }
+    let blocks = to.par_chunks_mut(BLOCK).zip(from.par_chunks(BLOCK));
+    blocks.for_each(|(to, from)| to.copy_from_slice(from));
+}
+
+fn select_rows(op: &SelectRows<'_>) {
+    let (from, rows, mut to) = (read(op.from.buffer), read(op.rows.buffer), write(op.to.buffer));
+    let (from, rows) = (&from[op.from.range()], rows.indices(op.rows));
+    for (to, at) in to[op.to.range()].iter_mut().zip(op.to_column..) {
+        let index = rows[at / op.width] as usize * op.width + at % op.width;
+        if let Some(value) = from.get(index.wrapping_sub(op.from_index)) {
+            *to = *value;
+        }
+    }
+}

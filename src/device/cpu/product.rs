@@ -1,0 +1,93 @@
+//! Matrix products, cut into tiles for the thread pool.
+
+use ndarray::{ArrayView2, ArrayViewMut2, Axis};
+
+/// The multiply-adds below which a tile is not worth handing to another thread.
+const GRAIN: usize = 1 << 20;
+/// A tile keeps at least this many rows and columns, or the GEMM's own blocking starves.
+const LEAST: usize = 64;
+
+/// A rectangle of a product's output, and the same rectangle of a second matrix.
+pub(super) struct Tile<'a> {
+    pub row: usize,
+    pub col: usize,
+    pub out: ArrayViewMut2<'a, f32>,
+    pub side: Option<ArrayViewMut2<'a, f32>>,
+}
+
+impl<'a> Tile<'a> {
+    pub fn new(out: ArrayViewMut2<'a, f32>, side: Option<ArrayViewMut2<'a, f32>>) -> Self {
+        Self { row: 0, col: 0, out, side }
+    }
+
+    /// Calls `work` on parts that cover this tile. Each output value costs `depth` multiply-adds.
+    pub fn divide(self, depth: usize, work: &(impl Fn(Tile<'_>) + Sync)) {
+        let (rows, cols) = self.out.dim();
+        let (axis, len) = if rows > cols { (Axis(0), rows) } else { (Axis(1), cols) };
+        if rows * cols * depth < 2 * GRAIN || len < 2 * LEAST {
+            return work(self);
+        }
+        let at = (len / 2).next_multiple_of(if axis == Axis(0) { 2 } else { LEAST });
+        let (first, second) = self.split(axis, at);
+        rayon::join(|| first.divide(depth, work), || second.divide(depth, work));
+    }
+
+    fn split(self, axis: Axis, at: usize) -> (Self, Self) {
+        let Self { row, col, out, side } = self;
+        let out = out.split_at(axis, at);
+        let side = side.map(|side| side.split_at(axis, at)).unzip();
+        let (next_row, next_col) = if axis == Axis(0) { (row + at, col) } else { (row, col + at) };
+        (
+            Self { row, col, out: out.0, side: side.0 },
+            Self { row: next_row, col: next_col, out: out.1, side: side.1 },
+        )
+    }
+
+    /// Sets this tile to its part of `a · b`, or adds that part.
+    pub fn multiply(&mut self, a: ArrayView2<'_, f32>, b: ArrayView2<'_, f32>, accumulate: bool) {
+        let (rows, cols) = self.out.dim();
+        let a = a.slice_axis_move(Axis(0), (self.row..self.row + rows).into());
+        let b = b.slice_axis_move(Axis(1), (self.col..self.col + cols).into());
+        assert_eq!(a.ncols(), b.nrows());
+        let (out_row, out_col) = (self.out.strides()[0], self.out.strides()[1]);
+        // SAFETY: the pointers, sizes and strides come from three live views whose shapes agree,
+        // and the output's view is exclusive.
+        unsafe {
+            gemm::gemm(
+                rows,
+                cols,
+                a.ncols(),
+                self.out.as_mut_ptr(),
+                out_col,
+                out_row,
+                accumulate,
+                a.as_ptr(),
+                a.strides()[1],
+                a.strides()[0],
+                b.as_ptr(),
+                b.strides()[1],
+                b.strides()[0],
+                1.0,
+                1.0,
+                false,
+                false,
+                false,
+                gemm::Parallelism::None,
+            );
+        }
+    }
+}
+
+/// Row `index` of a matrix whose rows are contiguous.
+#[inline(always)]
+pub(super) fn row_mut<'a>(matrix: &'a mut ArrayViewMut2<'_, f32>, index: usize) -> &'a mut [f32] {
+    matrix.row_mut(index).into_slice().expect("rows are contiguous")
+}
+
+/// `sum += row`.
+#[inline(always)]
+pub(super) fn add(sum: &mut [f32], row: &[f32]) {
+    for (sum, value) in sum.iter_mut().zip(row) {
+        *sum += value;
+    }
+}

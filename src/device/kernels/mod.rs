@@ -1,0 +1,147 @@
+//! Lowers operations to shader launches. Nothing here knows wgpu, so one copy serves every wgpu
+//! version, and every launch can be inspected without a device.
+
+mod dense;
+mod moves;
+#[cfg(test)]
+mod tests;
+mod tiles;
+mod update;
+mod windows;
+
+use std::ops::Range;
+
+use bytemuck::Pod;
+pub(super) use tiles::DeviceClass;
+
+use super::op::Op;
+use super::{Buffer, Source, Span};
+use crate::Result;
+
+/// The workgroups in a row of the grid. See `shaders/common/grid.wgsl`.
+const GRID_WIDTH: usize = 1 << 15;
+/// The threads in a workgroup of every kernel but the matrix product.
+const THREADS: usize = 256;
+/// Binding offsets are multiples of this many words, which suits every device.
+pub(super) const ALIGNMENT: usize = 64;
+/// The words that a kernel's arguments may take.
+pub(super) const ARGS_WORDS: usize = 32;
+
+/// What lowering must know of a device.
+#[derive(Clone, Copy)]
+pub(super) struct Target {
+    /// The most words in a binding, a multiple of [`ALIGNMENT`].
+    pub binding: usize,
+    pub class: DeviceClass,
+}
+
+/// Files to join, and the values of their overrides. Its entry point is `main`.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub(super) struct Shader {
+    pub sources: Vec<Source>,
+    pub overrides: Vec<(&'static str, u32)>,
+}
+
+impl Shader {
+    /// The files that every kernel starts with, then `sources`.
+    fn new(sources: &[Source]) -> Self {
+        let sources = [&[wgsl!("common/grid"), wgsl!("common/math")], sources].concat();
+        Self { sources, overrides: vec![("GRID_WIDTH", GRID_WIDTH as u32)] }
+    }
+
+    fn with(mut self, name: &'static str, value: usize) -> Self {
+        self.overrides.push((name, value as u32));
+        self
+    }
+
+    pub fn text(&self) -> String {
+        self.sources.iter().map(|source| source.text).collect()
+    }
+
+    pub fn label(&self) -> String {
+        let names: Vec<_> = self.sources[2..].iter().map(|source| source.name).collect();
+        names.join(" + ")
+    }
+}
+
+/// A storage binding in group 0.
+#[derive(Clone)]
+pub(super) struct Binding<'a> {
+    pub slot: u32,
+    pub buffer: &'a Buffer,
+    pub window: Range<usize>,
+    pub writable: bool,
+}
+
+impl<'a> Binding<'a> {
+    fn read(slot: u32, buffer: &'a Buffer) -> Self {
+        Self { slot, buffer, window: 0..buffer.len(), writable: false }
+    }
+
+    fn write(slot: u32, buffer: &'a Buffer) -> Self {
+        Self { writable: true, ..Self::read(slot, buffer) }
+    }
+}
+
+/// One dispatch. Group 1 holds `args` as a uniform and `table` as storage.
+pub(super) struct Launch<'a> {
+    pub shader: Shader,
+    pub bindings: Vec<Binding<'a>>,
+    /// If there is a table, the first word is replaced by the word at which it starts.
+    pub args: Vec<u32>,
+    pub table: Vec<u32>,
+    groups: usize,
+    /// The arguments' `Debug` form, whose field names are compared with the shader's.
+    #[cfg(test)]
+    layout: String,
+}
+
+impl<'a> Launch<'a> {
+    fn new<A>(shader: Shader, bindings: Vec<Binding<'a>>, args: &A, groups: usize) -> Self
+    where
+        A: Pod + std::fmt::Debug,
+    {
+        Self {
+            shader,
+            bindings,
+            args: bytemuck::pod_collect_to_vec(bytemuck::bytes_of(args)),
+            table: Vec::new(),
+            groups,
+            #[cfg(test)]
+            layout: format!("{args:?}"),
+        }
+    }
+
+    pub fn grid(&self) -> [u32; 2] {
+        [self.groups.min(GRID_WIDTH) as u32, self.groups.div_ceil(GRID_WIDTH) as u32]
+    }
+}
+
+/// What the GPU does for an operation.
+pub(super) enum Command<'a> {
+    Launch(Launch<'a>),
+    Clear(Span<'a>),
+    Copy { from: Span<'a>, to: Span<'a> },
+}
+
+/// A launch that binds the start of a buffer, and is never run.
+pub(super) fn probe(start: Span<'_>) -> Launch<'_> {
+    let mut launch = moves::drain(start, start);
+    launch.bindings.iter_mut().for_each(|binding| binding.window = start.range());
+    launch
+}
+
+pub(super) fn lower<'a>(op: &'a Op<'_, '_>, target: Target) -> Result<Vec<Command<'a>>> {
+    let launches = match op {
+        Op::Clear(span) => return Ok(vec![Command::Clear(*span)]),
+        Op::Copy { from, to } => return Ok(vec![Command::Copy { from: *from, to: *to }]),
+        Op::Drain { from, to } => vec![moves::drain(*from, *to)],
+        Op::SelectRows(op) => vec![moves::select_rows(op)],
+        Op::Forward(op) => dense::forward(op, target),
+        Op::Loss(op) => vec![dense::loss(op.scores, &op.scoring)],
+        Op::InputGradient(op) => dense::input_gradient(op, target),
+        Op::WeightGradient(op) => dense::weight_gradient(op, target),
+        Op::Update(op) => update::update(op, target)?,
+    };
+    Ok(launches.into_iter().map(Command::Launch).collect())
+}

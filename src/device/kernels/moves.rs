@@ -1,0 +1,59 @@
+//! Launches of the kernels that only move values.
+
+use bytemuck::{Pod, Zeroable};
+
+use super::{Binding, Launch, Shader, THREADS};
+use crate::device::Span;
+use crate::device::op::SelectRows;
+
+#[repr(C)]
+#[derive(Clone, Copy, Debug, Pod, Zeroable)]
+struct DrainArgs {
+    source: u32,
+    sink: u32,
+    len: u32,
+}
+
+pub(super) fn drain<'a>(from: Span<'a>, to: Span<'a>) -> Launch<'a> {
+    Launch::new(
+        Shader::new(&[wgsl!("kernels/drain")]).with("THREADS", THREADS),
+        vec![Binding::write(0, from.buffer), Binding::write(1, to.buffer)],
+        &DrainArgs { source: from.start as u32, sink: to.start as u32, len: to.len as u32 },
+        to.len.div_ceil(THREADS),
+    )
+}
+
+#[repr(C)]
+#[derive(Clone, Copy, Debug, Pod, Zeroable)]
+struct SelectArgs {
+    source: u32,
+    source_len: u32,
+    source_index: u32,
+    sink: u32,
+    sink_len: u32,
+    sink_column: u32,
+    rows: u32,
+    width: u32,
+}
+
+pub(super) fn select_rows<'a>(op: &SelectRows<'a>) -> Launch<'a> {
+    Launch::new(
+        Shader::new(&[wgsl!("kernels/select_rows")]).with("THREADS", THREADS),
+        vec![
+            Binding::read(0, op.from.buffer),
+            Binding::write(1, op.to.buffer),
+            Binding::read(2, op.rows.buffer),
+        ],
+        &SelectArgs {
+            source: op.from.start as u32,
+            source_len: op.from.len as u32,
+            source_index: op.from_index as u32,
+            sink: op.to.start as u32,
+            sink_len: op.to.len as u32,
+            sink_column: op.to_column as u32,
+            rows: op.rows.start as u32,
+            width: op.width as u32,
+        },
+        op.to.len.div_ceil(THREADS),
+    )
+}

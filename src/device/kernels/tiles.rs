@@ -1,0 +1,63 @@
+//! The tile table. Tiles follow from the device's class and the shape, never from timing, so
+//! results repeat.
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum DeviceClass {
+    Discrete,
+    Integrated,
+    /// Emulated on the CPU.
+    Software,
+}
+
+impl DeviceClass {
+    /// The workgroups it takes to keep a device of this class busy.
+    fn groups_to_fill(self) -> usize {
+        match self {
+            Self::Discrete => 128,
+            Self::Integrated | Self::Software => 16,
+        }
+    }
+
+    /// A tenth of a second or less on the slowest member of the class.
+    pub fn work_per_submit(self) -> u64 {
+        match self {
+            Self::Discrete => 1 << 36,
+            Self::Integrated => 1 << 33,
+            Self::Software => 1 << 28,
+        }
+    }
+}
+
+/// The part of a product that one workgroup computes, with a thread for each 4 × 4 of it.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) struct Tile {
+    pub rows: usize,
+    pub cols: usize,
+}
+
+impl Tile {
+    const LARGE: Self = Self { rows: 64, cols: 64 };
+    const SMALL: Self = Self { rows: 32, cols: 32 };
+    const NARROW: Self = Self { rows: 64, cols: 16 };
+
+    /// The large tile reuses each load most, and is taken when there are enough of them.
+    pub fn choose(class: DeviceClass, rows: usize, cols: usize) -> Self {
+        if cols <= Self::NARROW.cols {
+            Self::NARROW
+        } else if cols > Self::SMALL.cols && Self::LARGE.count(rows, cols) >= class.groups_to_fill()
+        {
+            Self::LARGE
+        } else {
+            Self::SMALL
+        }
+    }
+
+    /// The smallest tile that spans whole rows of `cols`.
+    pub fn spanning(cols: usize) -> Option<Self> {
+        [Self::NARROW, Self::SMALL, Self::LARGE].into_iter().find(|tile| tile.cols >= cols)
+    }
+
+    pub fn count(self, rows: usize, cols: usize) -> usize {
+        rows.div_ceil(self.rows) * cols.div_ceil(self.cols)
+    }
+}

@@ -1,0 +1,276 @@
+//! Launches of `shaders/kernels/update`: one for each set of bindings that the tensors need.
+
+use std::collections::HashMap;
+use std::ops::Range;
+
+use bytemuck::{Pod, Zeroable};
+
+use super::windows::{cut, window};
+use super::{ALIGNMENT, Binding, Launch, Shader, THREADS, Target};
+use crate::device::op::{Bank, CHUNK, Guard, Operands, Update};
+use crate::device::{Source, Span, padded};
+use crate::{Error, Result};
+
+const _: () = assert!(CHUNK == 4 * THREADS);
+
+#[repr(C)]
+#[derive(Clone, Copy, Debug, Pod, Zeroable)]
+struct Walk {
+    table: u32,
+    pieces: u32,
+    groups: u32,
+    first_partial: u32,
+    scale: f32,
+    clip: f32,
+    unused_0: u32,
+    unused_1: u32,
+}
+
+#[repr(C)]
+#[derive(Clone, Copy, Debug, Pod, Zeroable)]
+pub(super) struct Piece {
+    first_group: u32,
+    pub len: u32,
+    pub values: u32,
+    gradient: u32,
+    state: u32,
+    clock: u32,
+    mask: u32,
+    column: u32,
+    width: u32,
+    lr: f32,
+    decay: f32,
+    pull: f32,
+    shrink: f32,
+    unused_0: u32,
+    unused_1: u32,
+    unused_2: u32,
+}
+
+#[repr(C)]
+#[derive(Clone, Copy, Debug, Pod, Zeroable)]
+struct MeasureArgs {
+    walk: Walk,
+}
+
+#[repr(C)]
+#[derive(Clone, Copy, Debug, Pod, Zeroable)]
+struct JudgeArgs {
+    partials: u32,
+    max_norm: f32,
+    skip_non_finite: u32,
+}
+
+#[repr(C)]
+#[derive(Clone, Copy, Debug, Pod, Zeroable)]
+struct StepArgs {
+    walk: Walk,
+    plane: u32,
+    average_after: u32,
+    average_weight: f32,
+    unused: u32,
+    hyper: [f32; 8],
+}
+
+/// The pieces that share their bindings, and so a dispatch.
+struct Batch<'a> {
+    values: Binding<'a>,
+    gradient: Binding<'a>,
+    mask: Option<Binding<'a>>,
+    bank: &'a Bank,
+    pieces: Vec<Piece>,
+    groups: usize,
+    aligned: bool,
+}
+
+pub(super) fn update<'a>(op: &'a Update<'_, '_>, target: Target) -> Result<Vec<Launch<'a>>> {
+    let batches = batches(op, target.binding)?;
+    let mut launches = Vec::new();
+    if let Some(guard) = &op.guard {
+        let mut partials = 0;
+        for batch in &batches {
+            launches.push(batch.measure(op, guard, partials));
+            partials += batch.groups;
+        }
+        launches.push(judge(guard, partials));
+    }
+    launches.extend(batches.iter().map(|batch| batch.step(op)));
+    Ok(launches)
+}
+
+fn batches<'a>(op: &'a Update<'_, '_>, binding: usize) -> Result<Vec<Batch<'a>>> {
+    let mut batches: Vec<Batch<'a>> = Vec::new();
+    let mut by_bindings = HashMap::new();
+    for tensor in op.tensors.iter() {
+        let Operands::Device { values, gradient, mask } = tensor.operands else {
+            return Err(Error::Buffer("host slices can be stepped only on the CPU backend".into()));
+        };
+        let mask_binding = mask.map(|mask| bind_mask(mask, binding)).transpose()?;
+        let width = mask.map_or(1, |mask| values.len / mask.len);
+        let first_row =
+            mask.zip(mask_binding.as_ref()).map_or(0, |(m, b)| m.start - b.window.start);
+        let (pull, shrink) = op.decay.terms(tensor.lr, tensor.decay);
+        let mut done = 0;
+        for slab in tensor.slabs {
+            for run in cut(done..done + slab.len, [values, gradient], binding) {
+                let (x, x_at) = bind_run(0, values, &run, binding);
+                let (g, g_at) = bind_run(1, gradient, &run, binding);
+                let is_aligned = |bound: &Binding<'_>, at: usize| {
+                    at.is_multiple_of(4) && at + padded(run.len()) <= bound.window.len()
+                };
+                let aligned = is_aligned(&x, x_at) && is_aligned(&g, g_at);
+                let identity = |bound: &Binding<'_>| (bound.buffer.id(), bound.window.clone());
+                let bank = slab.bank.clocks.id();
+                let key = (identity(&x), identity(&g), mask_binding.as_ref().map(identity), bank);
+                let index = *by_bindings.entry(key).or_insert(batches.len());
+                if index == batches.len() {
+                    batches.push(Batch {
+                        values: x,
+                        gradient: g,
+                        mask: mask_binding.clone(),
+                        bank: &slab.bank,
+                        pieces: Vec::new(),
+                        groups: 0,
+                        aligned: true,
+                    });
+                }
+                let batch = &mut batches[index];
+                batch.pieces.push(Piece {
+                    first_group: batch.groups as u32,
+                    len: run.len() as u32,
+                    values: x_at as u32,
+                    gradient: g_at as u32,
+                    state: ((slab.start + run.start - done) / 4) as u32,
+                    clock: (slab.first_clock + (run.start - done) / CHUNK) as u32,
+                    mask: (first_row + run.start / width) as u32,
+                    column: (run.start % width) as u32,
+                    width: width as u32,
+                    lr: tensor.lr,
+                    decay: tensor.decay,
+                    pull,
+                    shrink,
+                    ..Piece::zeroed()
+                });
+                batch.groups += run.len().div_ceil(CHUNK);
+                batch.aligned &= aligned;
+            }
+            done += slab.len;
+        }
+    }
+    Ok(batches)
+}
+
+/// The binding that holds a run of a span, and where in it the run starts.
+fn bind_run<'a>(
+    slot: u32,
+    span: Span<'a>,
+    run: &Range<usize>,
+    binding: usize,
+) -> (Binding<'a>, usize) {
+    let at = span.start + run.start;
+    let window = window(span.buffer.len(), at, binding);
+    let offset = at - window.start;
+    (Binding { window, ..Binding::write(slot, span.buffer) }, offset)
+}
+
+fn bind_mask(mask: Span<'_>, binding: usize) -> Result<Binding<'_>> {
+    let len = mask.buffer.len();
+    let start = if len <= binding { 0 } else { mask.start - mask.start % ALIGNMENT };
+    let window = start..len.min(start + binding);
+    if mask.range().end > window.end {
+        let rows = mask.len;
+        return Err(Error::Limit(format!("a mask of {rows} rows does not fit in one binding")));
+    }
+    Ok(Binding { window, ..Binding::write(2, mask.buffer) })
+}
+
+impl<'a> Batch<'a> {
+    fn shader(&self, op: &Update<'_, '_>, sources: &[Source]) -> Shader {
+        let access = match self.aligned {
+            true => wgsl!("kernels/update/aligned"),
+            false => wgsl!("kernels/update/unaligned"),
+        };
+        Shader::new(&[&[wgsl!("kernels/update/pieces"), access], sources].concat())
+            .with("THREADS", THREADS)
+            .with("MASKED", self.mask.is_some().into())
+            .with("CLIPPED", op.clip_value.is_some().into())
+    }
+
+    fn walk(&self, op: &Update<'_, '_>) -> Walk {
+        Walk {
+            pieces: self.pieces.len() as u32,
+            groups: self.groups as u32,
+            scale: op.scale,
+            clip: op.clip_value.unwrap_or_default(),
+            ..Walk::zeroed()
+        }
+    }
+
+    /// The mask, or a stand-in that the shader never reads.
+    fn mask(&self) -> Binding<'a> {
+        self.mask.clone().unwrap_or(Binding::write(2, &self.bank.clocks))
+    }
+
+    fn with_table(&self, launch: Launch<'a>) -> Launch<'a> {
+        Launch { table: bytemuck::cast_slice(&self.pieces).to_vec(), ..launch }
+    }
+
+    fn measure(&self, op: &Update<'_, '_>, guard: &Guard<'a>, first_partial: usize) -> Launch<'a> {
+        let sources = [wgsl!("kernels/update/partials"), wgsl!("kernels/update/measure")];
+        let bindings = vec![self.gradient.clone(), self.mask(), Binding::write(6, guard.partials)];
+        let args =
+            MeasureArgs { walk: Walk { first_partial: first_partial as u32, ..self.walk(op) } };
+        self.with_table(Launch::new(self.shader(op, &sources), bindings, &args, self.groups))
+    }
+
+    fn step(&self, op: &'a Update<'_, '_>) -> Launch<'a> {
+        let sources = [
+            wgsl!("common/rule"),
+            op.rule.source,
+            wgsl!("kernels/update/verdict"),
+            wgsl!("kernels/update/step"),
+        ];
+        let shader = self
+            .shader(op, &sources)
+            .with("MOMENTS", op.rule.moments.len())
+            .with("VARIANT", op.rule.variant as usize)
+            .with("GUARDED", op.guard.is_some().into())
+            .with("AVERAGED", op.average.is_some().into())
+            .with("ZEROED", op.zero.into());
+        let bindings = vec![
+            self.values.clone(),
+            self.gradient.clone(),
+            self.mask(),
+            Binding::write(3, &self.bank.moments),
+            Binding::write(4, &self.bank.clocks),
+            Binding::write(5, op.guard.map_or(&self.bank.clocks, |guard| guard.verdict)),
+        ];
+        let args = StepArgs {
+            walk: self.walk(op),
+            plane: (self.bank.plane / 4) as u32,
+            average_after: op.average.map_or(0, |average| average.after),
+            average_weight: op.average.map_or(0.0, |average| average.weight),
+            unused: 0,
+            hyper: op.rule.hyper,
+        };
+        self.with_table(Launch::new(shader, bindings, &args, self.groups))
+    }
+}
+
+fn judge<'a>(guard: &Guard<'a>, partials: usize) -> Launch<'a> {
+    let sources = [
+        wgsl!("kernels/update/partials"),
+        wgsl!("kernels/update/verdict"),
+        wgsl!("kernels/update/judge"),
+    ];
+    Launch::new(
+        Shader::new(&sources).with("THREADS", THREADS),
+        vec![Binding::write(5, guard.verdict), Binding::write(6, guard.partials)],
+        &JudgeArgs {
+            partials: partials as u32,
+            max_norm: guard.max_norm.unwrap_or_default(),
+            skip_non_finite: guard.skip_non_finite.into(),
+        },
+        1,
+    )
+}

@@ -1,0 +1,119 @@
+//! The seam: opaque buffers, typed operations on them, and a stream that runs those in order.
+//!
+//! Everything above this module is written once. Below it, `cpu` runs an operation as it is
+//! recorded, while `kernels` lowers it to shader launches that `gpu` hands to wgpu.
+
+mod buffer;
+mod counters;
+mod cpu;
+#[macro_use]
+mod formula;
+mod info;
+#[cfg_attr(not(any(feature = "wgpu-30", feature = "wgpu-31")), allow(dead_code))]
+mod kernels;
+pub(crate) mod math;
+pub(crate) mod op;
+mod open;
+mod stream;
+#[cfg(feature = "wgpu-30")]
+pub(crate) mod wgpu30;
+#[cfg(feature = "wgpu-31")]
+pub(crate) mod wgpu31;
+
+use std::sync::Arc;
+
+pub(crate) use buffer::{Buffer, HostRows, Matrix, Span, Standardizer, padded};
+pub use counters::Counters;
+pub(crate) use counters::{Count, Meter};
+pub(crate) use formula::*;
+pub use info::DeviceInfo;
+#[cfg(test)]
+pub(crate) use open::Ceiling;
+pub(crate) use stream::{Readback, Recorder, Stream};
+
+use crate::Result;
+
+/// The words in a storage binding that every wgpu device offers: 128 MiB.
+pub(crate) const PORTABLE_BINDING: usize = 1 << 25;
+
+/// Where the work runs: a GPU through wgpu, or the native CPU backend.
+///
+/// A clone is another handle on the same device.
+#[derive(Clone)]
+pub struct Device {
+    backend: Arc<dyn Backend>,
+}
+
+/// What planning above the seam must know of a device.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Limits {
+    /// The most words one buffer of ours may hold, so that a kernel can bind all of it.
+    pub binding: usize,
+    /// The arithmetic, in floating-point operations, worth one submit.
+    pub work_per_submit: u64,
+    /// Whether work is queued and runs beside the host, in dispatches that are worth sharing.
+    pub queued: bool,
+}
+
+/// What a backend provides. Lengths are in 32-bit words.
+pub(crate) trait Backend: Send + Sync {
+    fn info(&self) -> &DeviceInfo;
+    fn limits(&self) -> Limits;
+    fn meter(&self) -> &Meter;
+    /// A buffer of zeros.
+    fn alloc(&self, len: usize) -> Result<Buffer>;
+    /// Makes rows available to [`op::Gather`], which is the only use of the result.
+    fn table(self: Arc<Self>, rows: HostRows) -> Result<Buffer>;
+    fn recorder(self: Arc<Self>) -> Box<dyn Recorder>;
+}
+
+impl Device {
+    /// The native CPU backend. It uses rayon's global pool, which `RAYON_NUM_THREADS` sizes.
+    pub fn cpu() -> Self {
+        Self::new(cpu::Cpu::new())
+    }
+
+    /// The device's name and kind.
+    pub fn info(&self) -> &DeviceInfo {
+        self.backend.info()
+    }
+
+    /// The work done through this device and its clones since it was opened.
+    pub fn counters(&self) -> Counters {
+        self.backend.meter().read()
+    }
+
+    pub(crate) fn new(backend: impl Backend + 'static) -> Self {
+        Self { backend: Arc::new(backend) }
+    }
+
+    pub(crate) fn limits(&self) -> Limits {
+        self.backend.limits()
+    }
+
+    /// A buffer of `len` zero words.
+    pub(crate) fn alloc(&self, len: usize) -> Result<Buffer> {
+        let most = self.limits().binding;
+        if len > most {
+            return Err(crate::Error::Limit(format!(
+                "an array of {len} values is past the {most} that {} can bind",
+                self.info().name()
+            )));
+        }
+        self.backend.alloc(len)
+    }
+
+    pub(crate) fn table(&self, rows: HostRows) -> Result<Buffer> {
+        self.backend.clone().table(rows)
+    }
+
+    pub(crate) fn stream(&self) -> Stream {
+        Stream::new(self.backend.clone().recorder(), self.limits())
+    }
+}
+
+impl std::fmt::Debug for Device {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.debug_tuple("Device").field(self.info()).finish()
+    }
+}

@@ -1,0 +1,62 @@
+//! The operations that every backend runs.
+//!
+//! Unless an operation says otherwise, its operands lie in different buffers.
+
+mod dense;
+mod update;
+
+pub(crate) use dense::*;
+pub(crate) use update::*;
+
+use super::Span;
+
+pub(crate) enum Op<'a, 't> {
+    Clear(Span<'a>),
+    Copy {
+        from: Span<'a>,
+        to: Span<'a>,
+    },
+    /// `to += from`, then `from = 0`.
+    #[cfg_attr(not(any(feature = "wgpu-30", feature = "wgpu-31")), allow(dead_code))]
+    Drain {
+        from: Span<'a>,
+        to: Span<'a>,
+    },
+    SelectRows(SelectRows<'a>),
+    Forward(Forward<'a>),
+    Loss(Loss<'a>),
+    InputGradient(InputGradient<'a>),
+    WeightGradient(WeightGradient<'a>),
+    Update(Update<'a, 't>),
+}
+
+/// Row `i` of a new table becomes row `rows[i]` of an old one. Either table may span buffers:
+/// one operation moves the values that lie in `from` and belong in `to`.
+pub(crate) struct SelectRows<'a> {
+    pub from: Span<'a>,
+    /// The place of `from`'s first value in the old table.
+    pub from_index: usize,
+    pub to: Span<'a>,
+    /// The column of `to`'s first value.
+    pub to_column: usize,
+    /// The old row for each row that `to` touches.
+    pub rows: Span<'a>,
+    pub width: usize,
+}
+
+impl Op<'_, '_> {
+    /// A rough cost in floating-point operations, with a word of memory traffic counted as eight.
+    pub fn work(&self) -> u64 {
+        let product = |rows: usize, w: &super::Matrix<'_>| 2 * rows * w.rows * w.cols;
+        let work = match self {
+            Self::Clear(to) | Self::Copy { to, .. } | Self::Drain { to, .. } => 16 * to.len,
+            Self::SelectRows(op) => 24 * op.to.len,
+            Self::Forward(op) => product(op.input.rows, &op.weights),
+            Self::Loss(op) => 40 * op.scores.rows * op.scores.cols,
+            Self::InputGradient(op) => product(op.deltas.rows, &op.weights),
+            Self::WeightGradient(op) => product(op.deltas.rows, &op.gradient),
+            Self::Update(op) => 56 * op.tensors.iter().map(|t| t.operands.len()).sum::<usize>(),
+        };
+        work as u64
+    }
+}

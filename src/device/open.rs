@@ -1,0 +1,99 @@
+//! Choosing and opening a device.
+
+#[cfg(all(feature = "wgpu-30", not(feature = "wgpu-31")))]
+use super::wgpu30::gpu::adapter as newest;
+#[cfg(feature = "wgpu-31")]
+use super::wgpu31::gpu::adapter as newest;
+use super::{Device, DeviceInfo};
+use crate::{Error, Result};
+
+/// The limits to ask an adapter for.
+#[derive(Clone, Copy, Debug)]
+pub(crate) enum Ceiling {
+    /// All that it offers.
+    Adapter,
+    /// wgpu's defaults.
+    Portable,
+    /// wgpu's defaults with bindings of this many words, so that small arrays are split.
+    #[cfg(test)]
+    Binding(usize),
+}
+
+impl Ceiling {
+    fn from_env() -> Result<Self> {
+        match variable("GRADWELL_LIMITS").as_str() {
+            "" | "adapter" => Ok(Self::Adapter),
+            "default" => Ok(Self::Portable),
+            other => Err(Error::setting(
+                "GRADWELL_LIMITS",
+                format!("{other:?} is not adapter or default"),
+            )),
+        }
+    }
+}
+
+fn variable(name: &str) -> String {
+    std::env::var_os(name).unwrap_or_default().to_string_lossy().trim().to_lowercase()
+}
+
+impl Device {
+    /// A hardware GPU if there is one, else the CPU backend.
+    ///
+    /// The variable `GRADWELL_DEVICE` (`gpu` or `cpu`) overrides the choice.
+    pub fn auto() -> Result<Self> {
+        pollster::block_on(Self::auto_async())
+    }
+
+    /// The best wgpu adapter, a software one included, or [`Error::NoAdapter`].
+    ///
+    /// `WGPU_BACKEND`, `WGPU_ADAPTER_NAME` and `WGPU_POWER_PREF` are honoured.
+    /// `GRADWELL_LIMITS=default` keeps the device to wgpu's default limits.
+    pub fn gpu() -> Result<Self> {
+        pollster::block_on(Self::gpu_async())
+    }
+
+    /// The async form of [`auto`](Self::auto).
+    pub async fn auto_async() -> Result<Self> {
+        match variable("GRADWELL_DEVICE").as_str() {
+            "cpu" => Ok(Self::cpu()),
+            "gpu" => Self::gpu_async().await,
+            "" | "auto" => match newest::open(Ceiling::from_env()?, false).await {
+                Err(Error::NoAdapter(_)) => Ok(Self::cpu()),
+                opened => opened,
+            },
+            other => {
+                Err(Error::setting("GRADWELL_DEVICE", format!("{other:?} is not auto, gpu or cpu")))
+            }
+        }
+    }
+
+    /// The async form of [`gpu`](Self::gpu).
+    pub async fn gpu_async() -> Result<Self> {
+        newest::open(Ceiling::from_env()?, true).await
+    }
+
+    /// The adapters that [`gpu`](Self::gpu) chooses from, best first, then the CPU backend.
+    pub fn list() -> Vec<DeviceInfo> {
+        let mut devices = pollster::block_on(newest::list());
+        devices.push(Self::cpu().info().clone());
+        devices
+    }
+
+    #[cfg(test)]
+    pub(crate) fn gpu_within(ceiling: Ceiling) -> Self {
+        pollster::block_on(newest::open(ceiling, true)).expect("the tests need a wgpu adapter")
+    }
+}
+
+#[cfg(not(any(feature = "wgpu-30", feature = "wgpu-31")))]
+mod newest {
+    use super::*;
+
+    pub async fn open(_: Ceiling, _allow_software: bool) -> Result<Device> {
+        Err(Error::NoAdapter("gradwell was built without the feature wgpu-31 or wgpu-30".into()))
+    }
+
+    pub async fn list() -> Vec<DeviceInfo> {
+        Vec::new()
+    }
+}

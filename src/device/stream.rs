@@ -1,0 +1,116 @@
+//! An ordered stream of operations on one device.
+
+use std::any::Any;
+
+use bytemuck::Pod;
+
+use super::op::Op;
+use super::{Limits, Span};
+use crate::{Error, Result};
+
+/// A backend's side of a [`Stream`]. Calls take effect in the order they are made.
+pub(crate) trait Recorder: Any + Send + Sync {
+    fn record(&mut self, op: Op<'_, '_>) -> Result<()>;
+    fn write(&mut self, to: Span<'_>, words: &[f32]) -> Result<()>;
+    /// Starts what is recorded, and returns once at most one submit is left running.
+    fn submit(&mut self) -> Result<()>;
+    /// Submits, with a copy of `spans` to the host at the end.
+    fn read(&mut self, spans: &[Span<'_>]) -> Result<Readback>;
+    /// Submits, and waits until the device is idle.
+    fn finish(&mut self) -> Result<()>;
+}
+
+/// Values on their way to the host: those of the spans read, end to end.
+pub(crate) struct Readback(Box<dyn FnOnce() -> Result<Vec<f32>> + Send>);
+
+impl Readback {
+    pub fn new(wait: impl FnOnce() -> Result<Vec<f32>> + Send + 'static) -> Self {
+        Self(Box::new(wait))
+    }
+
+    pub fn wait(self) -> Result<Vec<f32>> {
+        (self.0)()
+    }
+
+    /// Native wgpu makes progress only while polled, so a thread does the waiting. That suits
+    /// any executor.
+    pub async fn arrive(self) -> Result<Vec<f32>> {
+        let failed = |cause: &dyn ToString| Error::Device(cause.to_string());
+        let (sender, receiver) = futures_channel::oneshot::channel();
+        std::thread::Builder::new()
+            .spawn(move || sender.send(self.wait()).is_ok())
+            .map_err(|e| failed(&e))?;
+        receiver.await.map_err(|e| failed(&e))?
+    }
+}
+
+/// Records operations, and weighs them so that a submit is large enough to be cheap and short
+/// enough for a driver's watchdog.
+pub(crate) struct Stream {
+    recorder: Box<dyn Recorder>,
+    limits: Limits,
+    work: u64,
+}
+
+/// However small its operations, a submit is full at this many.
+const OPS_PER_SUBMIT: u64 = 1024;
+
+impl Stream {
+    pub(super) fn new(recorder: Box<dyn Recorder>, limits: Limits) -> Self {
+        Self { recorder, limits, work: 0 }
+    }
+
+    pub fn record(&mut self, op: Op<'_, '_>) -> Result<()> {
+        // Callers submit between steps. This catches one step that is worth several submits.
+        if self.work >= 2 * self.limits.work_per_submit {
+            self.submit()?;
+        }
+        self.work += op.work().max(self.limits.work_per_submit / OPS_PER_SUBMIT);
+        self.recorder.record(op)
+    }
+
+    /// Accounts for work of unknown size, `per_submit` of which fill a submit.
+    pub fn charge(&mut self, per_submit: u64) {
+        self.work += self.limits.work_per_submit / per_submit;
+    }
+
+    /// Whether a submit's worth of work is waiting.
+    pub fn is_full(&self) -> bool {
+        self.work >= self.limits.work_per_submit
+    }
+
+    /// Fills `to` with 32-bit values, after everything recorded so far.
+    pub fn write<T: Pod>(&mut self, to: Span<'_>, values: &[T]) -> Result<()> {
+        let words = bytemuck::cast_slice(values);
+        assert_eq!(to.len, words.len());
+        self.recorder.write(to, words)
+    }
+
+    pub fn submit(&mut self) -> Result<()> {
+        self.work = 0;
+        self.recorder.submit()
+    }
+
+    pub fn read(&mut self, spans: &[Span<'_>]) -> Result<Readback> {
+        self.work = 0;
+        self.recorder.read(spans)
+    }
+
+    pub fn finish(&mut self) -> Result<()> {
+        self.work = 0;
+        self.recorder.finish()
+    }
+
+    /// Runs a stretch of recording. The CPU backend runs it inside its thread pool, where the
+    /// forks and joins of successive operations cost no thread wake-up.
+    pub fn run<T: Send>(&mut self, record: impl FnOnce(&mut Self) -> T + Send) -> T {
+        if self.limits.queued { record(self) } else { rayon::scope(|_| record(self)) }
+    }
+
+    /// The backend's recorder, for the adapters that share an encoder with the caller.
+    #[cfg_attr(not(any(feature = "wgpu-30", feature = "wgpu-31")), allow(dead_code))]
+    pub fn recorder<R: Recorder>(&mut self) -> &mut R {
+        let recorder: &mut dyn Any = self.recorder.as_mut();
+        recorder.downcast_mut().expect("the stream of this backend")
+    }
+}

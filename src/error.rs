@@ -1,0 +1,121 @@
+//! The library's one error type.
+
+use std::path::{Path, PathBuf};
+
+/// A result whose error is [`Error`].
+pub type Result<T, E = Error> = std::result::Result<T, E>;
+
+/// Any error that the caller's own code may return to the library.
+pub type BoxError = Box<dyn std::error::Error + Send + Sync>;
+
+/// Everything that can go wrong. Each message names the cause and, where there is one, the place.
+#[derive(Debug, thiserror::Error)]
+#[non_exhaustive]
+pub enum Error {
+    /// A hyperparameter or option is out of range.
+    #[error("invalid {name}: {reason}")]
+    #[non_exhaustive]
+    Setting {
+        /// The setting at fault.
+        name: &'static str,
+        /// What it must be.
+        reason: String,
+    },
+    /// Lengths or shapes that must agree do not.
+    #[error("{0}")]
+    Shape(String),
+    /// A value or label cannot be used.
+    #[error("{0}")]
+    Data(String),
+    /// The job is larger than a stated limit.
+    #[error("{0}")]
+    Limit(String),
+    /// A caller's buffer cannot be used: wrong usage, wrong device, misaligned or overlapping.
+    #[error("{0}")]
+    Buffer(String),
+    /// A parameter, group or saved state does not belong to this optimizer.
+    #[error("{0}")]
+    State(String),
+    /// An optimizer's state was to be replaced while an unsubmitted encoder holds steps on it.
+    #[error("an encoder still holds steps of this optimizer: submit it or drop it first")]
+    Unsubmitted,
+    /// A file's content cannot be used.
+    #[error("{}{}: {reason}", path.display(), line.map_or(String::new(), |n| format!(", line {n}")))]
+    #[non_exhaustive]
+    File {
+        /// The file.
+        path: PathBuf,
+        /// The line, counted from 1, in a text file.
+        line: Option<u64>,
+        /// What is wrong.
+        reason: String,
+    },
+    /// A file could not be opened, read or written.
+    #[error("{}: {cause}", path.display())]
+    #[non_exhaustive]
+    Io {
+        /// The file.
+        path: PathBuf,
+        /// What the system reported.
+        cause: std::io::Error,
+    },
+    /// A GPU was asked for and there is none.
+    #[error("no GPU adapter: {0}")]
+    NoAdapter(String),
+    /// The host or the device has too little memory.
+    #[error("out of memory: {0}")]
+    OutOfMemory(String),
+    /// The device was lost or destroyed.
+    #[error("the device was lost: {0}")]
+    DeviceLost(String),
+    /// The device refused a command.
+    #[error("device error: {0}")]
+    Device(String),
+    /// The loss became infinite or NaN, or grew far past its starting value.
+    #[error("training diverged in epoch {epoch}: {reason}; try a lower learning rate")]
+    #[non_exhaustive]
+    Diverged {
+        /// The epoch, counted from 1.
+        epoch: usize,
+        /// The symptom.
+        reason: String,
+    },
+    /// The caller's own gradient failed.
+    #[error("the gradient failed: {0}")]
+    Gradient(BoxError),
+}
+
+impl Error {
+    /// Whether the input was at fault, as opposed to the run or the device.
+    pub fn is_bad_input(&self) -> bool {
+        !matches!(
+            self,
+            Self::NoAdapter(_)
+                | Self::OutOfMemory(_)
+                | Self::DeviceLost(_)
+                | Self::Device(_)
+                | Self::Diverged { .. }
+                | Self::Gradient(_)
+        )
+    }
+
+    pub(crate) fn setting(name: &'static str, reason: impl Into<String>) -> Self {
+        Self::Setting { name, reason: reason.into() }
+    }
+
+    pub(crate) fn file(path: &Path, reason: impl ToString) -> Self {
+        Self::File { path: path.into(), line: None, reason: reason.to_string() }
+    }
+
+    pub(crate) fn io(path: &Path, cause: std::io::Error) -> Self {
+        Self::Io { path: path.into(), cause }
+    }
+}
+
+/// `len` zeros, or an error where `vec!` would abort the process.
+pub(crate) fn zeros<T: bytemuck::Zeroable>(len: usize) -> Result<Vec<T>> {
+    bytemuck::allocation::try_zeroed_vec(len).map_err(|()| {
+        let gib = len as f64 * size_of::<T>() as f64 / f64::from(1 << 30);
+        Error::OutOfMemory(format!("the host cannot give {gib:.1} GiB"))
+    })
+}

@@ -1,0 +1,10 @@
+//! Files: data sets to read, and the saved forms of models and optimizer state.
+
+#[cfg(feature = "files")]
+mod read;
+mod stored;
+
+#[cfg(feature = "files")]
+pub use read::{Reader, digits};
+#[cfg(feature = "plot")]
+pub(crate) use stored::write_atomically;

@@ -1,0 +1,178 @@
+//! The public face of the readers.
+
+use std::path::Path;
+use std::sync::Arc;
+
+use ndarray::Array2;
+
+use super::rows::{Like, Rows, Wanted};
+use super::source::{Format, Place, Source};
+use super::table::{self, Options};
+use super::{idx, libsvm, npz};
+use crate::data::check_finite;
+use crate::{Dataset, Error, Model, Result};
+
+/// More classes than this, with fractions among them, are taken for measurements.
+const FEW_CLASSES: usize = 20;
+
+/// Reads a data set from a file, which may be gzipped.
+///
+/// | file | read as |
+/// |---|---|
+/// | `.csv`, `.tsv` | a table, with a header or without; commas, semicolons or tabs |
+/// | `.npz` | NumPy arrays `X` and `y` |
+/// | IDX images | pixels divided by 255, with labels from the `labels-idx1` file beside it |
+/// | anything else | LIBSVM text |
+///
+/// ```no_run
+/// let reader = gradwell::files::Reader::classes().label("species").drop("island");
+/// let train = reader.read("train.csv")?;
+/// let test = reader.read_like("test.csv", &train)?;
+/// # Ok::<(), gradwell::Error>(())
+/// ```
+#[derive(Clone, Debug)]
+pub struct Reader {
+    classes: bool,
+    options: Options,
+}
+
+impl Reader {
+    /// A reader whose labels are classes.
+    pub fn classes() -> Self {
+        Self { classes: true, options: Options::default() }
+    }
+
+    /// A reader whose labels are values to predict.
+    pub fn values() -> Self {
+        Self { classes: false, ..Self::classes() }
+    }
+
+    /// Names a table's label column, by its header or by a number from 1. The default is the last.
+    /// Repeat it for several values to predict.
+    #[must_use]
+    pub fn label(mut self, column: impl Into<String>) -> Self {
+        self.options.labels.push(column.into());
+        self
+    }
+
+    /// Names a table's column of row weights.
+    #[must_use]
+    pub fn weight(mut self, column: impl Into<String>) -> Self {
+        self.options.weight = Some(column.into());
+        self
+    }
+
+    /// Leaves a table's column out. Repeat it for several.
+    #[must_use]
+    pub fn drop(mut self, column: impl Into<String>) -> Self {
+        self.options.dropped.push(column.into());
+        self
+    }
+
+    /// Leaves out a table's rows that miss a value, with a warning, instead of refusing the file.
+    #[must_use]
+    pub fn skip_missing(mut self, skip: bool) -> Self {
+        self.options.skip_missing = skip;
+        self
+    }
+
+    /// Reads a training set.
+    pub fn read(&self, path: impl AsRef<Path>) -> Result<Dataset> {
+        let source = Source::open(path.as_ref())?;
+        let place = source.place;
+        let data = dataset(place, self.rows(source, self.wanted(), None)?)?;
+        let Some(labels) = data.class_labels() else { return Ok(data) };
+        let fractions = labels.numbers().is_some_and(|all| all.iter().any(|x| x.fract() != 0.0));
+        match labels.names() {
+            [only] => {
+                Err(place
+                    .fault(format!("every row has the label {only:?}: two classes are needed")))
+            }
+            names if fractions && names.len() > FEW_CLASSES => Err(place.fault(format!(
+                "the labels are {} different numbers with fractions, not classes: to predict \
+                 values, use --loss square",
+                names.len()
+            ))),
+            _ => Ok(data),
+        }
+    }
+
+    /// Reads a test set with the features of `training`. Where both files have a header, columns
+    /// are matched by name.
+    pub fn read_like(&self, path: impl AsRef<Path>, training: &Dataset) -> Result<Dataset> {
+        let source = Source::open(path.as_ref())?;
+        let (place, like) =
+            (source.place, Like { schema: &training.schema, features: training.features() });
+        let data = dataset(place, self.rows(source, self.wanted(), Some(like))?)?;
+        if !self.classes && data.outputs() != training.outputs() {
+            let (here, there) = (data.outputs(), training.outputs());
+            return Err(
+                place.fault(format!("it has {here} targets a row, and the training data {there}"))
+            );
+        }
+        Ok(data)
+    }
+
+    /// Reads the features that `model` takes. The file need have no labels.
+    pub fn read_features(&self, path: impl AsRef<Path>, model: &Model) -> Result<Array2<f32>> {
+        let source = Source::open(path.as_ref())?;
+        let (place, like) =
+            (source.place, Like { schema: &model.schema, features: model.weights.widths()[0] });
+        let features = self.rows(source, Wanted::FeaturesOnly, Some(like))?.features;
+        check_finite(features.view(), "feature").map_err(|cause| place.fault(cause))?;
+        Ok(features)
+    }
+
+    /// The embedded digits, with labels as this reader takes them. See [`digits`].
+    pub fn digits(&self) -> Result<(Dataset, Dataset)> {
+        let file: &[u8] = include_bytes!("../../../assets/digits.csv.gz");
+        let source = Source::new(Path::new("digits.csv.gz"), file)?;
+        let all = dataset(source.place, self.rows(source, self.wanted(), None)?)?;
+        let (test, train): (Vec<u32>, Vec<u32>) = all.members.iter().partition(|&row| row % 5 == 4);
+        Ok((all.select(&train), all.select(&test)))
+    }
+
+    fn wanted(&self) -> Wanted {
+        if self.classes { Wanted::Classes } else { Wanted::Values }
+    }
+
+    fn rows(&self, mut source: Source<'_>, wanted: Wanted, like: Option<Like<'_>>) -> Result<Rows> {
+        let (place, format) = (source.place, source.format()?);
+        if format != Format::Table && like.is_none() && self.options.names_columns() {
+            return Err(place.fault("columns can be named only in a .csv or .tsv file"));
+        }
+        let rows = match format {
+            Format::Table => table::read(source, &self.options, wanted, like),
+            Format::Libsvm => libsvm::read(source, wanted, like),
+            Format::Npz => npz::read(source, wanted),
+            Format::Idx => idx::read(source, wanted),
+        }?;
+        match (rows.features.dim(), like) {
+            ((0, _), _) => Err(place.fault("the file has no rows of data")),
+            ((_, here), Some(Like { features, .. })) if here != features => {
+                Err(place
+                    .fault(format!("it has {here} features, and the training data {features}")))
+            }
+            _ => Ok(rows),
+        }
+    }
+}
+
+/// Handwritten digits of 8 × 8 pixels: a training set of 1,438 rows, and every fifth row as a test
+/// set of 359.
+///
+/// Optical Recognition of Handwritten Digits, by E. Alpaydin and C. Kaynak (1998), UCI Machine
+/// Learning Repository, CC BY 4.0. The 1,797-row test part, as distributed with scikit-learn.
+pub fn digits() -> Result<(Dataset, Dataset)> {
+    Reader::classes().digits()
+}
+
+fn dataset(place: Place<'_>, Rows { features, targets, weights, schema }: Rows) -> Result<Dataset> {
+    let build = || {
+        let targets = targets.finish(features.nrows())?;
+        let data =
+            Dataset { schema: Arc::new(schema), ..Dataset::new(features.into_shared(), targets)? };
+        weights.map_or(Ok(data.clone()), |weights| data.weighted(&weights))
+    };
+    build().map_err(|cause: Error| place.fault(cause))
+}

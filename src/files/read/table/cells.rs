@@ -1,0 +1,71 @@
+//! What one cell means: a missing value, a number with either decimal mark, or text.
+
+use std::borrow::Cow;
+
+use crate::Result;
+use crate::files::read::source::Place;
+
+/// A class may be called `none` or `-`, so fewer marks count in a column of classes.
+pub(super) fn is_missing(cell: &str, class: bool) -> bool {
+    let any_of = |marks: &[&str]| marks.iter().any(|mark| mark.eq_ignore_ascii_case(cell));
+    !cell.ends_with(|c: char| c.is_ascii_digit())
+        && (any_of(&["", "na", "n/a", "#n/a", "nan", "null", "?"])
+            || !class && any_of(&["none", "-", "."]))
+}
+
+pub(super) fn is_number(cell: &str) -> bool {
+    respell(cell).parse::<f64>().is_ok()
+}
+
+pub(super) fn is_text(cell: &str) -> bool {
+    !is_missing(cell, false) && !is_number(cell)
+}
+
+/// With a decimal comma and a typographic minus as Rust reads them.
+fn respell(cell: &str) -> String {
+    cell.replace(',', ".").replace('\u{2212}', "-")
+}
+
+/// Reads decimal commas, and refuses a file in which a comma might separate thousands.
+pub(super) struct Numerals {
+    /// The line of the first number with a point, and the first with a comma.
+    point: Option<u64>,
+    comma: Option<(u64, String)>,
+    commas_are_decimal: bool,
+}
+
+impl Numerals {
+    pub fn new(delimiter: u8) -> Self {
+        Self { point: None, comma: None, commas_are_decimal: delimiter == b';' }
+    }
+
+    /// The cell, respelled if it is a number that needs it.
+    pub fn plain<'a>(&mut self, cell: &'a str, line: u64) -> Cow<'a, str> {
+        if self.point.is_none() && cell.contains('.') && is_number(cell) {
+            self.point = Some(line);
+        }
+        if !(cell.contains([',', '\u{2212}']) && is_number(cell)) {
+            return Cow::Borrowed(cell);
+        }
+        if let Some((whole, fraction)) = cell.split_once(',') {
+            let whole = whole.trim_start_matches(['-', '+', '\u{2212}']);
+            let grouped =
+                (1..=3).contains(&whole.len()) && !whole.starts_with('0') && fraction.len() == 3;
+            self.commas_are_decimal |= !grouped;
+            self.comma.get_or_insert_with(|| (line, cell.into()));
+        }
+        Cow::Owned(respell(cell))
+    }
+
+    pub fn finish(&self, place: Place<'_>) -> Result<()> {
+        let Some((line, cell)) = &self.comma else { return Ok(()) };
+        let doubt = match self.point {
+            Some(other) => {
+                format!("{cell:?} has a comma, but line {other} has a number with a point")
+            }
+            None if self.commas_are_decimal => return Ok(()),
+            None => format!("the comma in {cell:?} may mark decimals or thousands"),
+        };
+        Err(place.fault_at(*line, format!("{doubt}: save numbers without thousands separators")))
+    }
+}

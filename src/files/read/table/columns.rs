@@ -1,0 +1,147 @@
+//! Which columns are features, labels and weights.
+
+use std::collections::HashMap;
+
+use super::dialect::Dialect;
+use crate::data::Columns;
+use crate::files::read::rows::{Like, Wanted};
+
+/// Columns as the user named them: by header, or by a number from 1.
+#[derive(Clone, Debug, Default)]
+pub(in crate::files::read) struct Options {
+    pub labels: Vec<String>,
+    pub weight: Option<String>,
+    pub dropped: Vec<String>,
+    pub skip_missing: bool,
+}
+
+impl Options {
+    pub(super) fn named(&self) -> impl Iterator<Item = &String> {
+        self.labels.iter().chain(&self.weight).chain(&self.dropped)
+    }
+
+    pub fn names_columns(&self) -> bool {
+        self.named().next().is_some()
+    }
+}
+
+pub(super) struct Roles {
+    /// With no labels, if none are wanted.
+    pub columns: Columns,
+    pub weight: Option<usize>,
+}
+
+impl Roles {
+    /// Fails with the reason.
+    pub fn assign(
+        table: &Dialect,
+        options: &Options,
+        wanted: Wanted,
+        like: Option<Like<'_>>,
+    ) -> Result<Self, String> {
+        let labelled = wanted != Wanted::FeaturesOnly;
+        let trained = like.and_then(|like| like.schema.columns.as_ref());
+        let bare = !labelled && like.is_some_and(|like| like.features == table.width);
+        let (features, mut labels, weight) = match trained {
+            Some(trained) if trained.names.is_some() && table.names.is_some() => {
+                let labels = if labelled { &trained.labels[..] } else { &[] };
+                (
+                    by_name(table, trained, &trained.features)?,
+                    by_name(table, trained, labels)?,
+                    None,
+                )
+            }
+            Some(trained) if trained.count == table.width => {
+                (trained.features.clone(), trained.labels.clone(), None)
+            }
+            _ if bare => ((0..table.width).collect(), Vec::new(), None),
+            _ => by_options(table, options)?,
+        };
+        if wanted == Wanted::Classes && labels.len() > 1 {
+            return Err(
+                "classes take one label column; to predict several values, use --loss square"
+                    .into(),
+            );
+        }
+        if features.is_empty() {
+            return Err(
+                "no column is left for features: separate them by commas, semicolons or tabs"
+                    .into(),
+            );
+        }
+        labels.retain(|_| labelled);
+        let columns = Columns { count: table.width, names: table.names.clone(), features, labels };
+        Ok(Self { columns, weight: weight.filter(|_| like.is_none()) })
+    }
+}
+
+type Assignment = (Vec<usize>, Vec<usize>, Option<usize>);
+
+fn by_options(table: &Dialect, options: &Options) -> Result<Assignment, String> {
+    let find_all = |names: &[String]| {
+        names.iter().map(|name| find(table, name)).collect::<Result<Vec<_>, _>>()
+    };
+    let (mut labels, dropped) = (find_all(&options.labels)?, find_all(&options.dropped)?);
+    let weight = options.weight.as_ref().map(|name| find(table, name)).transpose()?;
+    let mut free = vec![true; table.width];
+    for &column in labels.iter().chain(&weight).chain(&dropped) {
+        if !std::mem::take(&mut free[column]) {
+            return Err(format!("{} is named twice", table.describe(column)));
+        }
+    }
+    let mut features: Vec<_> = (0..table.width).filter(|&column| free[column]).collect();
+    if labels.is_empty() {
+        labels.extend(features.pop());
+    }
+    Ok((features, labels, weight))
+}
+
+fn find(table: &Dialect, name: &str) -> Result<usize, String> {
+    let (name, names) = (name.trim(), table.names.as_deref().unwrap_or_default());
+    let matching = |same: &dyn Fn(&str) -> bool| {
+        (0..names.len()).filter(|&i| same(&names[i])).collect::<Vec<_>>()
+    };
+    let mut found = matching(&|known| known == name);
+    if found.is_empty() {
+        found = matching(&|known| known.to_lowercase() == name.to_lowercase());
+    }
+    let numbered = name.parse().ok().and_then(|number| table.numbered(number));
+    match (&found[..], numbered) {
+        (&[named], Some(numbered)) if named != numbered => Err(format!(
+            "{name} is the name of {} and the number of another: rename it",
+            table.describe(named)
+        )),
+        (&[column], _) | (&[], Some(column)) => Ok(column),
+        ([], None) if names.is_empty() => Err(format!(
+            "there is no column {name:?}: the table has no header, and {} columns",
+            table.width
+        )),
+        ([], None) => {
+            Err(format!("there is no column {name:?} among {:?}", &names[..names.len().min(50)]))
+        }
+        _ => Err(format!("several columns are named {name:?}: give its number")),
+    }
+}
+
+/// The columns of `table` that have the names of the training file's `wanted` ones. Letter case
+/// does not matter, and repeated names pair off in order.
+fn by_name(table: &Dialect, trained: &Columns, wanted: &[usize]) -> Result<Vec<usize>, String> {
+    let keys = |names: &Option<Vec<String>>| {
+        let mut seen = HashMap::new();
+        let key = |name: &String| {
+            (
+                name.to_lowercase(),
+                *seen.entry(name.to_lowercase()).and_modify(|n| *n += 1).or_insert(0),
+            )
+        };
+        names.iter().flatten().map(key).collect::<Vec<_>>()
+    };
+    let (there, here) = (keys(&trained.names), keys(&table.names));
+    let here: HashMap<_, _> = here.into_iter().zip(0..).collect();
+    let missing =
+        |column: usize| format!("it lacks the training file's column {:?}", there[column].0);
+    wanted
+        .iter()
+        .map(|&column| here.get(&there[column]).copied().ok_or_else(|| missing(column)))
+        .collect()
+}

@@ -1,0 +1,208 @@
+//! A table's separator, title and header, found from its first rows.
+
+use std::io::{self, BufRead, Read};
+
+use csv::{ByteRecord, StringRecord};
+
+use super::cells::{is_number, is_text};
+use crate::Result;
+use crate::files::read::source::Place;
+
+const SAMPLE_LINES: usize = 200;
+
+pub(super) fn sample(text: &mut impl BufRead) -> io::Result<Vec<u8>> {
+    let mut sample = Vec::new();
+    for _ in 0..SAMPLE_LINES {
+        text.read_until(b'\n', &mut sample)?;
+    }
+    Ok(sample)
+}
+
+/// The rows that hold anything.
+pub(super) struct Records<R>(csv::Reader<R>);
+
+pub(super) fn records<R: Read>(delimiter: u8, text: R) -> Records<R> {
+    let mut builder = csv::ReaderBuilder::new();
+    builder.delimiter(delimiter).has_headers(false).flexible(true);
+    // With CR left in the last cell, to be trimmed there, line numbers hold for CRLF files too.
+    builder.terminator(csv::Terminator::Any(b'\n'));
+    Records(builder.from_reader(text))
+}
+
+impl<R: Read> Records<R> {
+    /// Reads a row, and returns the line that it ends on.
+    pub fn next_into(
+        &mut self,
+        place: Place<'_>,
+        record: &mut StringRecord,
+    ) -> Result<Option<u64>> {
+        let mut bytes: ByteRecord = std::mem::take(record).into_byte_record();
+        loop {
+            if !self
+                .0
+                .read_byte_record(&mut bytes)
+                .map_err(|cause| place.unreadable(into_io(cause)))?
+            {
+                return Ok(None);
+            }
+            if !bytes.as_slice().trim_ascii().is_empty() {
+                break;
+            }
+        }
+        let line =
+            (self.0.position().line() - 1).max(bytes.position().map_or(1, |start| start.line()));
+        let foreign = |_| place.fault_at(line, "the text is not UTF-8: save the file as CSV UTF-8");
+        *record = StringRecord::from_byte_record(bytes).map_err(foreign)?;
+        Ok(Some(line))
+    }
+}
+
+fn into_io(error: csv::Error) -> io::Error {
+    match error.into_kind() {
+        csv::ErrorKind::Io(cause) => cause,
+        other => io::Error::other(format!("{other:?}")),
+    }
+}
+
+/// A cell without padding, and without the quotes that padding hid from the parser.
+fn tidy(cell: &str) -> &str {
+    let cell = cell.trim();
+    cell.strip_prefix('"').and_then(|rest| rest.strip_suffix('"')).map_or(cell, str::trim)
+}
+
+/// The cells up to the last that holds anything.
+fn extent(row: &StringRecord) -> usize {
+    row.len() - row.iter().rev().take_while(|cell| tidy(cell).is_empty()).count()
+}
+
+pub(super) struct Dialect {
+    pub delimiter: u8,
+    /// The rows of title and header.
+    pub leading_rows: usize,
+    /// Empty columns at the left, and a column of row names with no header, are no part of the table.
+    margin: usize,
+    pub width: usize,
+    pub names: Option<Vec<String>>,
+}
+
+impl Dialect {
+    /// A first row that holds one of the `expected` names is a header.
+    pub fn find(place: Place<'_>, sample: &[u8], expected: &[&String]) -> Result<Self> {
+        let (delimiter, rows) = split(place, sample)?;
+        let mut extents: Vec<_> = rows.iter().map(extent).collect();
+        extents.sort_unstable();
+        let usual = extents.get(extents.len() / 2).copied().unwrap_or(0);
+        let filled = |row: &StringRecord| row.iter().filter(|cell| !tidy(cell).is_empty()).count();
+        let is_title = |row: &&StringRecord| {
+            let words = row.iter().map(tidy).find(|cell| !cell.is_empty()).is_some_and(is_text);
+            words
+                && (extent(row) < usual && row.len() < usual
+                    || filled(row) == 1 && usual > 1 + usize::from(extent(row) == usual))
+        };
+        let titles = rows.iter().take_while(is_title).count();
+        let Some((first, body)) = rows[titles..].split_first() else {
+            return Err(place.fault("the file has no rows of data"));
+        };
+        let header = is_header(place, first, body, expected);
+        let end = if header { extent(first).max(usual) } else { usual };
+        let unused = |&column: &usize| {
+            rows[titles..].iter().all(|row| row.get(column).map(tidy) == Some(""))
+        };
+        let mut margin = (0..end).take_while(unused).count();
+        if header && first.get(margin).map(tidy) == Some("") {
+            place.warn("the first column has no name, so it is taken for row names and left out");
+            margin += 1;
+        }
+        let name = |column| {
+            tidy(tidy(first.get(column).unwrap_or_default()).trim_start_matches("# ")).to_owned()
+        };
+        let names = header.then(|| (margin..end).map(name).collect());
+        Ok(Self {
+            delimiter,
+            leading_rows: titles + usize::from(header),
+            margin,
+            width: end - margin,
+            names,
+        })
+    }
+
+    pub fn check_width(&self, row: &StringRecord) -> Result<(), String> {
+        let end = self.margin + self.width;
+        match if row.len() < end { row.len() } else { extent(row).max(end) } {
+            cells if cells == end => Ok(()),
+            cells => Err(format!("the row has {cells} cells, and the table {end} columns")),
+        }
+    }
+
+    pub fn cell<'a>(&self, row: &'a StringRecord, column: usize) -> &'a str {
+        tidy(&row[self.margin + column])
+    }
+
+    /// The column that a user knows by this number, counted from 1 in the file.
+    pub fn numbered(&self, number: usize) -> Option<usize> {
+        number.checked_sub(self.margin + 1).filter(|&column| column < self.width)
+    }
+
+    pub fn describe(&self, column: usize) -> String {
+        let number = self.margin + column + 1;
+        match &self.names {
+            Some(names) => format!("column {number} ({:?})", names[column]),
+            None => format!("column {number}"),
+        }
+    }
+}
+
+/// The separator, and the sample's rows. Where a file has both, commas mark decimals.
+fn split(place: Place<'_>, sample: &[u8]) -> Result<(u8, Vec<StringRecord>)> {
+    let mut rows = Vec::new();
+    for delimiter in *b"\t;|," {
+        let (mut records, mut record) = (records(delimiter, sample), StringRecord::new());
+        rows.clear();
+        while records.next_into(place, &mut record)?.is_some() {
+            rows.push(record.clone());
+        }
+        let later = &rows[rows.len() / 2..];
+        if 2 * later.iter().filter(|row| extent(row) > 1).count() > later.len() {
+            return Ok((delimiter, rows));
+        }
+    }
+    Ok((b',', rows))
+}
+
+fn is_header(
+    place: Place<'_>,
+    first: &StringRecord,
+    body: &[StringRecord],
+    expected: &[&String],
+) -> bool {
+    let cells: Vec<_> = first.iter().take(extent(first)).map(tidy).collect();
+    let is_expected =
+        |cell: &&str| is_text(cell) && expected.iter().any(|name| name.eq_ignore_ascii_case(cell));
+    if cells.iter().any(is_expected) || body.is_empty() && !cells.iter().any(|cell| is_number(cell))
+    {
+        return true;
+    }
+    let holds_numbers = |column: usize| {
+        let below = || body.iter().filter_map(|row| row.get(column)).map(tidy);
+        below().filter(|cell| is_number(cell)).count()
+            > below().filter(|cell| is_text(cell)).count()
+    };
+    let numeric: Vec<_> = (0..cells.len()).filter(|&column| holds_numbers(column)).collect();
+    let worded = numeric.iter().filter(|&&column| is_text(cells[column])).count();
+    if worded > 0 && 2 * worded >= numeric.len() {
+        return true;
+    }
+    // Years or pandas' 0, 1, 2, … as names: rising whole numbers, where no row below has them.
+    let counts_up = |row: &[&str]| {
+        let numbers: Vec<i32> = row.iter().filter_map(|cell| cell.parse().ok()).collect();
+        numbers.len() >= 3.max(row.len().saturating_sub(2))
+            && numbers.windows(2).all(|n| n[0].checked_add(1) == Some(n[1]))
+    };
+    let numbered = counts_up(&cells)
+        && (worded > 0 || cells[0] == "0" || cells[0].is_empty())
+        && !body.iter().any(|row| counts_up(&row.iter().map(tidy).collect::<Vec<_>>()));
+    if numbered {
+        place.warn("the first row counts upwards, so it is taken for a header");
+    }
+    numbered
+}

@@ -1,0 +1,96 @@
+//! A model as a file that PyTorch's `nn.Sequential` loads.
+
+use std::collections::BTreeMap;
+use std::path::Path;
+use std::sync::Arc;
+
+use serde_json::json;
+
+use super::archive::{self, Archive};
+use crate::data::{Labels, Schema};
+use crate::{Activation, Model, Result, Weights};
+
+const KIND: &str = "mlp";
+
+impl Model {
+    /// Saves the model as safetensors, with the names of PyTorch's `nn.Sequential`: `0.weight`,
+    /// `0.bias`, `2.weight` and so on. An earlier file is replaced only by a whole one.
+    pub fn save(&self, path: impl AsRef<Path>) -> Result<()> {
+        let activations: Vec<_> = self.activations.iter().map(Activation::to_string).collect();
+        let metadata = BTreeMap::from([
+            ("activations", json!(activations).to_string()),
+            ("loss", self.loss.to_string()),
+            ("labels", json!(self.labels()).to_string()),
+            ("schema", json!(*self.schema).to_string()),
+        ]);
+        let mut tensors = Vec::new();
+        for (index, (weight, bias)) in self.weights.layers().enumerate() {
+            tensors.push((format!("{}.weight", 2 * index), weight.into_dyn()));
+            tensors.push((format!("{}.bias", 2 * index), bias.into_dyn()));
+        }
+        archive::save(path.as_ref(), KIND, metadata, &tensors)
+    }
+
+    /// Opens a model that [`save`](Self::save) wrote, in this release or an earlier one.
+    pub fn load(path: impl AsRef<Path>) -> Result<Self> {
+        read_model(Archive::open(path.as_ref())?)
+    }
+}
+
+impl Weights {
+    /// Reads the `N.weight` and `N.bias` tensors, F32 or F64, of a safetensors file: a saved
+    /// [`Model`], or the `state_dict` of an `nn.Sequential` of linear layers and activations.
+    pub fn load(path: impl AsRef<Path>) -> Result<Self> {
+        read_weights(&mut Archive::open(path.as_ref())?)
+    }
+}
+
+impl crate::Mlp {
+    /// A network that starts from a file: a saved [`Model`], which also gives the activations and
+    /// the loss, or plain [`Weights`].
+    pub fn from_file(path: impl AsRef<Path>) -> Result<Self> {
+        let mut archive = Archive::open(path.as_ref())?;
+        match archive.is_ours() {
+            true => read_model(archive).map(Self::from_model),
+            false => read_weights(&mut archive).map(Self::from_weights),
+        }
+    }
+}
+
+fn read_model(mut archive: Archive<'_>) -> Result<Model> {
+    archive.expect(KIND)?;
+    let weights = read_weights(&mut archive)?;
+    let names: Vec<String> = archive.json("activations")?;
+    let activations: Result<Vec<Activation>> = names.iter().map(|name| name.parse()).collect();
+    let model = Model {
+        activations: activations.map_err(|cause| archive.fault(cause))?,
+        loss: archive.text("loss")?.parse().map_err(|cause| archive.fault(cause))?,
+        labels: archive.json::<Option<Labels>>("labels")?.map(Arc::new),
+        schema: Arc::new(archive.json::<Schema>("schema")?),
+        weights,
+    };
+    let widths = model.weights.widths();
+    let classes = model.loss.takes_classes().then_some(widths[widths.len() - 1]);
+    let agrees = model.activations.len() + 2 == widths.len()
+        && model.labels().map(<[String]>::len) == classes
+        && model.schema.columns.as_ref().is_none_or(|columns| columns.is_consistent(widths[0]));
+    agrees.then_some(model).ok_or_else(|| archive.fault("its metadata does not match its layers"))
+}
+
+fn read_weights(archive: &mut Archive<'_>) -> Result<Weights> {
+    let index = |name: &String| name.strip_suffix(".weight")?.parse().ok();
+    let mut indices: Vec<usize> = archive.tensors.keys().filter_map(index).collect();
+    indices.sort_unstable();
+    if indices.is_empty() {
+        return Err(archive.fault("it has no F32 or F64 tensor named like 0.weight"));
+    }
+    let mut layers = Vec::new();
+    for index in indices {
+        let mut take = |part: &str| archive.tensors.remove(&format!("{index}.{part}"));
+        let weight = take("weight").and_then(|weight| weight.into_dimensionality().ok());
+        let bias = take("bias").and_then(|bias| bias.into_dimensionality().ok());
+        let other = || archive.fault(format!("layer {index} is not a linear layer with a bias"));
+        layers.push(weight.zip(bias).ok_or_else(other)?);
+    }
+    Weights::new(layers).map_err(|cause| archive.fault(cause))
+}

@@ -1,0 +1,42 @@
+//! An optimizer's state as a file.
+
+use std::collections::BTreeMap;
+use std::path::Path;
+
+use ndarray::aview1;
+
+use super::archive::{self, Archive};
+use crate::optimizer::Snapshot;
+use crate::{Error, OptimizerState, Result};
+
+const KIND: &str = "optimizer";
+
+impl OptimizerState {
+    /// Saves the moments, averages, step counts, groups and the schedule's position as safetensors.
+    /// The parameters' values are the caller's to save. An earlier file is replaced only by a whole
+    /// one.
+    pub fn save(&self, path: impl AsRef<Path>) -> Result<()> {
+        let Snapshot { summary, arrays } = self.snapshot()?;
+        let metadata = BTreeMap::from([("state", serde_json::json!(summary).to_string())]);
+        let views = arrays.iter().map(|(name, values)| (name.clone(), aview1(values).into_dyn()));
+        archive::save(path.as_ref(), KIND, metadata, &views.collect::<Vec<_>>())
+    }
+
+    /// Takes on the state that [`save`](Self::save) wrote, on this backend or another. On the same
+    /// device, the steps that follow give the same bits as an unbroken run.
+    ///
+    /// The rule, its settings, the groups and the parameters must have been set up as they were
+    /// then. After an error nothing has changed.
+    pub fn load(&mut self, path: impl AsRef<Path>) -> Result<()> {
+        let archive = Archive::open(path.as_ref())?;
+        archive.expect(KIND)?;
+        let summary = archive.json("state")?;
+        let flat =
+            |(name, tensor): (_, ndarray::ArrayD<f32>)| (name, tensor.into_raw_vec_and_offset().0);
+        let arrays = archive.tensors.into_iter().map(flat).collect();
+        self.restore(Snapshot { summary, arrays }).map_err(|error| match error {
+            Error::State(reason) => Error::State(format!("{}: {reason}", path.as_ref().display())),
+            other => other,
+        })
+    }
+}

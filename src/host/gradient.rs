@@ -1,0 +1,97 @@
+use std::ops::ControlFlow;
+
+use crate::data::{Batch, Shards};
+use crate::device::op::{HostGradient, Op, Operands};
+use crate::device::{Buffer, Span, Stream};
+use crate::models::Objective;
+use crate::{BoxError, Device, Error, Progress, Report, Result, Trainer};
+
+/// A model that computes its own loss and mini-batch gradient on host slices.
+///
+/// ```
+/// use gradwell::{Adam, BoxError, Trainer, host};
+///
+/// /// The point nearest to all of these.
+/// struct Centre(Vec<f32>);
+///
+/// impl host::Gradient for Centre {
+///     fn rows(&self) -> usize {
+///         self.0.len()
+///     }
+///
+///     fn gradient(&mut self, x: &[f32], rows: &[u32], g: &mut [f32]) -> Result<f32, BoxError> {
+///         let mut loss = 0.0;
+///         for &row in rows {
+///             let error = x[0] - self.0[row as usize];
+///             loss += 0.5 * error * error / rows.len() as f32;
+///             g[0] += error / rows.len() as f32;
+///         }
+///         Ok(loss)
+///     }
+/// }
+///
+/// let mut x = [0.0];
+/// let trainer = Trainer::new(Adam::new(0.1)).epochs(300);
+/// host::train(&trainer, &mut Centre(vec![1.0, 2.0, 6.0]), &mut x)?;
+/// assert!((x[0] - 3.0).abs() < 1e-3);
+/// # Ok::<(), gradwell::Error>(())
+/// ```
+pub trait Gradient: Send {
+    /// The number of rows that batches are drawn from.
+    fn rows(&self) -> usize;
+
+    /// Returns the mean loss of `rows` at `parameters`, and puts its gradient in `gradient`, which
+    /// arrives zeroed.
+    fn gradient(
+        &mut self,
+        parameters: &[f32],
+        rows: &[u32],
+        gradient: &mut [f32],
+    ) -> Result<f32, BoxError>;
+}
+
+/// Trains `parameters` in place. After an error they hold the last step taken.
+pub fn train(
+    trainer: &Trainer,
+    model: &mut dyn Gradient,
+    parameters: &mut [f32],
+) -> Result<Report> {
+    train_with(trainer, model, parameters, |_| ControlFlow::Continue(()))
+}
+
+/// [`train`], with an observer that sees the progress and may end the run.
+pub fn train_with(
+    trainer: &Trainer,
+    model: &mut dyn Gradient,
+    parameters: &mut [f32],
+    mut observer: impl FnMut(&Progress<'_>) -> ControlFlow<()>,
+) -> Result<Report> {
+    let device = Device::cpu();
+    let shards = Shards::whole(model.rows())?;
+    let gradient = crate::error::zeros(parameters.len())?;
+    let mut objective = Adapter { model, parameters, gradient, loss: device.alloc(1)? };
+    trainer.train_own(&device, &shards, &mut objective, &mut observer)
+}
+
+struct Adapter<'a> {
+    model: &'a mut dyn Gradient,
+    parameters: &'a mut [f32],
+    gradient: Vec<f32>,
+    loss: Buffer,
+}
+
+impl Objective for Adapter<'_> {
+    fn operands(&mut self) -> Vec<Operands<'_>> {
+        let gradient = HostGradient::Exclusive(&mut self.gradient);
+        vec![Operands::Host { values: self.parameters, gradient, mask: None }]
+    }
+
+    fn gradient(&mut self, stream: &mut Stream, batch: Batch<'_>, losses: Span<'_>) -> Result<()> {
+        let rows = batch.whole().rows;
+        self.gradient.fill(0.0);
+        let mean = self.model.gradient(self.parameters, rows, &mut self.gradient);
+        stream.write(self.loss.all(), &[mean.map_err(Error::Gradient)? * rows.len() as f32])?;
+        stream.charge(256);
+        stream.record(Op::Drain { from: self.loss.all(), to: losses.part(0..1) })
+    }
+}

@@ -1,0 +1,54 @@
+//! Fast optimizers and small-network training on wgpu, with a native CPU backend.
+//!
+//! | to | start at |
+//! |---|---|
+//! | train a network | [`Mlp`], on a [`Dataset`] and a [`Device`] |
+//! | step your own wgpu buffers | `Optimizer` in the module `wgpu31` or `wgpu30` |
+//! | step slices or ndarray views | [`host::Optimizer`] |
+//! | train a model that has its own gradient | [`Trainer`] |
+//! | choose a rule | [`Adam`], [`AdamW`], [`Sgd`], [`RmsProp`], [`Adagrad`], [`Ftml`] and the others |
+//! | add a schedule, clipping or averaging | [`Recipe`] |
+//!
+//! # Cargo features
+//!
+//! | feature | adds |
+//! |---|---|
+//! | `wgpu-31` (default), `wgpu-30` | the GPU backend and the module of that version; they combine |
+//! | `files` | readers for LIBSVM, CSV, `.npz` and IDX, and the embedded digits |
+//! | `plot` | curves as SVG |
+//! | `cli` (default) | the `gradwell` command, with `files` and `plot` |
+//!
+//! Warnings go to the `log` crate.
+
+#![warn(missing_docs)]
+
+#[macro_use]
+mod device;
+
+mod bounds;
+mod data;
+mod error;
+pub mod files;
+pub mod host;
+mod models;
+mod optimizer;
+#[cfg(feature = "plot")]
+pub mod plot;
+mod scheduler;
+mod solvers;
+#[cfg(feature = "wgpu-30")]
+pub mod wgpu30;
+#[cfg(feature = "wgpu-31")]
+pub mod wgpu31;
+
+pub use data::Dataset;
+pub use device::{Counters, Device, DeviceInfo};
+pub use error::{BoxError, Error, Result};
+pub use models::{Activation, Loss, Model, Predictions, Weights};
+pub use ndarray;
+pub use optimizer::{
+    Adadelta, Adagrad, Adam, AdamW, Adamax, Average, Ftml, Ftrl, GroupId, NAdam, OptimizerState,
+    ParamId, RAdam, Recipe, RmsProp, Rule, Schedule, Sgd,
+};
+pub use scheduler::{Progress, Report, Trainer};
+pub use solvers::{Fit, Mlp};

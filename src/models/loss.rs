@@ -1,0 +1,99 @@
+//! Losses: the twins of `shaders/losses`.
+
+use crate::device::LossKernel;
+use crate::device::math::{clip, exp_negative};
+use crate::{Error, Result};
+
+/// The loss of one row's scores z. Training minimises its weighted mean over the rows.
+///
+/// It parses from, and prints as, its name in lower case.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Loss {
+    /// For classes: the cross-entropy ln Σⱼ exp zⱼ − z_y.
+    Softmax,
+    /// For values: Σⱼ ½eⱼ², where e = z − y.
+    Square,
+    /// For values: Σⱼ of ½eⱼ² where |eⱼ| ≤ 1, else |eⱼ| − ½.
+    Huber,
+}
+
+impl Loss {
+    pub(crate) const ALL: [Self; 3] = [Self::Softmax, Self::Square, Self::Huber];
+
+    /// Whether this loss is for classes rather than values.
+    pub fn takes_classes(self) -> bool {
+        self == Self::Softmax
+    }
+
+    /// The kernel for scores and targets that are given in multiples of `unit`.
+    pub(crate) fn kernel(self, unit: f64) -> LossKernel {
+        let shape = (1.0 / unit) as f32;
+        match self {
+            Self::Softmax => {
+                LossKernel { sources: &[wgsl!("losses/softmax")], row_loss: softmax, shape }
+            }
+            Self::Square => LossKernel {
+                sources: &[wgsl!("losses/pointwise"), wgsl!("losses/square")],
+                row_loss: |z, y, scale, shape| pointwise(z, y, scale, shape, square),
+                shape,
+            },
+            Self::Huber => LossKernel {
+                sources: &[wgsl!("losses/pointwise"), wgsl!("losses/huber")],
+                row_loss: |z, y, scale, shape| pointwise(z, y, scale, shape, huber),
+                shape,
+            },
+        }
+    }
+}
+
+impl std::fmt::Display for Loss {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.write_str(&format!("{self:?}").to_lowercase())
+    }
+}
+
+impl std::str::FromStr for Loss {
+    type Err = Error;
+
+    fn from_str(name: &str) -> Result<Self> {
+        crate::bounds::one_of("loss", name, &Self::ALL)
+    }
+}
+
+fn softmax(scores: &mut [f32], wanted: &[f32], scale: f32, _shape: f32) -> f32 {
+    let label = wanted[0] as usize;
+    let own = scores[label];
+    let top = scores.iter().fold(own, |top, &z| if z > top { z } else { top });
+    scores.iter_mut().for_each(|z| *z = exp_negative(*z - top));
+    let share = std::mem::take(&mut scores[label]);
+    let others: f32 = scores.iter().sum();
+    scores[label] = -others;
+    let sum = others + share;
+    scores.iter_mut().for_each(|share| *share *= scale / sum);
+    sum.ln() + (top - own)
+}
+
+fn pointwise(
+    scores: &mut [f32],
+    wanted: &[f32],
+    scale: f32,
+    shape: f32,
+    point_loss: impl Fn(f32, f32) -> (f32, f32),
+) -> f32 {
+    let point = |(z, y): (&mut f32, &f32)| {
+        let (loss, slope) = point_loss(*z - y, shape);
+        *z = slope * scale;
+        loss
+    };
+    scores.iter_mut().zip(wanted).map(point).sum()
+}
+
+fn square(e: f32, _shape: f32) -> (f32, f32) {
+    (0.5 * e * e, e)
+}
+
+fn huber(e: f32, delta: f32) -> (f32, f32) {
+    let slope = clip(e, delta);
+    (slope * (e - 0.5 * slope), slope)
+}

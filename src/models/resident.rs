@@ -1,0 +1,70 @@
+//! A data set on a device.
+
+use rand::seq::SliceRandom;
+
+use super::Scaling;
+use crate::data::{Draw, Shards, Targets, generator};
+use crate::device::{Buffer, Device, HostRows, Stream};
+use crate::{Dataset, Result};
+
+/// Scaled features and targets, uploaded once.
+pub(crate) struct Resident {
+    pub shards: Shards,
+    /// Each shard's.
+    pub(super) tables: Vec<Buffer>,
+    pub(super) targets: Vec<Buffer>,
+    pub(super) target_width: usize,
+}
+
+impl Resident {
+    pub fn upload(
+        device: &Device,
+        stream: &mut Stream,
+        data: &Dataset,
+        scaling: &Scaling,
+        batch: usize,
+        seed: u64,
+    ) -> Result<Self> {
+        let target_width = 1 + if data.labels().is_some() { 1 } else { data.outputs() };
+        let shards =
+            Shards::fitting(device, data.rows(), data.features().max(target_width), batch)?;
+        let mut members = data.members.to_vec();
+        if shards.ranges().len() > 1 {
+            // A batch comes from one shard, so each must be a fair sample, even of sorted rows.
+            members.shuffle(&mut generator(seed, Draw::Placement));
+        }
+        let (mut tables, mut targets) = (Vec::new(), Vec::new());
+        let mean_weight = data.mean_weight()?;
+        for rows in shards.ranges().map(|range| &members[range]) {
+            let standardizer = scaling.features.clone();
+            let matrix = data.matrix.clone();
+            tables.push(device.table(HostRows { matrix, rows: rows.to_vec(), standardizer })?);
+            let buffer = device.alloc(rows.len() * target_width)?;
+            stream.write(buffer.all(), &target_rows(data, scaling, rows, mean_weight))?;
+            targets.push(buffer);
+        }
+        Ok(Self { shards, tables, targets, target_width })
+    }
+
+    pub fn rows(&self) -> usize {
+        self.shards.rows()
+    }
+}
+
+/// Each row's class or scaled values, then its weight. The weights have a mean of 1.
+fn target_rows(data: &Dataset, scaling: &Scaling, rows: &[u32], mean_weight: f64) -> Vec<f32> {
+    let mut words = Vec::new();
+    for row in rows.iter().map(|&row| row as usize) {
+        match &data.targets {
+            Targets::Classes { of_row, .. } => words.push(of_row[row] as f32),
+            Targets::Values(values) => {
+                let pairs = values.row(row).into_iter().zip(&scaling.centre);
+                words.extend(
+                    pairs.map(|(&y, centre)| ((f64::from(y) - centre) / scaling.unit) as f32),
+                );
+            }
+        }
+        words.push(data.weights.as_ref().map_or(1.0, |w| (f64::from(w[row]) / mean_weight) as f32));
+    }
+    words
+}

@@ -1,0 +1,39 @@
+//! Averages of the iterates.
+
+use crate::Result;
+use crate::bounds::Bounds;
+use crate::device::op::Averaging;
+
+/// A running mean x̄ of a parameter's values after each step, kept inside the step's own kernel.
+///
+/// It costs one more array a parameter. Steps are the parameter's own, so skipped ones do not count.
+#[derive(Clone, Copy, Debug)]
+pub struct Average {
+    pub(super) after: u32,
+    pub(super) decay: Option<f64>,
+}
+
+impl Average {
+    /// Equal weights from the first step (Ruppert 1988; Polyak and Juditsky 1992).
+    pub fn uniform() -> Self {
+        Self::tail(0)
+    }
+
+    /// Equal weights on the steps after the first `after`. Until then x̄ is the latest value.
+    pub fn tail(after: u32) -> Self {
+        Self { after, decay: None }
+    }
+
+    /// x̄ = decay·x̄ + (1 − decay)·x, starting from the value after the first step.
+    pub fn exponential(decay: f64) -> Self {
+        Self { after: 0, decay: Some(decay) }
+    }
+
+    pub(super) fn check(&self) -> Result<()> {
+        self.decay.map_or(Ok(()), |decay| Bounds::Fraction.check("average decay", decay))
+    }
+
+    pub(super) fn operation(&self) -> Averaging {
+        Averaging { after: self.after, weight: self.decay.map_or(0.0, |d| (1.0 - d) as f32) }
+    }
+}

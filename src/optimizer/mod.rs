@@ -1,0 +1,22 @@
+//! Update rules, what surrounds them (groups, schedules, clipping, averaging), and their state.
+
+mod access;
+mod average;
+mod layout;
+mod ledger;
+mod recipe;
+mod reshape;
+mod rule;
+mod rules;
+mod schedule;
+mod snapshot;
+mod state;
+mod step;
+
+pub use average::Average;
+pub use recipe::Recipe;
+pub use rule::Rule;
+pub use rules::*;
+pub use schedule::Schedule;
+pub(crate) use snapshot::Snapshot;
+pub use state::{GroupId, OptimizerState, ParamId};

@@ -1,0 +1,119 @@
+//! A rule, and everything else that happens in a step.
+
+use super::{Average, Rule, Schedule};
+use crate::Result;
+use crate::bounds::Bounds;
+
+/// A [`Rule`] with a schedule, clipping and the other options of a step. A rule alone is accepted
+/// wherever a recipe is.
+///
+/// A step scales the gradient, clips it by value, clips it by norm, adds weight decay, applies the
+/// rule, updates the average and zeroes the gradient, in that order and in one kernel. Clipping by
+/// norm and skipping need a look at all gradients first, which takes two more dispatches.
+///
+/// ```
+/// use gradwell::{AdamW, Average, Recipe, Schedule};
+///
+/// let recipe = Recipe::new(AdamW::new(3e-4))
+///     .schedule(Schedule::cosine(10_000, 0.1).warm_up(500))
+///     .clip_norm(1.0)
+///     .average(Average::exponential(0.999));
+/// let optimizer = gradwell::host::Optimizer::new(recipe)?;
+/// # Ok::<(), gradwell::Error>(())
+/// ```
+#[derive(Clone, Debug)]
+pub struct Recipe {
+    pub(crate) rule: Rule,
+    pub(super) schedule: Schedule,
+    pub(super) gradient_scale: f64,
+    pub(super) clip_value: Option<f64>,
+    pub(super) clip_norm: Option<f64>,
+    pub(super) skip_non_finite: bool,
+    pub(crate) zero_gradients: bool,
+    pub(crate) average: Option<Average>,
+}
+
+impl Recipe {
+    /// The rule at a constant rate, with no option.
+    pub fn new(rule: impl Into<Rule>) -> Self {
+        Self {
+            rule: rule.into(),
+            schedule: Schedule::constant(),
+            gradient_scale: 1.0,
+            clip_value: None,
+            clip_norm: None,
+            skip_non_finite: false,
+            zero_gradients: false,
+            average: None,
+        }
+    }
+
+    /// Varies the learning rates from step to step.
+    #[must_use]
+    pub fn schedule(self, schedule: Schedule) -> Self {
+        Self { schedule, ..self }
+    }
+
+    /// Multiplies gradients by `scale`, to undo loss scaling or to average accumulated batches.
+    #[must_use]
+    pub fn gradient_scale(self, scale: f64) -> Self {
+        Self { gradient_scale: scale, ..self }
+    }
+
+    /// Clips each value of the gradient to ±`bound`.
+    #[must_use]
+    pub fn clip_value(self, bound: f64) -> Self {
+        Self { clip_value: Some(bound), ..self }
+    }
+
+    /// Multiplies gradients by min(1, `bound` / (‖g‖ + 1e-6)), as PyTorch's `clip_grad_norm_`
+    /// does. The norm is over the visible rows of all the tensors in the step.
+    #[must_use]
+    pub fn clip_norm(self, bound: f64) -> Self {
+        Self { clip_norm: Some(bound), ..self }
+    }
+
+    /// Skips a step in which any visible, scaled gradient is infinite or NaN. Values, moments and
+    /// step counts stay as they were. The device decides, so nothing is read back.
+    #[must_use]
+    pub fn skip_non_finite(self, skip: bool) -> Self {
+        Self { skip_non_finite: skip, ..self }
+    }
+
+    /// Leaves the gradients zero, ready to accumulate into, even when the step is skipped.
+    #[must_use]
+    pub fn zero_gradients(self, zero: bool) -> Self {
+        Self { zero_gradients: zero, ..self }
+    }
+
+    /// Keeps an average of each parameter. A training run then returns the average.
+    #[must_use]
+    pub fn average(self, average: Average) -> Self {
+        Self { average: Some(average), ..self }
+    }
+
+    pub(crate) fn check(&self) -> Result<()> {
+        self.rule.check()?;
+        self.schedule.check()?;
+        Bounds::Finite.check("gradient_scale", self.gradient_scale)?;
+        for (name, bound) in [("clip_value", self.clip_value), ("clip_norm", self.clip_norm)] {
+            bound.map_or(Ok(()), |bound| Bounds::Positive.check(name, bound))?;
+        }
+        self.average.as_ref().map_or(Ok(()), Average::check)
+    }
+
+    pub(super) fn is_guarded(&self) -> bool {
+        self.clip_norm.is_some() || self.skip_non_finite
+    }
+
+    /// The arrays kept for each parameter: the rule's moments, then the average.
+    pub(super) fn planes(&self) -> Vec<&'static str> {
+        self.rule.moments().iter().copied().chain(self.average.map(|_| "average")).collect()
+    }
+}
+
+impl<R: Into<Rule>> From<R> for Recipe {
+    fn from(rule: R) -> Self {
+        Self::new(rule)
+    }
+}

@@ -1,0 +1,90 @@
+//! Pruning and growing a parameter's state, on the device.
+
+use super::state::Packing;
+use super::{OptimizerState, ParamId, layout};
+use crate::device::Stream;
+use crate::device::op::{Clock, Op, SelectRows, Slab};
+use crate::{Error, Result};
+
+impl OptimizerState {
+    /// Changes a parameter's length. The leading values keep their state and new ones start at
+    /// zero. The step count carries on. Growing restarts the parameter's average.
+    pub fn resize(&mut self, id: ParamId, len: usize) -> Result<()> {
+        let grows = len > self.param(id)?.len;
+        self.rebuild(id, len, grows, |state, stream, old, new| {
+            layout::copy_planes(stream, state.recipe.planes().len(), old, new)
+        })
+    }
+
+    /// Sees a parameter as rows of `width` values, and keeps the state of the listed rows, in that
+    /// order. Leave rows out to prune them, and repeat them to clone them. The step count carries on.
+    ///
+    /// ```
+    /// let mut adam = gradwell::host::Optimizer::new(gradwell::Adam::default())?;
+    /// let points = adam.add(3 * 2)?;
+    /// adam.set_moment(points, "exp_avg", &[0.0, 0.5, 1.0, 1.5, 2.0, 2.5])?;
+    /// adam.select_rows(points, 2, &[2, 0])?;
+    /// assert_eq!(adam.moment(points, "exp_avg")?, [2.0, 2.5, 0.0, 0.5]);
+    /// # Ok::<(), gradwell::Error>(())
+    /// ```
+    pub fn select_rows(&mut self, id: ParamId, width: usize, rows: &[u32]) -> Result<()> {
+        let len = self.param(id)?.len;
+        if width == 0 || !len.is_multiple_of(width) {
+            return Err(Error::Shape(format!(
+                "{id} has {len} values, which are not rows of {width}"
+            )));
+        }
+        let count = len / width;
+        if let Some(row) = rows.iter().find(|&&row| row as usize >= count) {
+            return Err(Error::Shape(format!("{id} has {count} rows, so there is no row {row}")));
+        }
+        self.rebuild(id, rows.len().saturating_mul(width), false, |state, stream, old, new| {
+            let planes = state.recipe.planes().len();
+            for (first, to) in layout::indexed(new).filter(|_| planes > 0) {
+                let touched = &rows[first / width..(first + to.len).div_ceil(width)];
+                let list = state.device.alloc(touched.len())?;
+                stream.write(list.all(), touched)?;
+                for (from_index, from) in layout::indexed(old) {
+                    for plane in 0..planes {
+                        stream.record(Op::SelectRows(SelectRows {
+                            from: from.moment(plane),
+                            from_index,
+                            to: to.moment(plane),
+                            to_column: first % width,
+                            rows: list.all(),
+                            width,
+                        }))?;
+                    }
+                }
+            }
+            Ok(())
+        })
+    }
+
+    /// Gives a parameter fresh state of a new length, which `fill` derives from the old.
+    fn rebuild(
+        &mut self,
+        id: ParamId,
+        len: usize,
+        restart_average: bool,
+        fill: impl FnOnce(&Self, &mut Stream, &[Slab], &[Slab]) -> Result<()>,
+    ) -> Result<()> {
+        layout::check_len(len)?;
+        self.settle()?;
+        let (old, mut slabs) = (&self.param(id)?.slabs, Vec::new());
+        if !old.is_empty() {
+            let mut clock = self.clock(id)?;
+            if restart_average {
+                clock = Clock { averaged: 0, has_average: 0, ..clock };
+            }
+            slabs = layout::allocate(&self.device, self.recipe.planes().len(), &[len])?.remove(0);
+            let mut stream = self.device.stream();
+            layout::write_clock(&mut stream, &slabs, clock)?;
+            fill(self, &mut stream, old, &slabs)?;
+            stream.submit()?;
+        }
+        self.params.entry(id).and_modify(|param| (param.len, param.slabs) = (len, slabs));
+        self.packing = Packing::Changed;
+        Ok(())
+    }
+}

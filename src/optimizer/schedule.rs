@@ -1,0 +1,115 @@
+//! Learning-rate schedules.
+
+use crate::Result;
+use crate::bounds::{Bounds, at_least_one};
+
+/// A factor on every group's learning rate, as a function of the step t = 1, 2, …
+///
+/// t counts the optimizer's steps. As with PyTorch's schedulers, one that is skipped for a
+/// non-finite gradient counts too. One recorded into an encoder that is then dropped does not.
+///
+/// ```
+/// let schedule = gradwell::Schedule::cosine(1000, 0.0).warm_up(100);
+/// assert_eq!(schedule.factor(50), 0.5);
+/// assert_eq!(schedule.factor(101), 1.0);
+/// assert!((schedule.factor(601) - 0.5).abs() < 1e-12);
+/// ```
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Schedule {
+    curve: Curve,
+    warm_up: u64,
+}
+
+#[derive(Clone, Copy, Debug, Default)]
+enum Curve {
+    #[default]
+    Constant,
+    InverseTime {
+        gamma: f64,
+    },
+    Power {
+        alpha: f64,
+    },
+    Step {
+        every: u64,
+        factor: f64,
+    },
+    Cosine {
+        steps: u64,
+        floor: f64,
+    },
+}
+
+impl Schedule {
+    /// 1.
+    pub fn constant() -> Self {
+        Self::default()
+    }
+
+    /// 1/(γ + t). With a learning rate c, this is the rate c/(γ + t).
+    pub fn inverse_time(gamma: f64) -> Self {
+        Self::of(Curve::InverseTime { gamma })
+    }
+
+    /// t^−α.
+    pub fn power(alpha: f64) -> Self {
+        Self::of(Curve::Power { alpha })
+    }
+
+    /// 1 at first, multiplied by `factor` after each `every` steps.
+    pub fn step(every: u64, factor: f64) -> Self {
+        Self::of(Curve::Step { every, factor })
+    }
+
+    /// 1 at first, multiplied by `factor` after each step.
+    pub fn exponential(factor: f64) -> Self {
+        Self::step(1, factor)
+    }
+
+    /// Half a cosine wave, from 1 at the first step to `floor` after `steps` steps; then `floor`.
+    pub fn cosine(steps: u64, floor: f64) -> Self {
+        Self::of(Curve::Cosine { steps, floor })
+    }
+
+    /// Puts `steps` steps before the schedule, which rise in equal parts to its first value.
+    #[must_use]
+    pub fn warm_up(self, steps: u64) -> Self {
+        Self { warm_up: steps, ..self }
+    }
+
+    /// The factor at step `t`.
+    pub fn factor(&self, t: u64) -> f64 {
+        let ramp = if t < self.warm_up { t as f64 / self.warm_up as f64 } else { 1.0 };
+        let t = t.saturating_sub(self.warm_up).max(1);
+        ramp * match self.curve {
+            Curve::Constant => 1.0,
+            Curve::InverseTime { gamma } => 1.0 / (gamma + t as f64),
+            Curve::Power { alpha } => (t as f64).powf(-alpha),
+            Curve::Step { every, factor } => factor.powf(((t - 1) / every.max(1)) as f64),
+            Curve::Cosine { steps, floor } => {
+                let angle = std::f64::consts::PI * ((t - 1) as f64 / steps as f64).min(1.0);
+                floor + (1.0 - floor) * (1.0 + angle.cos()) / 2.0
+            }
+        }
+    }
+
+    fn of(curve: Curve) -> Self {
+        Self { curve, warm_up: 0 }
+    }
+
+    pub(super) fn check(&self) -> Result<()> {
+        match self.curve {
+            Curve::Constant => Ok(()),
+            Curve::InverseTime { gamma } => Bounds::NonNegative.check("schedule gamma", gamma),
+            Curve::Power { alpha } => Bounds::NonNegative.check("schedule alpha", alpha),
+            Curve::Step { every, factor } => {
+                at_least_one("schedule period", every)?;
+                Bounds::Unit.check("schedule factor", factor)
+            }
+            Curve::Cosine { steps, floor } => {
+                at_least_one("schedule length", steps)?;
+                Bounds::Unit.check("schedule floor", floor)
+            }
+        }
+    }
+}

@@ -1,0 +1,106 @@
+//! What a run tells of itself.
+
+use std::time::Instant;
+
+use crate::{Counters, Device};
+
+/// What a run has done so far.
+#[derive(Clone, Debug, Default)]
+pub(crate) struct History {
+    pub steps: u64,
+    pub losses: Vec<f64>,
+    pub validation_losses: Vec<f64>,
+    pub best_epoch: Option<usize>,
+}
+
+/// What an observer sees, several times a second and after each epoch.
+#[derive(Debug)]
+pub struct Progress<'a> {
+    pub(super) history: &'a History,
+    pub(super) planned: u64,
+}
+
+impl Progress<'_> {
+    /// The steps sent to the device.
+    pub fn steps(&self) -> u64 {
+        self.history.steps
+    }
+
+    /// The steps in the whole run, unless it stops early.
+    pub fn planned_steps(&self) -> u64 {
+        self.planned
+    }
+
+    /// [`Report::losses`] so far. On a GPU they arrive an epoch late, so that it never waits.
+    pub fn losses(&self) -> &[f64] {
+        &self.history.losses
+    }
+
+    /// [`Report::validation_losses`] so far.
+    pub fn validation_losses(&self) -> &[f64] {
+        &self.history.validation_losses
+    }
+}
+
+/// The course and the cost of a finished run.
+#[derive(Clone, Debug)]
+pub struct Report {
+    history: History,
+    seconds: f64,
+    counters: Counters,
+}
+
+/// The clock and the counters at a run's start.
+pub(crate) struct Started<'a> {
+    device: &'a Device,
+    time: Instant,
+    counters: Counters,
+}
+
+impl Started<'_> {
+    pub fn finish(self, history: History) -> Report {
+        let counters = self.device.counters().since(&self.counters);
+        Report { history, seconds: self.time.elapsed().as_secs_f64(), counters }
+    }
+}
+
+impl Report {
+    pub(crate) fn start(device: &Device) -> Started<'_> {
+        Started { device, time: Instant::now(), counters: device.counters() }
+    }
+
+    /// The epochs run, one that an observer cut short included.
+    pub fn epochs(&self) -> usize {
+        self.history.losses.len()
+    }
+
+    /// The steps taken.
+    pub fn steps(&self) -> u64 {
+        self.history.steps
+    }
+
+    /// Each epoch's mean loss, with every batch scored just before its step.
+    pub fn losses(&self) -> &[f64] {
+        &self.history.losses
+    }
+
+    /// The mean loss of the held-out rows after each epoch. Empty if none were held out.
+    pub fn validation_losses(&self) -> &[f64] {
+        &self.history.validation_losses
+    }
+
+    /// The epoch, counted from 1, whose weights were kept for their validation loss.
+    pub fn best_epoch(&self) -> Option<usize> {
+        self.history.best_epoch
+    }
+
+    /// The time from the data in host memory to the finished result.
+    pub fn seconds(&self) -> f64 {
+        self.seconds
+    }
+
+    /// The work done on the device in that time.
+    pub fn counters(&self) -> Counters {
+        self.counters
+    }
+}

@@ -1,0 +1,31 @@
+//! Early stopping: keeping the weights with the lowest validation loss.
+
+use crate::device::Buffer;
+use crate::models::Validator;
+
+pub(crate) struct Selection<'a> {
+    pub(super) validator: &'a mut dyn Validator,
+    patience: usize,
+    /// The weights being scored.
+    pub(super) candidate: Vec<Buffer>,
+    pub best: Vec<Buffer>,
+    /// The best epoch and its loss.
+    record: (usize, f64),
+}
+
+impl<'a> Selection<'a> {
+    /// `room` is two sets of buffers shaped as the parameters.
+    pub fn new(validator: &'a mut dyn Validator, patience: usize, room: [Vec<Buffer>; 2]) -> Self {
+        let [candidate, best] = room;
+        Self { validator, patience, candidate, best, record: (0, f64::INFINITY) }
+    }
+
+    /// Takes the candidate's loss. Returns the best epoch so far, and whether to go on.
+    pub(super) fn judge(&mut self, epoch: usize, loss: f64) -> (usize, bool) {
+        if loss < self.record.1 {
+            self.record = (epoch, loss);
+            std::mem::swap(&mut self.candidate, &mut self.best);
+        }
+        (self.record.0, epoch - self.record.0 < self.patience)
+    }
+}

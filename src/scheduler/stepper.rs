@@ -1,0 +1,69 @@
+//! One step: a gradient, then the update.
+
+use crate::data::Batch;
+use crate::device::op::{Op, Operands};
+use crate::device::{Buffer, Span, Stream};
+use crate::models::Objective;
+use crate::{Device, OptimizerState, ParamId, Recipe, Result};
+
+/// An optimizer for an objective's parameters.
+pub(crate) struct Stepper {
+    optimizer: OptimizerState,
+    ids: Vec<ParamId>,
+    averaged: bool,
+}
+
+impl Stepper {
+    pub fn new(device: &Device, recipe: &Recipe, objective: &mut dyn Objective) -> Result<Self> {
+        let mut optimizer = OptimizerState::new(device.clone(), recipe.clone())?;
+        let operands = objective.operands();
+        let ids = operands.iter().map(|given| optimizer.add(given.len())).collect::<Result<_>>()?;
+        Ok(Self { optimizer, ids, averaged: recipe.average.is_some() })
+    }
+
+    pub fn step(
+        &mut self,
+        stream: &mut Stream,
+        objective: &mut dyn Objective,
+        batch: Batch<'_>,
+        losses: Span<'_>,
+    ) -> Result<()> {
+        objective.gradient(stream, batch, losses)?;
+        let given = self.ids.iter().copied().zip(objective.operands()).collect();
+        self.optimizer.record(stream, given).map(|ticket| ticket.done())
+    }
+
+    /// Copies what the run would return now, the average or else the values, into `to`.
+    pub fn copy_answer(
+        &self,
+        stream: &mut Stream,
+        objective: &mut dyn Objective,
+        to: &[Buffer],
+    ) -> Result<()> {
+        for ((&id, operands), to) in self.ids.iter().zip(objective.operands()).zip(to) {
+            match operands {
+                _ if self.averaged => self.optimizer.record_average(stream, id, to.all())?,
+                Operands::Device { values, .. } => {
+                    stream.record(Op::Copy { from: values, to: to.all() })?
+                }
+                Operands::Host { values, .. } => stream.write(to.all(), values)?,
+            }
+        }
+        Ok(())
+    }
+
+    /// Replaces the values by their average, if the recipe keeps one.
+    pub fn adopt_average(&self, stream: &mut Stream, objective: &mut dyn Objective) -> Result<()> {
+        for (&id, operands) in self.ids.iter().zip(objective.operands()).filter(|_| self.averaged) {
+            match operands {
+                Operands::Device { values, .. } => {
+                    self.optimizer.record_average(stream, id, values)?
+                }
+                Operands::Host { values, .. } => {
+                    values.copy_from_slice(&self.optimizer.average(id)?)
+                }
+            }
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,317 @@
+//! Training a fully connected network.
+
+use std::ops::ControlFlow;
+use std::sync::Arc;
+
+use super::NetworkObjective;
+use crate::bounds::at_least_one;
+use crate::data::Labels;
+use crate::device::op::MAX_OUTPUTS;
+use crate::models::{Evaluation, Layout, Network, Resident, Scaling, Validator, check_size};
+use crate::scheduler::{Observer, Run, Selection};
+use crate::{
+    Activation, Dataset, Device, Error, Loss, Model, Progress, Recipe, Report, Result, Trainer,
+    Weights,
+};
+
+/// A multilayer perceptron, and how to train it.
+///
+/// ```
+/// use gradwell::ndarray::array;
+/// use gradwell::{Adam, Dataset, Device, Mlp};
+///
+/// let x = array![[0.0, 0.0], [0.0, 1.0], [1.0, 0.0], [1.0, 1.0]];
+/// let data = Dataset::classes(x.view(), ["even", "odd", "odd", "even"])?;
+/// let device = Device::auto()?;
+/// let fit = Mlp::new(&[16]).rule(Adam::new(0.05)).epochs(100).train(&device, &data)?;
+/// let predicted = fit.model().predict(&device, x.view())?;
+/// assert_eq!(predicted.labels().unwrap(), ["even", "odd", "odd", "even"]);
+/// # Ok::<(), gradwell::Error>(())
+/// ```
+#[derive(Clone, Debug)]
+pub struct Mlp {
+    hidden: Vec<usize>,
+    /// One for all hidden layers, or one each.
+    activations: Vec<Activation>,
+    loss: Option<Loss>,
+    trainer: Trainer,
+    standardize: bool,
+    early_stopping: Option<(f64, usize)>,
+    start: Option<Weights>,
+    start_labels: Option<Arc<Labels>>,
+}
+
+/// A trained model, with the report of its run.
+#[derive(Clone, Debug)]
+pub struct Fit {
+    model: Model,
+    objective: f64,
+    report: Report,
+}
+
+impl Mlp {
+    /// A network with hidden layers of these widths; with none, a linear model. It uses ReLU, and
+    /// trains as [`Trainer::default`] does.
+    pub fn new(hidden: &[usize]) -> Self {
+        Self {
+            hidden: hidden.to_vec(),
+            activations: vec![Activation::Relu],
+            loss: None,
+            trainer: Trainer::default(),
+            standardize: true,
+            early_stopping: None,
+            start: None,
+            start_labels: None,
+        }
+    }
+
+    /// A network of the shape of `weights`, which starts from them. They take raw features, as a
+    /// [`Model`]'s do. The optimizer starts afresh.
+    pub fn from_weights(weights: Weights) -> Self {
+        let widths = weights.widths();
+        Self { start: Some(weights), ..Self::new(&widths[1..widths.len() - 1]) }
+    }
+
+    /// A network with the shape, activations and loss of `model`, which starts from its weights.
+    /// The data must have the same classes. The optimizer starts afresh.
+    pub fn from_model(model: Model) -> Self {
+        let mlp = Self::from_weights(model.weights).activations(&model.activations);
+        Self { start_labels: model.labels, ..mlp.loss(model.loss) }
+    }
+
+    /// Sets the activation of every hidden layer.
+    #[must_use]
+    pub fn activation(self, activation: Activation) -> Self {
+        self.activations(&[activation])
+    }
+
+    /// Sets the activation of each hidden layer.
+    #[must_use]
+    pub fn activations(self, activations: &[Activation]) -> Self {
+        Self { activations: activations.to_vec(), ..self }
+    }
+
+    /// Sets the loss. The default is softmax for classes and square for values.
+    #[must_use]
+    pub fn loss(self, loss: Loss) -> Self {
+        Self { loss: Some(loss), ..self }
+    }
+
+    /// Sets the update rule, or a whole [`Recipe`]. Weight decay reaches the biases too.
+    #[must_use]
+    pub fn rule(mut self, recipe: impl Into<Recipe>) -> Self {
+        self.trainer.recipe = recipe.into();
+        self
+    }
+
+    /// Sets the number of passes over the rows.
+    #[must_use]
+    pub fn epochs(self, epochs: usize) -> Self {
+        Self { trainer: self.trainer.epochs(epochs), ..self }
+    }
+
+    /// Sets the rows in a step. An epoch's last batch may be short.
+    #[must_use]
+    pub fn batch(self, batch: usize) -> Self {
+        Self { trainer: self.trainer.batch(batch), ..self }
+    }
+
+    /// Sets the seed of the first weights, the batches and the validation split.
+    #[must_use]
+    pub fn seed(self, seed: u64) -> Self {
+        Self { trainer: self.trainer.seed(seed), ..self }
+    }
+
+    /// Whether to train on features, and regression targets, brought to mean 0 and deviation 1.
+    /// This is the default. The model takes and gives raw values either way.
+    #[must_use]
+    pub fn standardize(self, standardize: bool) -> Self {
+        Self { standardize, ..self }
+    }
+
+    /// Holds out a `fraction` of the rows, stops after `patience` epochs in which their loss has
+    /// reached no new low, and returns the weights of the lowest.
+    #[must_use]
+    pub fn early_stopping(self, fraction: f64, patience: usize) -> Self {
+        Self { early_stopping: Some((fraction, patience)), ..self }
+    }
+
+    /// The steps in each epoch on `data`, to size a [`Schedule`](crate::Schedule) by.
+    pub fn steps_per_epoch(&self, data: &Dataset) -> Result<u64> {
+        at_least_one("batch", self.trainer.batch as u64)?;
+        let held = self.early_stopping.map_or(Ok(0), |(fraction, _)| data.held_rows(fraction))?;
+        Ok((data.rows() - held).div_ceil(self.trainer.batch) as u64)
+    }
+
+    /// Trains the network. A run that diverges gives [`Error::Diverged`] and no model.
+    pub fn train(&self, device: &Device, data: &Dataset) -> Result<Fit> {
+        self.train_with(device, data, |_| ControlFlow::Continue(()))
+    }
+
+    /// [`train`](Self::train), with an observer that sees the progress and may end the run.
+    pub fn train_with(
+        &self,
+        device: &Device,
+        data: &Dataset,
+        mut observer: impl FnMut(&Progress<'_>) -> ControlFlow<()>,
+    ) -> Result<Fit> {
+        let untrained = self.untrained(data)?;
+        match self.early_stopping {
+            None => self.fit(device, untrained, data, None, &mut observer),
+            Some((fraction, patience)) => {
+                at_least_one("patience", patience as u64)?;
+                let (data, held) = data.split(fraction, self.trainer.seed)?;
+                self.fit(device, untrained, &data, Some((&held, patience)), &mut observer)
+            }
+        }
+    }
+
+    /// Checks the settings against the data, and gives the model that training starts from.
+    pub(crate) fn untrained(&self, data: &Dataset) -> Result<Model> {
+        self.trainer.check()?;
+        self.hidden.iter().try_for_each(|&width| at_least_one("hidden width", width as u64))?;
+        let activations = match self.activations[..] {
+            [all] => vec![all; self.hidden.len()],
+            _ if self.activations.len() == self.hidden.len() => self.activations.clone(),
+            _ => {
+                let (given, layers) = (self.activations.len(), self.hidden.len());
+                let reason = format!("{given} are given for {layers} hidden layers");
+                return Err(Error::setting("activations", reason));
+            }
+        };
+        let loss = self.loss_for(data)?;
+        let widths = [&[data.features()], &self.hidden[..], &[data.outputs()]].concat();
+        check_size(&widths)?;
+        let weights = match &self.start {
+            None => Weights::random(&widths, self.trainer.seed),
+            Some(start) if start.widths() == widths => start.clone(),
+            Some(start) => {
+                return Err(Error::Shape(format!(
+                    "the starting weights have widths {:?}, and the data needs {widths:?}",
+                    start.widths()
+                )));
+            }
+        };
+        let (labels, schema) = (data.class_labels().cloned(), data.schema.clone());
+        Ok(Model { weights, activations, loss, labels, schema })
+    }
+
+    fn loss_for(&self, data: &Dataset) -> Result<Loss> {
+        let classes = data.labels().is_some();
+        let loss = self.loss.unwrap_or(if classes { Loss::Softmax } else { Loss::Square });
+        if loss.takes_classes() != classes {
+            let held = if classes { "classes" } else { "values" };
+            return Err(Error::setting(
+                "loss",
+                format!("{loss} does not suit a data set of {held}"),
+            ));
+        }
+        if let Some([only]) = data.labels() {
+            return Err(Error::Data(format!(
+                "every row has the label {only:?}: two classes are needed"
+            )));
+        }
+        if let Some((start, given)) = self.start_labels.as_ref().zip(data.class_labels())
+            && !start.matching(given).into_iter().eq((0..start.len()).map(Some))
+        {
+            let (start, given) = (start.names(), given.names());
+            return Err(Error::Data(format!(
+                "the starting model has the classes {start:?}, the data {given:?}"
+            )));
+        }
+        if data.outputs() > MAX_OUTPUTS {
+            let outputs = data.outputs();
+            return Err(Error::Limit(format!(
+                "{outputs} outputs are past the limit of {MAX_OUTPUTS}"
+            )));
+        }
+        Ok(loss)
+    }
+
+    fn fit(
+        &self,
+        device: &Device,
+        mut model: Model,
+        data: &Dataset,
+        held: Option<(&Dataset, usize)>,
+        observer: Observer<'_>,
+    ) -> Result<Fit> {
+        let (started, mut stream) = (Report::start(device), device.stream());
+        let Trainer { batch, seed, .. } = self.trainer;
+        let scaling = Scaling::new(data, model.loss, self.standardize, self.start.is_some());
+        if self.start.is_some() {
+            scaling.unfold(&mut model.weights);
+        }
+        let layout = Layout::new(device, &model.weights.widths())?;
+        let parameters = layout.upload(device, &mut stream, &model.weights)?;
+        let gradients = layout.alloc(device)?;
+        let mut upload = |data| Resident::upload(device, &mut stream, data, &scaling, batch, seed);
+        let (resident, held_resident) =
+            (upload(data)?, held.map(|(held, _)| upload(held)).transpose()?);
+
+        let kernel = scaling.kernel();
+        let mut full_pass = |data| {
+            let rows = Resident::rows(data);
+            let network = Network::for_scoring(device, &layout, &model.activations, rows)?;
+            Evaluation { network, data, kernel }.over_all_rows(device, &mut stream)
+        };
+        let mut final_pass = full_pass(&resident)?;
+        let mut validator = held_resident.as_ref().map(full_pass).transpose()?;
+        let mut selection = match validator.as_mut().zip(held) {
+            Some((validator, (_, patience))) => Some(Selection::new(
+                validator,
+                patience,
+                [layout.alloc(device)?, layout.alloc(device)?],
+            )),
+            None => None,
+        };
+
+        let network = Network::new(device, &layout, &model.activations, batch.min(data.rows()))?;
+        let evaluation = Evaluation { network, data: &resident, kernel };
+        let mut objective = NetworkObjective {
+            evaluation,
+            scaling: &scaling,
+            parameters: &parameters,
+            gradients: &gradients,
+        };
+        let mut run =
+            Run::new(&self.trainer, device, &mut stream, &resident.shards, &mut objective)?;
+        run.train(selection.as_mut(), observer)?;
+
+        let answer = selection.as_ref().map_or(&parameters, |selection| &selection.best);
+        let (losses, rows) = final_pass.score(run.stream(), answer)?;
+        let spans: Vec<_> =
+            [losses].into_iter().chain(answer.iter().map(|bank| bank.all())).collect();
+        let words = run.stream().read(&spans)?.wait()?;
+        let (losses, banks) = words.split_at(losses.len);
+        let objective = run.checked_loss(losses, rows)?;
+        model.weights = layout.unpack(banks);
+        scaling.fold(&mut model.weights);
+        if !model.weights.is_finite() {
+            return Err(run.diverged("a weight is no longer finite"));
+        }
+        Ok(Fit { model, objective, report: started.finish(run.into_history()) })
+    }
+}
+
+impl Fit {
+    /// The trained model.
+    pub fn model(&self) -> &Model {
+        &self.model
+    }
+
+    /// The trained model alone.
+    pub fn into_model(self) -> Model {
+        self.model
+    }
+
+    /// The model's weighted mean loss on the rows it was trained on, without weight decay.
+    pub fn objective(&self) -> f64 {
+        self.objective
+    }
+
+    /// The course and the cost of the run.
+    pub fn report(&self) -> &Report {
+        &self.report
+    }
+}

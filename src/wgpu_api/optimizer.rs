@@ -1,0 +1,136 @@
+use std::ops::{Deref, DerefMut};
+
+use super::gpu::{ForeignBuffers, ForeignRange, GpuRecorder};
+use super::{adopt, wgpu};
+use crate::device::Stream;
+use crate::device::op::Operands;
+use crate::{OptimizerState, ParamId, Recipe, Result};
+
+/// Steps ranges of the caller's buffers in place, in the caller's encoder.
+///
+/// It dereferences to [`OptimizerState`], which adds parameters and reaches their state.
+pub struct Optimizer {
+    state: OptimizerState,
+    stream: Stream,
+    buffers: ForeignBuffers,
+}
+
+/// One parameter's values and gradient, for one step. `(id, values, gradient)` converts into this.
+///
+/// Each is a range of `f32`s in a buffer with `STORAGE` usage. A range may be empty, may start at
+/// any multiple of 4 bytes, may share its buffer with any other, and may move between steps.
+#[derive(Clone, Copy, Debug)]
+pub struct Tensor<'a> {
+    id: ParamId,
+    values: wgpu::BufferSlice<'a>,
+    gradient: wgpu::BufferSlice<'a>,
+    mask: Option<wgpu::BufferSlice<'a>>,
+}
+
+impl<'a> Tensor<'a> {
+    /// Values and their gradient.
+    pub fn new(
+        id: ParamId,
+        values: wgpu::BufferSlice<'a>,
+        gradient: wgpu::BufferSlice<'a>,
+    ) -> Self {
+        Self { id, values, gradient, mask: None }
+    }
+
+    /// Sees the values as equal rows, one for each `u32` of `visible`, and steps only those whose
+    /// word is not zero. The others keep their values and moments. The mask is read on the device,
+    /// when the step runs.
+    #[must_use]
+    pub fn mask(self, visible: wgpu::BufferSlice<'a>) -> Self {
+        Self { mask: Some(visible), ..self }
+    }
+}
+
+impl<'a> From<(ParamId, wgpu::BufferSlice<'a>, wgpu::BufferSlice<'a>)> for Tensor<'a> {
+    fn from(
+        (id, values, gradient): (ParamId, wgpu::BufferSlice<'a>, wgpu::BufferSlice<'a>),
+    ) -> Self {
+        Self::new(id, values, gradient)
+    }
+}
+
+impl Optimizer {
+    /// An optimizer with no parameters yet, from a rule or a [`Recipe`]. It uses the device as
+    /// [`adopt`] describes.
+    pub fn new(
+        device: &wgpu::Device,
+        queue: &wgpu::Queue,
+        recipe: impl Into<Recipe>,
+    ) -> Result<Self> {
+        let device = adopt(device, queue)?;
+        let (stream, buffers) = (device.stream(), ForeignBuffers::default());
+        Ok(Self { state: OptimizerState::new(device, recipe.into())?, stream, buffers })
+    }
+
+    /// Records one step as one compute pass. A parameter that is left out is not stepped.
+    ///
+    /// Any number of steps may be recorded before a submit, each at its own rate. If the encoder is
+    /// dropped instead, they never happened. After an error, the encoder is as it was.
+    pub fn step<'a, T>(&mut self, encoder: &mut wgpu::CommandEncoder, tensors: &[T]) -> Result<()>
+    where
+        T: Into<Tensor<'a>> + Copy,
+    {
+        self.buffers.next_round();
+        let adopted = tensors.iter().map(|&tensor| self.adopt(tensor.into()));
+        let adopted: Vec<_> = adopted.collect::<Result<_>>()?;
+        let given = adopted.iter().map(|(id, [values, gradient], mask)| {
+            let mask = mask.as_ref().map(ForeignRange::span);
+            (*id, Operands::Device { values: values.span(), gradient: gradient.span(), mask })
+        });
+        let ticket = self.state.record(&mut self.stream, given.collect())?;
+        self.stream.recorder::<GpuRecorder>().drain_into(encoder)?;
+        encoder.on_submitted_work_done(move || ticket.done());
+        Ok(())
+    }
+
+    /// Records a copy of a parameter's [`Average`](crate::Average) into `to`, whose buffer needs
+    /// `STORAGE` and `COPY_DST` usage.
+    pub fn copy_average(
+        &mut self,
+        encoder: &mut wgpu::CommandEncoder,
+        id: ParamId,
+        to: wgpu::BufferSlice<'_>,
+    ) -> Result<()> {
+        let usage = wgpu::BufferUsages::STORAGE | wgpu::BufferUsages::COPY_DST;
+        let to = self.buffers.adopt(to, usage, || format!("the average of {id}"))?;
+        self.stream.recorder::<GpuRecorder>().check_bindable(to.span())?;
+        self.state.record_average(&mut self.stream, id, to.span())?;
+        self.stream.recorder::<GpuRecorder>().drain_into(encoder)
+    }
+
+    fn adopt(
+        &mut self,
+        Tensor { id, values, gradient, mask }: Tensor<'_>,
+    ) -> Result<(ParamId, [ForeignRange; 2], Option<ForeignRange>)> {
+        let mut adopt = |slice, role: &str| {
+            self.buffers.adopt(slice, wgpu::BufferUsages::STORAGE, || format!("the {role} of {id}"))
+        };
+        let ranges = [adopt(values, "values")?, adopt(gradient, "gradient")?];
+        Ok((id, ranges, mask.map(|mask| adopt(mask, "mask")).transpose()?))
+    }
+}
+
+impl Deref for Optimizer {
+    type Target = OptimizerState;
+
+    fn deref(&self) -> &OptimizerState {
+        &self.state
+    }
+}
+
+impl DerefMut for Optimizer {
+    fn deref_mut(&mut self) -> &mut OptimizerState {
+        &mut self.state
+    }
+}
+
+impl std::fmt::Debug for Optimizer {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        self.state.fmt(f)
+    }
+}
