@@ -27,6 +27,8 @@ mod device;
 
 mod bounds;
 mod data;
+#[doc(hidden)]
+pub mod diagnostics;
 mod error;
 pub mod files;
 pub mod host;

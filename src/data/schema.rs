@@ -14,6 +14,15 @@ pub(crate) struct Schema {
     pub first_index: Option<u32>,
 }
 
+impl Schema {
+    /// Empty without a header.
+    pub fn feature_names(&self) -> impl Iterator<Item = &String> {
+        self.columns.iter().flat_map(|table| {
+            table.features.iter().filter_map(|&column| table.names.as_ref()?.get(column))
+        })
+    }
+}
+
 /// The part that each of a table's columns plays. Columns are counted from 0.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub(crate) struct Columns {

@@ -16,7 +16,7 @@ pub use activation::Activation;
 pub(crate) use layout::{Layout, check_size};
 pub use loss::Loss;
 pub use model::Model;
-pub(crate) use network::{Evaluation, Network};
+pub(crate) use network::{Evaluation, FullPass, Network};
 pub(crate) use objective::{Objective, Validator};
 pub use prediction::Predictions;
 pub(crate) use resident::Resident;

@@ -45,10 +45,6 @@ impl Resident {
         }
         Ok(Self { shards, tables, targets, target_width })
     }
-
-    pub fn rows(&self) -> usize {
-        self.shards.rows()
-    }
 }
 
 /// Each row's class or scaled values, then its weight. The weights have a mean of 1.

@@ -3,11 +3,11 @@
 use std::ops::ControlFlow;
 use std::sync::Arc;
 
-use super::NetworkObjective;
+use super::Workbench;
 use crate::bounds::at_least_one;
-use crate::data::Labels;
+use crate::data::{Labels, Schema};
 use crate::device::op::MAX_OUTPUTS;
-use crate::models::{Evaluation, Layout, Network, Resident, Scaling, Validator, check_size};
+use crate::models::{Resident, Scaling, Validator, check_size};
 use crate::scheduler::{Observer, Run, Selection};
 use crate::{
     Activation, Dataset, Device, Error, Loss, Model, Progress, Recipe, Report, Result, Trainer,
@@ -38,7 +38,9 @@ pub struct Mlp {
     standardize: bool,
     early_stopping: Option<(f64, usize)>,
     start: Option<Weights>,
+    /// The classes and columns of the model that `start` came from.
     start_labels: Option<Arc<Labels>>,
+    start_schema: Arc<Schema>,
 }
 
 /// A trained model, with the report of its run.
@@ -62,6 +64,7 @@ impl Mlp {
             early_stopping: None,
             start: None,
             start_labels: None,
+            start_schema: Arc::default(),
         }
     }
 
@@ -73,10 +76,10 @@ impl Mlp {
     }
 
     /// A network with the shape, activations and loss of `model`, which starts from its weights.
-    /// The data must have the same classes. The optimizer starts afresh.
+    /// The data must have the same classes and columns. The optimizer starts afresh.
     pub fn from_model(model: Model) -> Self {
         let mlp = Self::from_weights(model.weights).activations(&model.activations);
-        Self { start_labels: model.labels, ..mlp.loss(model.loss) }
+        Self { start_labels: model.labels, start_schema: model.schema, ..mlp.loss(model.loss) }
     }
 
     /// Sets the activation of every hidden layer.
@@ -180,6 +183,7 @@ impl Mlp {
             }
         };
         let loss = self.loss_for(data)?;
+        self.check_start(data)?;
         let widths = [&[data.features()], &self.hidden[..], &[data.outputs()]].concat();
         check_size(&widths)?;
         let weights = match &self.start {
@@ -211,6 +215,17 @@ impl Mlp {
                 "every row has the label {only:?}: two classes are needed"
             )));
         }
+        if data.outputs() > MAX_OUTPUTS {
+            let outputs = data.outputs();
+            return Err(Error::Limit(format!(
+                "{outputs} outputs are past the limit of {MAX_OUTPUTS}"
+            )));
+        }
+        Ok(loss)
+    }
+
+    /// Weights mean nothing for classes or columns in another order.
+    fn check_start(&self, data: &Dataset) -> Result<()> {
         if let Some((start, given)) = self.start_labels.as_ref().zip(data.class_labels())
             && !start.matching(given).into_iter().eq((0..start.len()).map(Some))
         {
@@ -219,13 +234,13 @@ impl Mlp {
                 "the starting model has the classes {start:?}, the data {given:?}"
             )));
         }
-        if data.outputs() > MAX_OUTPUTS {
-            let outputs = data.outputs();
-            return Err(Error::Limit(format!(
-                "{outputs} outputs are past the limit of {MAX_OUTPUTS}"
-            )));
+        let mut pairs = self.start_schema.feature_names().zip(data.schema.feature_names());
+        match pairs.find(|(start, given)| start.to_lowercase() != given.to_lowercase()) {
+            Some((start, given)) => Err(Error::Data(format!(
+                "the data has the column {given:?} where the starting model has {start:?}"
+            ))),
+            None => Ok(()),
         }
-        Ok(loss)
     }
 
     fn fit(
@@ -237,56 +252,36 @@ impl Mlp {
         observer: Observer<'_>,
     ) -> Result<Fit> {
         let (started, mut stream) = (Report::start(device), device.stream());
-        let Trainer { batch, seed, .. } = self.trainer;
         let scaling = Scaling::new(data, model.loss, self.standardize, self.start.is_some());
         if self.start.is_some() {
             scaling.unfold(&mut model.weights);
         }
-        let layout = Layout::new(device, &model.weights.widths())?;
-        let parameters = layout.upload(device, &mut stream, &model.weights)?;
-        let gradients = layout.alloc(device)?;
-        let mut upload = |data| Resident::upload(device, &mut stream, data, &scaling, batch, seed);
-        let (resident, held_resident) =
-            (upload(data)?, held.map(|(held, _)| upload(held)).transpose()?);
+        let bench = Workbench::new(device, &mut stream, &model, (data, scaling), &self.trainer)?;
+        let mut final_pass = bench.full_pass(&mut stream, &bench.data)?;
+        let (held_rows, mut validator, mut selection);
+        if let Some((held, patience)) = held {
+            held_rows = Resident::upload(device, &mut stream, held, &bench.scaling, 1, 0)?;
+            validator = bench.full_pass(&mut stream, &held_rows)?;
+            let room = [bench.layout.alloc(device)?, bench.layout.alloc(device)?];
+            selection = Some(Selection::new(&mut validator, patience, room));
+        } else {
+            selection = None;
+        }
 
-        let kernel = scaling.kernel();
-        let mut full_pass = |data| {
-            let rows = Resident::rows(data);
-            let network = Network::for_scoring(device, &layout, &model.activations, rows)?;
-            Evaluation { network, data, kernel }.over_all_rows(device, &mut stream)
-        };
-        let mut final_pass = full_pass(&resident)?;
-        let mut validator = held_resident.as_ref().map(full_pass).transpose()?;
-        let mut selection = match validator.as_mut().zip(held) {
-            Some((validator, (_, patience))) => Some(Selection::new(
-                validator,
-                patience,
-                [layout.alloc(device)?, layout.alloc(device)?],
-            )),
-            None => None,
-        };
-
-        let network = Network::new(device, &layout, &model.activations, batch.min(data.rows()))?;
-        let evaluation = Evaluation { network, data: &resident, kernel };
-        let mut objective = NetworkObjective {
-            evaluation,
-            scaling: &scaling,
-            parameters: &parameters,
-            gradients: &gradients,
-        };
+        let mut objective = bench.objective()?;
         let mut run =
-            Run::new(&self.trainer, device, &mut stream, &resident.shards, &mut objective)?;
+            Run::new(&self.trainer, device, &mut stream, &bench.data.shards, &mut objective)?;
         run.train(selection.as_mut(), observer)?;
 
-        let answer = selection.as_ref().map_or(&parameters, |selection| &selection.best);
+        let answer = selection.as_ref().map_or(&bench.parameters, |selection| &selection.best);
         let (losses, rows) = final_pass.score(run.stream(), answer)?;
         let spans: Vec<_> =
             [losses].into_iter().chain(answer.iter().map(|bank| bank.all())).collect();
         let words = run.stream().read(&spans)?.wait()?;
         let (losses, banks) = words.split_at(losses.len);
         let objective = run.checked_loss(losses, rows)?;
-        model.weights = layout.unpack(banks);
-        scaling.fold(&mut model.weights);
+        model.weights = bench.layout.unpack(banks);
+        bench.scaling.fold(&mut model.weights);
         if !model.weights.is_finite() {
             return Err(run.diverged("a weight is no longer finite"));
         }

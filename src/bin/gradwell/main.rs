@@ -1,1 +1,88 @@
-fn main() {}
+//! The `gradwell` command.
+
+mod bench;
+mod check;
+mod devices;
+mod output;
+mod predict;
+mod progress;
+mod recipe;
+mod tables;
+mod train;
+
+use std::process::ExitCode;
+
+use clap::{Args, Parser, Subcommand};
+
+/// Trains small networks on the GPU, through wgpu, or on the CPU.
+#[derive(Parser)]
+#[command(
+    version,
+    after_help = "Exit status: 0 when done, 1 when the run failed, 2 for bad input."
+)]
+struct Cli {
+    #[command(subcommand)]
+    command: Command,
+    #[command(flatten)]
+    global: Global,
+}
+
+#[derive(Args)]
+#[command(next_help_heading = "General")]
+struct Global {
+    /// Where to run. `auto` takes a hardware GPU, else the CPU; `gpu` takes a software adapter too
+    #[arg(long, global = true, value_enum, ignore_case = true, default_value = "auto")]
+    device: devices::Choice,
+    /// Print the result as one JSON value
+    #[arg(long, global = true)]
+    json: bool,
+}
+
+#[derive(Subcommand)]
+enum Command {
+    /// Train a model
+    #[command(subcommand)]
+    Train(Train),
+    /// Print a model's label or value for each row of a file
+    Predict(predict::Arguments),
+    /// Time the GPU beside the CPU
+    Bench(bench::Arguments),
+    /// Check every kernel on this adapter against its CPU twin
+    Check,
+    /// List the devices
+    Devices,
+}
+
+#[derive(Subcommand)]
+enum Train {
+    /// A fully connected network
+    Mlp(Box<train::Arguments>),
+}
+
+/// A mistake in the flags that clap cannot see.
+#[derive(Debug, thiserror::Error)]
+#[error("{0}")]
+struct BadInput(String);
+
+fn main() -> ExitCode {
+    let Cli { command, global } = Cli::parse();
+    output::show_warnings();
+    let done = match command {
+        Command::Train(Train::Mlp(arguments)) => train::run(&arguments, &global),
+        Command::Predict(arguments) => predict::run(&arguments, &global),
+        Command::Bench(arguments) => bench::run(&arguments, &global),
+        Command::Check => check::run(&global),
+        Command::Devices => devices::run(&global),
+    };
+    let Err(error) = done else { return ExitCode::SUCCESS };
+    if error
+        .downcast_ref()
+        .is_some_and(|e: &std::io::Error| e.kind() == std::io::ErrorKind::BrokenPipe)
+    {
+        return ExitCode::SUCCESS;
+    }
+    output::note(format_args!("error: {error:#}"));
+    let bad_input =
+        error.is::<BadInput>() || error.downcast_ref().is_some_and(gradwell::Error::is_bad_input);
+    ExitCode::from(if bad_input { 2 } else { 1 })
+}

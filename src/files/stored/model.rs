@@ -41,18 +41,10 @@ impl Weights {
     /// Reads the `N.weight` and `N.bias` tensors, F32 or F64, of a safetensors file: a saved
     /// [`Model`], or the `state_dict` of an `nn.Sequential` of linear layers and activations.
     pub fn load(path: impl AsRef<Path>) -> Result<Self> {
-        read_weights(&mut Archive::open(path.as_ref())?)
-    }
-}
-
-impl crate::Mlp {
-    /// A network that starts from a file: a saved [`Model`], which also gives the activations and
-    /// the loss, or plain [`Weights`].
-    pub fn from_file(path: impl AsRef<Path>) -> Result<Self> {
         let mut archive = Archive::open(path.as_ref())?;
         match archive.is_ours() {
-            true => read_model(archive).map(Self::from_model),
-            false => read_weights(&mut archive).map(Self::from_weights),
+            true => read_model(archive).map(|model| model.weights),
+            false => read_weights(&mut archive),
         }
     }
 }

@@ -1,0 +1,63 @@
+//! `--device`, and `gradwell devices`.
+
+use anyhow::Result;
+use clap::ValueEnum;
+use gradwell::{Device, DeviceInfo};
+
+use crate::{BadInput, Global, output};
+
+#[derive(Clone, Copy, PartialEq, Eq, ValueEnum)]
+pub enum Choice {
+    Auto,
+    Gpu,
+    Cpu,
+}
+
+impl Choice {
+    /// With `GRADWELL_DEVICE` in place of `auto`.
+    pub fn resolved(self) -> Result<Self> {
+        let variable = std::env::var("GRADWELL_DEVICE").unwrap_or_default();
+        if self != Self::Auto || variable.trim().is_empty() {
+            return Ok(self);
+        }
+        let unknown =
+            |_| BadInput(format!("GRADWELL_DEVICE: {variable:?} is not auto, gpu or cpu"));
+        Ok(Self::from_str(variable.trim(), true).map_err(unknown)?)
+    }
+
+    pub fn open(self) -> Result<Device> {
+        Ok(match self.resolved()? {
+            Self::Gpu => Device::gpu()?,
+            Self::Cpu => Device::cpu(),
+            Self::Auto => {
+                let device = Device::auto()?;
+                let why = if device.info().is_cpu() { "no hardware GPU found; " } else { "" };
+                output::note(format_args!("{why}using {}", device.info()));
+                device
+            }
+        })
+    }
+}
+
+pub fn kind(info: &DeviceInfo) -> &'static str {
+    match (info.is_cpu(), info.is_software()) {
+        (true, _) => "CPU",
+        (false, true) => "software adapter",
+        (false, false) => "GPU",
+    }
+}
+
+pub fn run(global: &Global) -> Result<()> {
+    let devices = Device::list();
+    if global.json {
+        return output::json(&devices);
+    }
+    let auto = devices.iter().position(|info| !info.is_software());
+    let row = |(index, info): (usize, &DeviceInfo)| {
+        let gpu = index == 0 && !info.is_cpu();
+        let flags = [("auto", auto == Some(index)), ("gpu", gpu), ("cpu", info.is_cpu())];
+        let flags: Vec<_> = flags.iter().filter(|flag| flag.1).map(|flag| flag.0).collect();
+        vec![info.name().into(), info.backend().into(), kind(info).into(), flags.join(", ")]
+    };
+    output::table(&["name", "backend", "kind", "--device"], devices.iter().enumerate().map(row))
+}

@@ -1,0 +1,80 @@
+//! Results go to standard output or to files, and everything else to standard error.
+
+use std::fmt::Display;
+use std::io::{Write, stderr, stdout};
+use std::path::Path;
+
+use anyhow::{Result, bail};
+use comfy_table::Table;
+
+use crate::BadInput;
+
+pub fn print(text: impl Display) -> Result<()> {
+    Ok(writeln!(stdout(), "{text}")?)
+}
+
+pub fn json(value: &impl serde::Serialize) -> Result<()> {
+    print(serde_json::to_string(value)?)
+}
+
+pub fn table(header: &[&str], rows: impl IntoIterator<Item = Vec<String>>) -> Result<()> {
+    let mut table = Table::new();
+    table.load_style(comfy_table::presets::NOTHING).set_header(header).add_rows(rows);
+    table.column_iter_mut().for_each(|column| _ = column.set_padding((0, 2)));
+    print(table.trim_fmt())
+}
+
+pub fn note(text: impl Display) {
+    // If standard error is closed there is nowhere left to say so.
+    let _ = writeln!(stderr(), "{text}");
+}
+
+/// A time with three significant digits.
+pub fn duration(seconds: f64) -> String {
+    let (value, unit) = match seconds {
+        1.0.. => (seconds, "s"),
+        1e-3.. => (seconds * 1e3, "ms"),
+        _ => (seconds * 1e6, "µs"),
+    };
+    let decimals = usize::from(value < 100.0) + usize::from(value < 10.0);
+    format!("{value:.decimals$} {unit}")
+}
+
+/// Fails now, not after the work, if `path` cannot be written or is one of the files in `keep`.
+pub fn check_writable(path: &Path, keep: &[&Path]) -> Result<()> {
+    let refuse =
+        |why: &dyn Display| BadInput(format!("{} cannot be written: {why}", path.display()));
+    if path.exists() && !path.is_file() || path.to_string_lossy().ends_with(std::path::is_separator)
+    {
+        bail!(refuse(&"it is a folder or a device"));
+    }
+    let real = |path: &Path| path.canonicalize().or_else(|_| std::path::absolute(path)).ok();
+    if keep.iter().any(|other| real(other) == real(path)) {
+        bail!(refuse(&"this command uses it for something else"));
+    }
+    let folder = path.parent().filter(|folder| *folder != "").unwrap_or(".".as_ref());
+    tempfile::tempfile_in(folder).map_err(|cause| refuse(&cause))?;
+    Ok(())
+}
+
+pub fn show_warnings() {
+    if log::set_logger(&Warnings).is_ok() {
+        log::set_max_level(log::LevelFilter::Warn);
+    }
+}
+
+struct Warnings;
+
+impl log::Log for Warnings {
+    fn enabled(&self, metadata: &log::Metadata<'_>) -> bool {
+        metadata.target().starts_with("gradwell")
+    }
+
+    fn log(&self, record: &log::Record<'_>) {
+        if self.enabled(record.metadata()) {
+            note(format_args!("warning: {}", record.args()));
+        }
+    }
+
+    fn flush(&self) {}
+}

@@ -1,0 +1,98 @@
+//! The flags that make a [`Recipe`].
+
+use anyhow::{Result, bail};
+use gradwell::{Average, Recipe, Rule, Schedule};
+
+use crate::BadInput;
+
+#[derive(clap::Args)]
+#[command(next_help_heading = "Optimizer")]
+pub struct Flags {
+    /// The update rule
+    #[arg(long, value_name = "RULE", default_value = "adam", ignore_case = true)]
+    #[arg(value_parser = clap::builder::PossibleValuesParser::new(Rule::names()))]
+    pub optimizer: String,
+    /// The learning rate [default: the rule's own; 0.001 for adam]
+    #[arg(long, value_name = "X")]
+    lr: Option<f64>,
+    /// The weight decay [default: 0; 0.01 for adamw]
+    #[arg(long, value_name = "X")]
+    weight_decay: Option<f64>,
+    /// How the rate falls: constant, cosine[:FLOOR], step[:EPOCHS[:FACTOR]],
+    /// exponential[:FACTOR], power[:ALPHA] or inverse-time[:GAMMA]
+    #[arg(long, value_name = "NAME", default_value = "constant")]
+    schedule: String,
+    /// Steps in which the rate first rises to its full value
+    #[arg(long, value_name = "STEPS", default_value_t = 0)]
+    warm_up: u64,
+    /// Clip the gradient's global norm
+    #[arg(long, value_name = "X")]
+    clip_norm: Option<f64>,
+    /// Clip each value of the gradient
+    #[arg(long, value_name = "X")]
+    clip_value: Option<f64>,
+    /// Return an average of the weights: uniform, tail or exponential[:DECAY]
+    #[arg(long, value_name = "NAME")]
+    average: Option<String>,
+}
+
+impl Flags {
+    /// The recipe for a run of `epochs` epochs of `per_epoch` steps.
+    pub fn recipe(&self, epochs: usize, per_epoch: u64) -> Result<Recipe> {
+        let mut rule = Rule::named(&self.optimizer)?;
+        rule = self.lr.into_iter().fold(rule, Rule::lr);
+        rule = self.weight_decay.into_iter().fold(rule, Rule::weight_decay);
+        let steps = per_epoch.saturating_mul(epochs as u64);
+        let mut recipe =
+            Recipe::new(rule).schedule(self.schedule(steps, per_epoch)?.warm_up(self.warm_up));
+        recipe = self.clip_norm.into_iter().fold(recipe, Recipe::clip_norm);
+        recipe = self.clip_value.into_iter().fold(recipe, Recipe::clip_value);
+        Ok(self.average(steps)?.into_iter().fold(recipe, Recipe::average))
+    }
+
+    fn schedule(&self, steps: u64, per_epoch: u64) -> Result<Schedule> {
+        let (name, numbers) = parts("--schedule", &self.schedule)?;
+        let or = |index: usize, default: f64| numbers.get(index).copied().unwrap_or(default);
+        let (steps, per_epoch) = (steps.saturating_sub(self.warm_up).max(1), per_epoch as f64);
+        Ok(match (name.as_str(), numbers.len()) {
+            ("constant", 0) => Schedule::constant(),
+            ("cosine", ..=1) => Schedule::cosine(steps, or(0, 0.0)),
+            ("step", ..=2) => {
+                let every = numbers.first().map_or(steps as f64 / 3.0, |epochs| epochs * per_epoch);
+                Schedule::step(every.ceil() as u64, or(1, 0.1))
+            }
+            ("exponential", ..=1) => Schedule::step(per_epoch as u64, or(0, 0.9)),
+            ("power", ..=1) => Schedule::power(or(0, 0.5)),
+            ("inverse-time", ..=1) => Schedule::inverse_time(or(0, 0.0)),
+            _ => bail!(BadInput(format!(
+                "--schedule {:?} is not constant, cosine[:FLOOR], step[:EPOCHS[:FACTOR]], \
+                 exponential[:FACTOR], power[:ALPHA] or inverse-time[:GAMMA]",
+                self.schedule
+            ))),
+        })
+    }
+
+    fn average(&self, steps: u64) -> Result<Option<Average>> {
+        let Some(given) = &self.average else { return Ok(None) };
+        let (name, numbers) = parts("--average", given)?;
+        Ok(Some(match (name.as_str(), &numbers[..]) {
+            ("uniform", []) => Average::uniform(),
+            ("tail", []) => Average::tail(u32::try_from(steps / 2).unwrap_or(u32::MAX)),
+            ("exponential", []) => Average::exponential(0.99),
+            ("exponential", &[decay]) => Average::exponential(decay),
+            _ => bail!(BadInput(format!(
+                "--average {given:?} is not uniform, tail or exponential[:DECAY]"
+            ))),
+        }))
+    }
+}
+
+/// Splits `NAME:X:Y`.
+fn parts(flag: &str, given: &str) -> Result<(String, Vec<f64>)> {
+    let mut parts = given.split(':').map(str::trim);
+    let name = parts.next().unwrap_or_default().to_lowercase();
+    let number = |part: &str| {
+        part.parse().map_err(|_| BadInput(format!("{flag}: {part:?} is not a number")))
+    };
+    Ok((name, parts.map(number).collect::<Result<_, _>>()?))
+}

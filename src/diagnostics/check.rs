@@ -1,0 +1,48 @@
+//! Comparing a device's kernels with their CPU twins.
+
+use super::cases;
+use crate::{Device, Result};
+
+/// Far above the rounding of either backend, and far below the effect of one wrong term.
+const TOLERANCE: f64 = 2e-5;
+
+/// How one case came out.
+#[derive(Debug, serde::Serialize)]
+pub struct Outcome {
+    /// The case.
+    pub name: String,
+    /// The largest difference, relative to the largest value of its array. Infinite for a NaN.
+    pub error: f64,
+    /// Whether that is within the tolerance.
+    pub passed: bool,
+}
+
+/// Runs each case on `device` and on the CPU backend.
+pub fn check(device: &Device) -> impl ExactSizeIterator<Item = Result<Outcome>> {
+    let twin = Device::cpu();
+    cases::all().into_iter().map(move |case| {
+        let (found, wanted) = ((case.run)(device)?, (case.run)(&twin)?);
+        let error = found.iter().zip(&wanted).map(|(a, b)| difference(a, b)).fold(0.0, f64::max);
+        Ok(Outcome { name: case.name, error, passed: error <= TOLERANCE })
+    })
+}
+
+fn difference(found: &[f32], wanted: &[f32]) -> f64 {
+    if found.len() != wanted.len() || !found.iter().chain(wanted).all(|value| value.is_finite()) {
+        return f64::INFINITY;
+    }
+    let size = wanted.iter().fold(f32::MIN_POSITIVE, |size, value| size.max(value.abs()));
+    found.iter().zip(wanted).map(|(a, b)| f64::from((a - b).abs() / size)).fold(0.0, f64::max)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::difference;
+
+    #[test]
+    fn a_nan_or_a_missing_value_fails() {
+        assert_eq!(difference(&[1.0, 4.5], &[1.0, 4.0]), 0.125);
+        assert_eq!(difference(&[f32::NAN], &[1.0]), f64::INFINITY);
+        assert_eq!(difference(&[], &[1.0]), f64::INFINITY);
+    }
+}
