@@ -10,6 +10,8 @@ mod prediction;
 mod resident;
 mod scaling;
 mod tally;
+#[cfg(test)]
+mod tests;
 mod weights;
 
 pub use activation::Activation;

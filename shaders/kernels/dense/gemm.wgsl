@@ -107,14 +107,17 @@ fn main(@builtin(workgroup_id) id: vec3u, @builtin(local_invocation_index) lane:
         }
         // Both tiles are whole.
         workgroupBarrier();
+        // Adding a round's terms to each other first keeps a long sum's rounding small.
+        var part = mat4x4f();
         for (var depth = 0u; depth < DEPTH; depth += 4u) {
             let left = a_block(depth, y);
             let right = b_block(depth, x);
-            sums[0] = accumulate(sums[0], left[0], right);
-            sums[1] = accumulate(sums[1], left[1], right);
-            sums[2] = accumulate(sums[2], left[2], right);
-            sums[3] = accumulate(sums[3], left[3], right);
+            part[0] = accumulate(part[0], left[0], right);
+            part[1] = accumulate(part[1], left[1], right);
+            part[2] = accumulate(part[2], left[2], right);
+            part[3] = accumulate(part[3], left[3], right);
         }
+        sums += part;
         // No thread still reads the tiles that the next round overwrites.
         workgroupBarrier();
     }

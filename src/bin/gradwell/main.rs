@@ -65,6 +65,11 @@ enum Train {
 struct BadInput(String);
 
 fn main() -> ExitCode {
+    if cfg!(target_os = "linux") && std::env::var_os("XDG_RUNTIME_DIR").is_none() {
+        // With no desktop, the Mesa layer that sorts adapters prints errors. We sort them anyway.
+        // SAFETY: no other thread exists yet.
+        unsafe { std::env::set_var("NODEVICE_SELECT", "1") };
+    }
     let Cli { command, global } = Cli::parse();
     output::show_warnings();
     let done = match command {

@@ -11,6 +11,8 @@ use crate::device::{ActivationFormula, HostRows, Matrix};
 
 /// The values worth a thread in an operation that only streams them.
 const STREAMED: usize = 1 << 15;
+/// The columns of a bias gradient that are summed together.
+const STRIP: usize = 64;
 
 /// Adds a bias to each row of sums and activates it, leaving the derivatives in `slopes`.
 pub(crate) type Activate = fn(ArrayViewMut2<'_, f32>, ArrayViewMut2<'_, f32>, &[f32]);
@@ -158,8 +160,15 @@ pub(super) fn weight_gradient(op: &WeightGradient<'_>) {
     vectorized(
         #[inline(always)]
         || {
-            for row in deltas.outer_iter() {
-                add(bias, row.to_slice().expect("rows are contiguous"));
+            // Sums of blocks of rows round less than one long sum, and stay in registers.
+            for rows in deltas.axis_chunks_iter(Axis(0), 128) {
+                for (first, bias) in (0..).step_by(STRIP).zip(bias.chunks_mut(STRIP)) {
+                    let mut part = [0.0; STRIP];
+                    for row in rows.outer_iter() {
+                        add(&mut part, &row.to_slice().expect("rows are contiguous")[first..]);
+                    }
+                    add(bias, &part);
+                }
             }
         },
     );

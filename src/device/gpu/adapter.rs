@@ -59,11 +59,7 @@ pub(super) async fn open_gpu(ceiling: Ceiling, allow_software: bool) -> Result<G
     let adapter = candidates().await.into_iter().find(usable).ok_or_else(no_adapter)?;
     let required_limits = match ceiling {
         Ceiling::Adapter => adapter.limits(),
-        Ceiling::Portable => wgpu::Limits::default(),
-        #[cfg(test)]
-        Ceiling::Binding(words) => {
-            wgpu::Limits { max_storage_buffer_binding_size: 4 * words as u64, ..Default::default() }
-        }
+        _ => wgpu::Limits::default(),
     };
     let request = wgpu::DeviceDescriptor {
         label: Some("gradwell"),
@@ -79,6 +75,10 @@ pub(super) async fn open_gpu(ceiling: Ceiling, allow_software: bool) -> Result<G
     device.set_device_lost_callback(move |reason, message| {
         lost.get_or_init(|| format!("{reason:?} {message}").trim().to_owned());
     });
+    #[cfg(test)]
+    if let Ceiling::Binding(binding) = ceiling {
+        return Ok(Gpu { target: super::Target { binding, ..gpu.target }, ..gpu });
+    }
     Ok(gpu)
 }
 

@@ -14,8 +14,13 @@ impl Gpu {
             [Validation, Internal, OutOfMemory].map(|filter| self.device.push_error_scope(filter));
         let value = calls();
         let raised = [memory, internal, validation].map(|scope| pollster::block_on(scope.pop()));
+        let raised = raised.into_iter().flatten().next();
+        if raised.is_some() {
+            // wgpu 30 tells of a lost device only when polled.
+            let _ = self.device.poll(wgpu::PollType::Poll);
+        }
         self.check_alive()?;
-        match raised.into_iter().flatten().next() {
+        match raised {
             None => Ok(value),
             Some(wgpu::Error::OutOfMemory { .. }) => {
                 Err(Error::OutOfMemory(format!("{} is full", self.info.name())))

@@ -21,12 +21,13 @@ pub(super) fn sample(text: &mut impl BufRead) -> io::Result<Vec<u8>> {
 /// The rows that hold anything.
 pub(super) struct Records<R>(csv::Reader<R>);
 
-pub(super) fn records<R: Read>(delimiter: u8, text: R) -> Records<R> {
+/// The rows of `sample` and then of `rest`.
+pub(super) fn records(delimiter: u8, sample: &[u8], rest: impl Read) -> Records<impl Read> {
+    // With the CR of a CRLF left in the last cell, to be trimmed there, line numbers hold.
+    let end = csv::Terminator::Any(if sample.contains(&b'\n') { b'\n' } else { b'\r' });
     let mut builder = csv::ReaderBuilder::new();
-    builder.delimiter(delimiter).has_headers(false).flexible(true);
-    // With CR left in the last cell, to be trimmed there, line numbers hold for CRLF files too.
-    builder.terminator(csv::Terminator::Any(b'\n'));
-    Records(builder.from_reader(text))
+    builder.delimiter(delimiter).terminator(end).has_headers(false).flexible(true);
+    Records(builder.from_reader(sample.chain(rest)))
 }
 
 impl<R: Read> Records<R> {
@@ -49,8 +50,8 @@ impl<R: Read> Records<R> {
                 break;
             }
         }
-        let line =
-            (self.0.position().line() - 1).max(bytes.position().map_or(1, |start| start.line()));
+        let (start, end) = (bytes.position().map_or(1, csv::Position::line), self.0.position());
+        let line = (end.line() - 1).max(start).max(end.record());
         let foreign = |_| place.fault_at(line, "the text is not UTF-8: save the file as CSV UTF-8");
         *record = StringRecord::from_byte_record(bytes).map_err(foreign)?;
         Ok(Some(line))
@@ -156,7 +157,8 @@ impl Dialect {
 fn split(place: Place<'_>, sample: &[u8]) -> Result<(u8, Vec<StringRecord>)> {
     let mut rows = Vec::new();
     for delimiter in *b"\t;|," {
-        let (mut records, mut record) = (records(delimiter, sample), StringRecord::new());
+        let (mut records, mut record) =
+            (records(delimiter, sample, io::empty()), StringRecord::new());
         rows.clear();
         while records.next_into(place, &mut record)?.is_some() {
             rows.push(record.clone());

@@ -4,8 +4,6 @@ mod cells;
 mod columns;
 mod dialect;
 
-use std::io::Read;
-
 use cells::{Numerals, is_missing};
 pub(super) use columns::Options;
 use columns::Roles;
@@ -39,7 +37,7 @@ pub(super) fn read(
         rows: 0,
         skipped: 0,
     };
-    let mut records = dialect::records(dialect.delimiter, sample.chain(text));
+    let mut records = dialect::records(dialect.delimiter, &sample, text);
     let mut record = StringRecord::new();
     let mut index = 0;
     while let Some(line) = records.next_into(place, &mut record)? {

@@ -1,0 +1,187 @@
+//! Losses and gradients on both backends, against PyTorch and finite differences.
+
+mod reference;
+
+use std::sync::LazyLock;
+
+use ndarray::{Array2, array};
+use rand::RngExt;
+use safetensors::SafeTensors;
+
+use crate::data::{Draw, generator};
+use crate::device::Ceiling;
+use crate::diagnostics::Problem;
+use crate::{Activation, Adam, Dataset, Device, Loss, Mlp, Weights};
+
+static DEVICES: LazyLock<[Device; 2]> =
+    LazyLock::new(|| [Device::cpu(), Device::gpu().expect("the tests need a wgpu adapter")]);
+
+fn golden(name: &str) -> Vec<f64> {
+    let file =
+        SafeTensors::deserialize(include_bytes!("../../../tests/golden/torch-mlp.safetensors"))
+            .unwrap();
+    let decode = |&bytes| {
+        if name == "target" { i64::from_le_bytes(bytes) as f64 } else { f64::from_le_bytes(bytes) }
+    };
+    file.tensor(name).unwrap().data().as_chunks().0.iter().map(decode).collect()
+}
+
+#[track_caller]
+fn assert_golden<'a>(name: &str, found: impl IntoIterator<Item = &'a f32>) {
+    let (found, wanted) = (found.into_iter().collect::<Vec<_>>(), golden(name));
+    assert_eq!(found.len(), wanted.len());
+    for (&found, wanted) in found.into_iter().zip(wanted) {
+        assert!(
+            (f64::from(found) - wanted).abs() <= 1e-5 * wanted.abs().max(1.0),
+            "{name}: {found} for {wanted}"
+        );
+    }
+}
+
+#[test]
+fn scores_loss_gradients_and_adam_steps_match_pytorch() {
+    let start =
+        Weights::load(concat!(env!("CARGO_MANIFEST_DIR"), "/tests/golden/torch-mlp.safetensors"));
+    let mlp = Mlp::from_weights(start.unwrap()).activations(&[Activation::Relu, Activation::Tanh]);
+    let input = Array2::from_shape_vec((6, 7), golden("input")).unwrap().mapv(|x| x as f32);
+    let data = Dataset::classes(input.view(), golden("target")).unwrap();
+    let problem = Problem { model: mlp.untrained(&data).unwrap(), data };
+    let assert_layers = |prefix: &str, weights: &Weights| {
+        for (index, (weight, bias)) in weights.layers().enumerate() {
+            assert_golden(&format!("{prefix}.{}.weight", 2 * index), weight);
+            assert_golden(&format!("{prefix}.{}.bias", 2 * index), bias);
+        }
+    };
+    for device in &*DEVICES {
+        assert_golden("logits", problem.model.predict(device, input.view()).unwrap().scores());
+        let (loss, gradient) = problem.gradient(device).unwrap();
+        assert_golden("loss", &[loss as f32]);
+        assert_layers("grad", &gradient);
+        let mlp = mlp.clone().standardize(false).rule(Adam::new(0.01)).epochs(5);
+        let fit = mlp.train(device, &problem.data).unwrap();
+        assert_layers("after5", fit.model().weights());
+        let losses = fit.report().losses().iter().copied().chain([fit.objective()]);
+        assert_golden("losses", &losses.map(|loss| loss as f32).collect::<Vec<_>>());
+    }
+}
+
+/// Compares the gradient with central differences: at each layer's corners, and along the gradient
+/// itself with random signs, in which every value takes part.
+#[track_caller]
+fn assert_gradient(problem: &Problem, device: &Device) {
+    let context = format!("{:?} on {}", problem.model, device.info());
+    let (loss, gradient) = problem.gradient(device).expect(&context);
+    let (layers, gradient) =
+        (reference::widen(&problem.model.weights), reference::widen(&gradient));
+    let wanted = reference::loss(problem, &layers);
+    assert!((loss - wanted).abs() <= 1e-5 * wanted, "{loss} for {wanted}: {context}");
+    let mut random = generator(1, Draw::Weights);
+    for (index, (weight, bias)) in gradient.iter().enumerate() {
+        let size = weight.iter().chain(bias).map(|g| g * g).sum::<f64>().sqrt();
+        assert!(size > 0.0, "layer {index}: {context}");
+        let mut signs = || if random.random() { 1.0 } else { -1.0 };
+        let mut directions = vec![(weight.mapv(|_| signs()), bias.mapv(|_| signs()))];
+        directions.push((weight / size, bias / size));
+        for corner in [(0, 0), (weight.nrows() - 1, weight.ncols() - 1)] {
+            let mut one = (weight * 0.0, bias * 0.0);
+            one.0[corner] = 1.0;
+            directions.push(one);
+        }
+        for (along_weight, along_bias) in directions {
+            let moved = |step: f64| {
+                let mut layers = layers.clone();
+                layers[index].0.scaled_add(step, &along_weight);
+                layers[index].1.scaled_add(step, &along_bias);
+                reference::loss(problem, &layers)
+            };
+            let wanted = (moved(1e-7) - moved(-1e-7)) / 2e-7;
+            let found = (weight * &along_weight).sum() + bias.dot(&along_bias);
+            let rounding = 1e-8 * loss;
+            assert!(
+                (found - wanted).abs() <= 1e-5 * size + rounding,
+                "layer {index}: {found} for {wanted}: {context}"
+            );
+        }
+    }
+}
+
+#[test]
+fn gradients_match_finite_differences_on_random_shapes() {
+    let mut random = generator(0, Draw::Weights);
+    for case in 0..36 {
+        let (activation, loss) = (Activation::ALL[case % 4], Loss::ALL[case % 3]);
+        let mut widths: Vec<usize> =
+            (0..random.random_range(1..=4)).map(|_| random.random_range(5..90)).collect();
+        let outputs = [1, 2, 3, 17, 40, 67][case / 6].max(if loss.takes_classes() { 2 } else { 1 });
+        widths.push(outputs);
+        let rows = outputs + random.random_range(0..80);
+        let mut problem = Problem::random(&widths, activation, loss, rows).unwrap();
+        if random.random() {
+            let weights: Vec<_> = (0..rows).map(|row| ((row + 1) % 4) as f32).collect();
+            problem.data = problem.data.weighted(&weights).unwrap();
+        }
+        DEVICES.iter().for_each(|device| assert_gradient(&problem, device));
+    }
+}
+
+#[test]
+fn layers_and_batches_larger_than_a_binding_are_split() {
+    let device = Device::gpu_within(Ceiling::Binding(8192));
+    for (widths, loss) in [(&[150, 130, 110, 90][..], Loss::Softmax), (&[1, 300, 1], Loss::Huber)] {
+        assert_gradient(&Problem::random(widths, Activation::Gelu, loss, 201).unwrap(), &device);
+    }
+}
+
+/// Lavapipe stops a thread silently after 65,535 loop iterations.
+#[test]
+fn long_sums_and_wide_losses_survive_a_drivers_loop_cap() {
+    let cases = [
+        (&[140_000, 3, 2][..], Loss::Softmax, 3),
+        (&[2, 3, 70_000, 2], Loss::Square, 2),
+        (&[2, 1 << 16], Loss::Huber, 2),
+        (&[3, 2, 2], Loss::Softmax, 70_000),
+    ];
+    for (widths, loss, rows) in cases {
+        let problem = Problem::random(widths, Activation::Tanh, loss, rows).unwrap();
+        DEVICES.iter().for_each(|device| assert_gradient(&problem, device));
+    }
+}
+
+#[test]
+fn activations_are_accurate_near_zero_and_far_from_it() {
+    let identity = || (array![[1.0]], array![0.0]);
+    for (activation, device) in
+        Activation::ALL.into_iter().flat_map(|a| DEVICES.iter().map(move |d| (a, d)))
+    {
+        let mlp = Mlp::from_weights(Weights::new([identity(), identity()]).unwrap())
+            .activation(activation);
+        for z in [-1e30_f32, -90.0, -4.0, -0.3, -1e-6, 1e-6, 0.17, 1.0, 90.0] {
+            let value = reference::activate(activation, z.into());
+            // With this target the error is 1, so the first bias's gradient is the slope.
+            let data = Dataset::values(array![[z]], array![value as f32 - 1.0]).unwrap();
+            let problem = Problem { model: mlp.untrained(&data).unwrap(), data };
+            let found =
+                f64::from(problem.model.predict(device, array![[z]]).unwrap().scores()[(0, 0)]);
+            let floor = if activation == Activation::Gelu { 4e-7 } else { 1e-30 };
+            assert!(
+                (found - value).abs() <= 5e-6 * value.abs() + floor,
+                "{activation}({z}) = {found}"
+            );
+            let at = |step: f64| reference::activate(activation, f64::from(z) + step);
+            let found = problem.gradient(device).unwrap().1.layers[0].bias[0];
+            let slope = (at(1e-7) - at(-1e-7)) / 2e-7;
+            assert!((f64::from(found) - slope).abs() < 2e-6, "{activation}'({z}) = {found}");
+        }
+    }
+}
+
+#[test]
+fn a_margin_of_minus_a_thousand_costs_a_thousand() {
+    let weights = Weights::new([(array![[0.0], [1000.0]], array![0.0, 0.0])]).unwrap();
+    let data = Dataset::classes(array![[1.0], [-1.0]], [0, 1]).unwrap();
+    let problem = Problem { model: Mlp::from_weights(weights).untrained(&data).unwrap(), data };
+    for device in &*DEVICES {
+        let (loss, gradient) = problem.gradient(device).unwrap();
+        assert_eq!((loss, &gradient.layers[0].weight), (1000.0, &array![[-1.0], [1.0]]));
+    }
+}

@@ -1,0 +1,48 @@
+//! A network in `f64`, written plainly and sharing no code with the kernels.
+
+use ndarray::{Array1, Array2};
+
+use crate::data::Targets;
+use crate::diagnostics::Problem;
+use crate::{Activation, Loss, Weights};
+
+pub type Layers = Vec<(Array2<f64>, Array1<f64>)>;
+
+pub fn widen(weights: &Weights) -> Layers {
+    weights.layers().map(|(weight, bias)| (weight.mapv(f64::from), bias.mapv(f64::from))).collect()
+}
+
+pub fn activate(activation: Activation, z: f64) -> f64 {
+    match activation {
+        Activation::Relu => z.max(0.0),
+        Activation::Tanh => z.tanh(),
+        Activation::Sigmoid => 1.0 / (1.0 + (-z).exp()),
+        Activation::Gelu => 0.5 * z * libm::erfc(-z / 2_f64.sqrt()),
+    }
+}
+
+/// The weighted mean loss of the problem's rows at `layers`.
+pub fn loss(Problem { model, data }: &Problem, layers: &Layers) -> f64 {
+    let mut values = data.matrix.mapv(f64::from);
+    for (index, (weight, bias)) in layers.iter().enumerate() {
+        values = values.dot(&weight.t()) + bias;
+        if let Some(&activation) = model.activations.get(index) {
+            values.mapv_inplace(|z| activate(activation, z));
+        }
+    }
+    let row_loss = |row: usize| match &data.targets {
+        Targets::Classes { of_row, .. } => {
+            let top = values.row(row).fold(f64::MIN, |top, &z| top.max(z));
+            values.row(row).mapv(|z| (z - top).exp()).sum().ln() + top
+                - values[(row, of_row[row] as usize)]
+        }
+        Targets::Values(wanted) => {
+            let errors = &values.row(row) - &wanted.row(row).mapv(f64::from);
+            let linear = |e: f64| model.loss == Loss::Huber && e.abs() > 1.0;
+            errors.iter().map(|&e| if linear(e) { e.abs() - 0.5 } else { 0.5 * e * e }).sum()
+        }
+    };
+    let weight = |row: usize| data.weights.as_ref().map_or(1.0, |weights| f64::from(weights[row]));
+    let rows = 0..data.rows();
+    rows.clone().map(|row| weight(row) * row_loss(row)).sum::<f64>() / rows.map(weight).sum::<f64>()
+}

@@ -1,0 +1,59 @@
+//! Mistakes with buffers give typed errors, and leave everything as it was.
+
+use std::sync::Arc;
+use std::sync::atomic::{AtomicUsize, Ordering};
+
+use gradwell::{Adam, Average, Error, Recipe};
+
+use super::rig::{GPU, Gpu, floats, wgpu};
+use crate::close::{assert_close, assert_names};
+
+#[test]
+fn each_mistake_is_named_and_changes_nothing() {
+    let (values, gradient) = (GPU.buffer(&[1.0_f32; 8]), GPU.buffer(&[2.0_f32; 8]));
+    let uniform = GPU.buffer_for(wgpu::BufferUsages::UNIFORM, &[2.0_f32; 4]);
+    let elsewhere = Gpu::open(wgpu::Limits::default()).buffer(&[2.0_f32; 4]);
+    let destroyed = GPU.buffer(&[2.0_f32; 4]);
+    destroyed.destroy();
+    let mut adam = GPU.optimizer(Recipe::new(Adam::new(0.1)).average(Average::uniform()));
+    let [a, b] = [4, 4].map(|len| adam.add(len).unwrap());
+    let stranger = GPU.optimizer(Adam::default()).add(4).unwrap();
+    let good = (a, floats(&values, 0..4), floats(&gradient, 0..4));
+    let (x, g) = (floats(&values, 4..8), floats(&gradient, 4..8));
+    let is_buffer: fn(&Error) -> bool = |error| matches!(error, Error::Buffer(_));
+    let cases = [
+        ((b, x, uniform.slice(..)), "gradient of parameter 1 lacks STORAGE", is_buffer),
+        ((b, uniform.slice(..), g), "values of parameter 1 lacks STORAGE", is_buffer),
+        ((b, x, elsewhere.slice(..)), "cannot be used", is_buffer),
+        ((b, destroyed.slice(..), g), "cannot be used", is_buffer),
+        ((b, x, gradient.slice(2..18)), "multiples of 4", is_buffer),
+        ((b, floats(&values, 3..7), g), "overlap", is_buffer),
+        ((b, x, floats(&values, 0..4)), "overlap", is_buffer),
+        ((b, x, floats(&gradient, 4..7)), "length 4", |error| matches!(error, Error::Shape(_))),
+        ((a, x, g), "twice", |error| matches!(error, Error::State(_))),
+        ((stranger, x, g), "another optimizer", |error| matches!(error, Error::State(_))),
+    ];
+    for (bad, cause, is_kind) in cases {
+        assert!(is_kind(&assert_names(GPU.submit(|encoder| adam.step(encoder, &[good, bad])), &[cause])));
+    }
+    assert_eq!((GPU.read(&values), adam.steps(a).unwrap()), (vec![1.0; 8], 0));
+    GPU.submit(|encoder| adam.step(encoder, &[good, (b, x, g)])).unwrap();
+    for to in [&elsewhere, &destroyed, &uniform] {
+        assert!(is_buffer(&GPU.submit(|encoder| adam.copy_average(encoder, a, to.slice(..))).unwrap_err()));
+    }
+    assert_close(&GPU.read(&values), &[0.9; 8]);
+}
+
+#[test]
+fn the_callers_error_handler_sees_their_errors_and_none_of_ours() {
+    let (gpu, seen) = (Gpu::open(wgpu::Limits::default()), Arc::new(AtomicUsize::new(0)));
+    let count = seen.clone();
+    gpu.device.on_uncaptured_error(Arc::new(move |_| _ = count.fetch_add(1, Ordering::SeqCst)));
+    let mut adam = gpu.optimizer(Adam::default());
+    let (id, own, foreign) = (adam.add(1).unwrap(), gpu.buffer(&[1.0_f32]), GPU.buffer(&[1.0_f32]));
+    assert!(gpu.submit(|encoder| adam.step(encoder, &[(id, own.slice(..), foreign.slice(..))])).is_err());
+    assert_eq!(seen.load(Ordering::SeqCst), 0);
+    gpu.queue.write_buffer(&own, 0, &[0; 64]);
+    assert_eq!(seen.load(Ordering::SeqCst), 1);
+}
+

@@ -1,0 +1,52 @@
+//! Devices below wgpu's default limits, which wgpu 30 can make and 31 cannot.
+#![cfg(feature = "wgpu-30")]
+
+use gradwell::{Adam, Average, Recipe, host};
+
+use crate::close::{assert_close, assert_names};
+use crate::wgpu30::rig::{Gpu, Optimizer, Tensor, floats, wgpu};
+
+#[test]
+fn small_bindings_give_the_hosts_answer_with_every_option() {
+    let gpu =
+        Gpu::open(wgpu::Limits { max_storage_buffer_binding_size: 32 << 10, ..Default::default() });
+    let (rows, width, start) = (3001, 11, 5);
+    let wave = |step: f32| {
+        (0..start + rows * width).map(|at| (at as f32 * step).sin()).collect::<Vec<_>>()
+    };
+    let visible: Vec<bool> = (0..rows).map(|row| row % 5 != 0).collect();
+    let recipe =
+        Recipe::new(Adam::new(0.1).amsgrad(true)).clip_norm(3.0).average(Average::uniform());
+    let (mut ours, mut twin) =
+        (gpu.optimizer(recipe.clone()), host::Optimizer::new(recipe).unwrap());
+    let (id, twin_id) = (ours.add(rows * width).unwrap(), twin.add(rows * width).unwrap());
+    let (mut x, mask) =
+        (wave(0.1), gpu.buffer(&visible.iter().map(|&row| u32::from(row)).collect::<Vec<_>>()));
+    let values = gpu.buffer(&x);
+    for g in [wave(0.7), wave(1.3)] {
+        let gradient = gpu.buffer(&g);
+        let tensor =
+            Tensor::new(id, floats(&values, start..x.len()), floats(&gradient, 0..rows * width));
+        gpu.submit(|encoder| ours.step(encoder, &[tensor.mask(mask.slice(..))])).unwrap();
+        twin.step([host::Tensor::new(twin_id, &mut x[start..], &g[..rows * width]).mask(&visible)])
+            .unwrap();
+    }
+    assert_close(&gpu.read(&values), &x);
+    assert!(ours.counters().dispatches > 30, "the tensor must have been split");
+    gpu.submit(|encoder| ours.copy_average(encoder, id, floats(&values, start..x.len()))).unwrap();
+    assert_close(&gpu.read(&values)[start..], &twin.average(twin_id).unwrap());
+    let kept: Vec<u32> = (0..rows as u32).rev().step_by(2).collect();
+    ours.select_rows(id, width, &kept).unwrap();
+    twin.select_rows(twin_id, width, &kept).unwrap();
+    assert_close(&ours.average(id).unwrap(), &twin.average(twin_id).unwrap());
+}
+
+#[test]
+fn a_device_below_the_default_limits_is_refused_by_name() {
+    let gpu =
+        Gpu::open(wgpu::Limits { max_storage_buffers_per_shader_stage: 4, ..Default::default() });
+    assert_names(
+        Optimizer::new(&gpu.device, &gpu.queue, Adam::default()),
+        &["max_storage_buffers_per_shader_stage"],
+    );
+}

@@ -1,0 +1,31 @@
+//! The library through its public API. One program, so that it links once.
+
+mod close;
+mod files;
+mod host;
+mod low_limits;
+mod mlp;
+mod optimizer;
+mod real_data;
+mod rig;
+
+/// The tests that need wgpu's types, once for each version.
+macro_rules! versioned {
+    ($feature:literal, $version:ident) => {
+        #[cfg(feature = $feature)]
+        #[path = "gpu"]
+        #[allow(clippy::duplicate_mod)]
+        mod $version {
+            use gradwell::$version as api;
+
+            mod buffers;
+            mod encoders;
+            mod errors;
+            mod own_gradient;
+            pub mod rig;
+        }
+    };
+}
+
+versioned!("wgpu-30", wgpu30);
+versioned!("wgpu-31", wgpu31);

@@ -1,0 +1,5 @@
+//! The optimizer on every backend.
+
+mod options;
+mod rules;
+mod state;
