@@ -14,9 +14,9 @@ pub(crate) enum Ceiling {
     Adapter,
     /// wgpu's defaults.
     Portable,
-    /// wgpu's defaults with bindings of this many words, so that small arrays are split.
+    /// wgpu's defaults, with bindings of this many words and the kernels of a discrete GPU.
     #[cfg(test)]
-    Binding(usize),
+    Discrete(usize),
 }
 
 impl Ceiling {

@@ -37,7 +37,15 @@ fn difference(found: &[f32], wanted: &[f32]) -> f64 {
 
 #[cfg(test)]
 mod tests {
-    use super::difference;
+    use super::*;
+    use crate::device::{Ceiling, PORTABLE_BINDING};
+
+    #[test]
+    fn a_discrete_gpus_kernels_pass_on_this_adapter() {
+        for outcome in check(&Device::gpu_within(Ceiling::Discrete(PORTABLE_BINDING))) {
+            assert!(outcome.as_ref().is_ok_and(|outcome| outcome.passed), "{outcome:?}");
+        }
+    }
 
     #[test]
     fn a_nan_or_a_missing_value_fails() {

@@ -45,14 +45,16 @@ impl Mlp {
 
     fn gradients(&self, x: &Tensor<2>, y: &Tensor<1, Int>) -> (f32, GradientsParams) {
         let (last, hidden) = self.layers.split_last().expect("three layers");
-        let scores = last.forward(hidden.iter().fold(x.clone(), |x, layer| layer.forward(x).tanh()));
+        let scores =
+            last.forward(hidden.iter().fold(x.clone(), |x, layer| layer.forward(x).tanh()));
         let loss = CrossEntropyLossConfig::new().init(&x.device()).forward(scores, y.clone());
         (loss.clone().into_scalar(), GradientsParams::from_grads(loss.backward(), self))
     }
 
     fn values(&self) -> Vec<f32> {
         let weights = self.layers.iter().map(|layer| layer.weight.val().into_data());
-        let biases = self.layers.iter().flat_map(|layer| &layer.bias).map(|bias| bias.val().into_data());
+        let biases =
+            self.layers.iter().flat_map(|layer| &layer.bias).map(|bias| bias.val().into_data());
         weights.chain(biases).flat_map(|data| data.iter().collect::<Vec<f32>>()).collect()
     }
 }
@@ -61,7 +63,10 @@ fn compare_training(device: &Device, setup: &WgpuSetup) -> Result<()> {
     let mut fused = FusedOptimizer::new(device, setup, Adam::new(RATE).eps(EPS))?;
     let (mut adam, device) = (AdamConfig::new().init(), &device.clone().autodiff());
     let x = 3.0 * wave([64, 16], 3, device);
-    let y = Tensor::from_data(TensorData::new((0..64).map(|row| row % 4).collect::<Vec<i32>>(), [64]), device);
+    let y = Tensor::from_data(
+        TensorData::new((0..64).map(|row| row % 4).collect::<Vec<i32>>(), [64]),
+        device,
+    );
     let (mut theirs, ours, mut losses) = (Mlp::new(device), Mlp::new(device), Vec::new());
     for _ in 0..50 {
         let (_, gradients) = theirs.gradients(&x, &y);
@@ -70,10 +75,17 @@ fn compare_training(device: &Device, setup: &WgpuSetup) -> Result<()> {
         fused.step(&ours, gradients)?;
         losses.push(loss);
     }
-    let gaps: Vec<_> = ours.values().iter().zip(theirs.values()).map(|(a, b)| (a - b).abs()).collect();
+    let gaps: Vec<_> =
+        ours.values().iter().zip(theirs.values()).map(|(a, b)| (a - b).abs()).collect();
     let widest = gaps.iter().copied().fold(0.0, f32::max);
-    println!("50 steps: loss {:.4} to {:.4}; weights within {widest:.1e} of Burn's Adam", losses[0], losses[49]);
-    ensure!(losses[49] < losses[0] / 2.0 && gaps.iter().all(|&gap| gap < 1e-4), "the two runs differ");
+    println!(
+        "50 steps: loss {:.4} to {:.4}; weights within {widest:.1e} of Burn's Adam",
+        losses[0], losses[49]
+    );
+    ensure!(
+        losses[49] < losses[0] / 2.0 && gaps.iter().all(|&gap| gap < 1e-4),
+        "the two runs differ"
+    );
     Ok(())
 }
 
@@ -85,11 +97,17 @@ struct Many {
 /// Adam on 200 tensors of 1,000 values. Our time includes finding the tensors in Burn's memory.
 fn compare_speed(device: &Device, setup: &WgpuSetup) -> Result<()> {
     let tracked = device.clone().autodiff();
-    let many = || Many { tensors: (0..200).map(|seed| Param::from_tensor(wave([1000], seed, &tracked))).collect() };
+    let many = || Many {
+        tensors: (0..200).map(|seed| Param::from_tensor(wave([1000], seed, &tracked))).collect(),
+    };
     let fixed: Vec<_> = (0..200).map(|seed| wave([1000], 200 + seed, device)).collect();
     let gradients = |module: &Many| {
         let mut gradients = GradientsParams::new();
-        module.tensors.iter().zip(&fixed).for_each(|(param, g)| gradients.register(param.id, g.clone()));
+        module
+            .tensors
+            .iter()
+            .zip(&fixed)
+            .for_each(|(param, g)| gradients.register(param.id, g.clone()));
         gradients
     };
     let median = |step: &mut dyn FnMut() -> Result<()>| -> Result<f64> {
@@ -114,7 +132,8 @@ fn compare_speed(device: &Device, setup: &WgpuSetup) -> Result<()> {
         });
         Ok(())
     })?;
-    let (mut fused, module) = (FusedOptimizer::new(device, setup, Adam::new(RATE).eps(EPS))?, many());
+    let (mut fused, module) =
+        (FusedOptimizer::new(device, setup, Adam::new(RATE).eps(EPS))?, many());
     let ours = median(&mut || fused.step(&module, gradients(&module)))?;
     let dispatches = fused.state().counters().dispatches / 25;
     println!(

@@ -1,5 +1,6 @@
 // How workgroups find their share of many tensors. A piece is a run of one tensor that lies
-// within this launch's bindings. A workgroup takes one chunk of a piece, a thread four values.
+// within this launch's bindings. A workgroup takes one chunk of a piece, a thread four
+// values at a time.
 
 override THREADS: u32;
 override MASKED: bool;

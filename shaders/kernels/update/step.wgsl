@@ -1,6 +1,7 @@
 // One optimizer step for every piece in the table. Each value, gradient and moment is read once
 // and written at most once, and nothing passes through workgroup memory.
 
+override CHUNK: u32;
 override GUARDED: bool;
 override AVERAGED: bool;
 override ZEROED: bool;
@@ -71,7 +72,6 @@ fn main(@builtin(workgroup_id) id: vec3u, @builtin(local_invocation_index) lane:
     }
     let piece = find_piece(args.walk, group);
     let chunk = group - piece.first_group;
-    let at = (chunk * THREADS + lane) * 4u;
 
     var taken = true;
     var factor = 1.0;
@@ -89,7 +89,8 @@ fn main(@builtin(workgroup_id) id: vec3u, @builtin(local_invocation_index) lane:
     let k = prepare(args.hyper, &now);
     clock.carry = now.carry;
 
-    if at < piece.len {
+    let end = min(piece.len, (chunk + 1u) * CHUNK);
+    for (var at = chunk * CHUNK + 4u * lane; at < end; at += 4u * THREADS) {
         if taken {
             let x = step_values(piece, at, k, factor);
             if AVERAGED {

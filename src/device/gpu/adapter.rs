@@ -76,8 +76,8 @@ pub(super) async fn open_gpu(ceiling: Ceiling, allow_software: bool) -> Result<G
         lost.get_or_init(|| format!("{reason:?} {message}").trim().to_owned());
     });
     #[cfg(test)]
-    if let Ceiling::Binding(binding) = ceiling {
-        return Ok(Gpu { target: super::Target { binding, ..gpu.target }, ..gpu });
+    if let Ceiling::Discrete(binding) = ceiling {
+        return Ok(Gpu { target: super::Target { binding, class: DeviceClass::Discrete }, ..gpu });
     }
     Ok(gpu)
 }

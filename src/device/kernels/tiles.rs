@@ -18,6 +18,15 @@ impl DeviceClass {
         }
     }
 
+    /// The threads that share a chunk of an update. Each finds the chunk's tensor and works out its
+    /// bias corrections. A GPU hides that behind memory traffic, but an emulator pays in full.
+    pub(super) fn update_threads(self) -> usize {
+        match self {
+            Self::Discrete | Self::Integrated => 256,
+            Self::Software => 8,
+        }
+    }
+
     /// A tenth of a second or less on the slowest member of the class.
     pub fn work_per_submit(self) -> u64 {
         match self {

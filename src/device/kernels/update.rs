@@ -94,7 +94,7 @@ pub(super) fn update<'a>(op: &'a Update<'_, '_>, target: Target) -> Result<Vec<L
         }
         launches.push(judge(guard, partials));
     }
-    launches.extend(batches.iter().map(|batch| batch.step(op)));
+    launches.extend(batches.iter().map(|batch| batch.step(op, target)));
     Ok(launches)
 }
 
@@ -191,7 +191,6 @@ impl<'a> Batch<'a> {
             false => wgsl!("kernels/update/unaligned"),
         };
         Shader::new(&[&[wgsl!("kernels/update/pieces"), access], sources].concat())
-            .with("THREADS", THREADS)
             .with("MASKED", self.mask.is_some().into())
             .with("CLIPPED", op.clip_value.is_some().into())
     }
@@ -220,10 +219,11 @@ impl<'a> Batch<'a> {
         let bindings = vec![self.gradient.clone(), self.mask(), Binding::write(6, guard.partials)];
         let args =
             MeasureArgs { walk: Walk { first_partial: first_partial as u32, ..self.walk(op) } };
-        self.with_table(Launch::new(self.shader(op, &sources), bindings, &args, self.groups))
+        let shader = self.shader(op, &sources).with("THREADS", THREADS);
+        self.with_table(Launch::new(shader, bindings, &args, self.groups))
     }
 
-    fn step(&self, op: &'a Update<'_, '_>) -> Launch<'a> {
+    fn step(&self, op: &'a Update<'_, '_>, target: Target) -> Launch<'a> {
         let sources = [
             wgsl!("common/rule"),
             op.rule.source,
@@ -232,6 +232,8 @@ impl<'a> Batch<'a> {
         ];
         let shader = self
             .shader(op, &sources)
+            .with("THREADS", target.class.update_threads())
+            .with("CHUNK", CHUNK)
             .with("MOMENTS", op.rule.moments.len())
             .with("VARIANT", op.rule.variant as usize)
             .with("GUARDED", op.guard.is_some().into())

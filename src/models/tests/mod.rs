@@ -126,7 +126,7 @@ fn gradients_match_finite_differences_on_random_shapes() {
 
 #[test]
 fn layers_and_batches_larger_than_a_binding_are_split() {
-    let device = Device::gpu_within(Ceiling::Binding(8192));
+    let device = Device::gpu_within(Ceiling::Discrete(8192));
     for (widths, loss) in [(&[150, 130, 110, 90][..], Loss::Softmax), (&[1, 300, 1], Loss::Huber)] {
         assert_gradient(&Problem::random(widths, Activation::Gelu, loss, 201).unwrap(), &device);
     }
