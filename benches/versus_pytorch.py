@@ -34,7 +34,8 @@ def adam(tensors: int, size: int, device: str) -> Step:
     parameters = [nn.Parameter(noise(size, device=device)) for _ in range(tensors)]
     for parameter in parameters:
         parameter.grad = noise(size, device=device)
-    return torch.optim.Adam(parameters, fused=True).step
+    step: Step = torch.optim.Adam(parameters, fused=True).step
+    return step
 
 
 def mlp(widths: list[int], batch: int, device: str) -> Step:
