@@ -75,6 +75,7 @@ pub(crate) struct RuleKernel {
     pub(super) variant: u32,
     pub(super) hyper: [f32; 8],
     pub(super) sweep: cpu::Sweep,
+    advance: fn(&[f32; 8], &mut Now),
     #[cfg(test)]
     pub(super) hyper_layout: String,
     pub moments: &'static [&'static str],
@@ -90,10 +91,28 @@ impl RuleKernel {
             variant: F::VARIANT,
             hyper: words,
             sweep: cpu::sweep::<F>,
+            advance: |words, now| {
+                let bytes = &bytemuck::bytes_of(words)[..size_of::<F::Hyper>()];
+                F::prepare(bytemuck::from_bytes(bytes), now);
+            },
             #[cfg(test)]
             hyper_layout: format!("{hyper:?}"),
             moments: F::MOMENTS,
         }
+    }
+
+    /// The rule's [`Now::carry`] after so many steps.
+    pub fn carry_after(&self, steps: u32) -> f32 {
+        let mut now = Now { t: 0.0, lr: 1.0, decay: 0.0, carry: 0.0 };
+        for step in 1..=steps {
+            let before = now.carry;
+            now.t = step as f32;
+            (self.advance)(&self.hyper, &mut now);
+            if now.carry == before {
+                break;
+            }
+        }
+        now.carry
     }
 }
 

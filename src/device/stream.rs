@@ -50,6 +50,7 @@ pub(crate) struct Stream {
     recorder: Box<dyn Recorder>,
     limits: Limits,
     work: u64,
+    submits_itself: bool,
 }
 
 /// However small its operations, a submit is full at this many.
@@ -57,10 +58,19 @@ const OPS_PER_SUBMIT: u64 = 1024;
 
 impl Stream {
     pub(super) fn new(recorder: Box<dyn Recorder>, limits: Limits) -> Self {
-        Self { recorder, limits, work: 0 }
+        Self { recorder, limits, work: 0, submits_itself: true }
+    }
+
+    /// A stream whose commands all go to a caller's encoder, and so must never overtake it.
+    #[cfg_attr(not(any(feature = "wgpu-30", feature = "wgpu-31")), allow(dead_code))]
+    pub fn for_callers_encoder(self) -> Self {
+        Self { submits_itself: false, ..self }
     }
 
     pub fn record(&mut self, op: Op<'_, '_>) -> Result<()> {
+        if !self.submits_itself {
+            return self.recorder.record(op);
+        }
         // Callers submit between steps. This catches one step that is worth several submits.
         if self.work >= 2 * self.limits.work_per_submit {
             self.submit()?;

@@ -34,6 +34,7 @@ impl Scaling {
             Targets::Values(values) => {
                 let Statistics { mean, deviation } = Statistics::of(values.view(), &data.members);
                 let squares = |values: &[f64]| values.iter().map(|x| x * x).sum::<f64>();
+                warn_of_unlike_targets(&deviation);
                 let offset = if standardize { 0.0 } else { squares(&mean) };
                 if standardize {
                     let spread = (squares(&deviation) / mean.len() as f64).sqrt();
@@ -82,6 +83,19 @@ impl Scaling {
 
     fn at_mean<'a>(&self, row: impl IntoIterator<Item = &'a f32>) -> f64 {
         row.into_iter().zip(&self.features.mean).map(|(&w, &m)| f64::from(w) * f64::from(m)).sum()
+    }
+}
+
+/// The loss adds the targets' errors in their own units, so a far smaller target barely counts.
+fn warn_of_unlike_targets(deviations: &[f64]) {
+    let largest = deviations.iter().copied().fold(0.0, f64::max);
+    if let Some(small) = deviations.iter().position(|&d| d > 0.0 && 30.0 * d < largest) {
+        log::warn!(
+            "target {} varies {:.0} times less than another, so the loss barely sees it: bring the \
+             targets to like units, or train a model for each",
+            small + 1,
+            largest / deviations[small]
+        );
     }
 }
 

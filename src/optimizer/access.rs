@@ -67,7 +67,8 @@ impl OptimizerState {
     /// from another library.
     pub fn set_steps(&mut self, id: ParamId, steps: u32) -> Result<()> {
         self.settle()?;
-        let clock = Clock { steps, ..self.clock(id)? };
+        let clock =
+            Clock { steps, carry: self.recipe.rule.kernel.carry_after(steps), ..self.clock(id)? };
         self.overwrite(id, |stream, slabs| layout::write_clock(stream, slabs, clock))
     }
 

@@ -8,7 +8,7 @@ use crate::{Error, Result};
 
 impl OptimizerState {
     /// Changes a parameter's length. The leading values keep their state and new ones start at
-    /// zero. The step count carries on. Growing restarts the parameter's average.
+    /// zero. The step count carries on, unless no value is left. Growing restarts the parameter's average.
     pub fn resize(&mut self, id: ParamId, len: usize) -> Result<()> {
         let grows = len > self.param(id)?.len;
         self.rebuild(id, len, grows, |state, stream, old, new| {

@@ -63,7 +63,7 @@ impl Optimizer {
         recipe: impl Into<Recipe>,
     ) -> Result<Self> {
         let device = adopt(device, queue)?;
-        let (stream, buffers) = (device.stream(), ForeignBuffers::default());
+        let (stream, buffers) = (device.stream().for_callers_encoder(), ForeignBuffers::default());
         Ok(Self { state: OptimizerState::new(device, recipe.into())?, stream, buffers })
     }
 

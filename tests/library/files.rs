@@ -55,7 +55,7 @@ fn tables_read_alike_however_they_were_saved() {
         .encode_utf16()
         .flat_map(u16::to_le_bytes)
         .collect();
-    let files: [(&str, &[u8]); 12] = [
+    let files: [(&str, &[u8]); 13] = [
         ("plain.csv", b"1.5,-2,b\n0,0.25,a\n3,40,b"),
         ("header.csv.gz", b"x,y,kind\n1.5,-2,b\n0,0.25,a\n3,40,b\n"),
         ("EXCEL.CSV", b"\xef\xbb\xbfx;y;kind\r\n1,5;-2;b\r\n0;0,25;a\r\n3;40;b\r\n;;\r\n"),
@@ -67,6 +67,7 @@ fn tables_read_alike_however_they_were_saved() {
         ("title.csv", b"Survey, 2026\n\nx,y,kind\n1.5,-2,b\n0,0.25,a\n3,40,b\n"),
         ("sheet.csv", b",Survey,,,\n,,,,\n,x,y,kind,\n,1.5,-2,b,\n,0,0.25,a,\n,3,40,b,\n"),
         ("pandas.csv", b",x,y,kind\n0,1.5,-2,b\n1,0,0.25,a\n2,3,40,b\n"),
+        ("r.tsv", b"x\ty\tkind\n1\t1.5\t-2\tb\n2\t0\t0.25\ta\n3\t3\t40\tb\n"),
         ("numbered.csv", b"0,1,2\n1.5,-2,b\n0,0.25,a\n3,40,b\n"),
         ("quoted.csv", b"x,y,kind\n\"1,5\",-2,b\n0,\"0,25\",a\n3,40,b\n"),
         ("tabs.tsv", b"1.5\t-2\tb\n0\t0.25\ta\n3\t40\tb\n"),
@@ -121,6 +122,29 @@ fn columns_are_chosen_by_name_or_number() {
         Reader::values().label("a").label("b").read(two),
         Dataset::values(array![[1.0], [2.0], [4.0]], clean()),
     );
+}
+
+#[test]
+fn numbers_as_column_names_are_a_header() {
+    let folder = Folder::new();
+    let rows = "1.5,-2,b\n0,0.25,a\n3,40,b\n".repeat(3);
+    let read =
+        |reader: Reader, head: &str| reader.read(folder.file("t.csv", format!("{head}{rows}")));
+    for head in ["400,410,class\n", "0,1,label\n"] {
+        assert_same(read(Reader::classes(), head), read(Reader::classes(), ""));
+        assert_eq!(read(Reader::classes().header(false), head).unwrap().rows(), 10);
+    }
+    assert_same(read(Reader::classes().header(true), "7,3,a\n"), read(Reader::classes(), ""));
+}
+
+#[test]
+fn named_columns_override_the_training_layout() {
+    let folder = Folder::new();
+    let model = train(Reader::classes().read(folder.file("t.csv", "1.5,-2,1\n0,0.25,0\n")));
+    let moved = folder.file("new.csv", "1,1.5,-2\n0,0,0.25\n1,3,40\n");
+    for reader in [Reader::classes().label("1"), Reader::classes().drop("1")] {
+        assert_eq!(reader.read_features(&moved, &model).unwrap(), clean());
+    }
 }
 
 #[test]
@@ -194,7 +218,7 @@ fn idx_images_find_their_labels() {
 fn bad_files_are_named_with_their_line() {
     let folder = Folder::new();
     let measurements: String = (0..30).map(|row| format!("{row},{row}.5\n")).collect();
-    let cases: [(&str, &[u8], &str); 15] = [
+    let cases: [(&str, &[u8], &str); 18] = [
         ("a.csv", b"", "a.csv: the file is empty"),
         ("a.csv", b"x,y\n", "no rows"),
         ("a.csv", b"1,2,a\r\n\r\n3,4,b\r\n5,6\r\n7,8,a\r\n", "line 4: the row has 2 cells"),
@@ -205,6 +229,9 @@ fn bad_files_are_named_with_their_line() {
         ("a.tsv", b"1,200\ta\n3\tb\n", "decimals or thousands"),
         ("a.csv", b"1,5;a\n1.200;b\n", "line 2 has a number with a point"),
         ("a.csv", measurements.as_bytes(), "--loss square"),
+        ("a.csv", b"1,2,a\n3,4,b\n5,6,\"a\n7,8,b\n9,1,a\n", "line 3: a quote opens"),
+        ("a.csv", b"1,2,a\n3,4,b\n3,4,b\n5,\"6,a\n7,8,b", "line 4: a quote opens"),
+        ("a", b"1 1:1\r2 1:2\r", "bare CR"),
         ("a.txt", b"1,2,a\n", ".csv"),
         ("a", b"1 4:1 2:6\n-1 3:1 3:2\n", "line 2: index 3 is given twice"),
         ("a", b"1 1:nan\n", "line 1: at index 1"),

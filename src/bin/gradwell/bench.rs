@@ -72,7 +72,10 @@ impl Arguments {
 pub fn run(arguments: &Arguments, global: &Global) -> Result<()> {
     let workloads = arguments.workloads()?;
     let Ok(budget) = Duration::try_from_secs_f64(arguments.seconds) else {
-        bail!(BadInput(format!("--seconds is {}, and must be 0 or more", arguments.seconds)));
+        bail!(BadInput(format!(
+            "--seconds is {:?}, and must be from 0 to 1e18",
+            arguments.seconds
+        )));
     };
     let mut rows = Vec::new();
     for device in open(global.device)? {

@@ -48,6 +48,7 @@ pub fn kind(info: &DeviceInfo) -> &'static str {
 }
 
 pub fn run(global: &Global) -> Result<()> {
+    global.device.resolved()?;
     let devices = Device::list();
     if global.json {
         return output::json(&devices);

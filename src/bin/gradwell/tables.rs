@@ -18,6 +18,12 @@ pub struct Tables {
     /// Leave out rows that miss a value
     #[arg(long)]
     skip_missing: bool,
+    /// The first row names the columns [default: told from its cells]
+    #[arg(long, conflicts_with = "no_header")]
+    header: bool,
+    /// The first row is data
+    #[arg(long)]
+    no_header: bool,
 }
 
 impl Tables {
@@ -25,6 +31,8 @@ impl Tables {
         let reader = if loss.takes_classes() { Reader::classes() } else { Reader::values() };
         let reader = self.label.iter().fold(reader, Reader::label);
         let reader = self.weight.iter().fold(reader, Reader::weight);
+        let said = (self.header || self.no_header).then_some(self.header);
+        let reader = said.into_iter().fold(reader, Reader::header);
         self.drop.iter().fold(reader, Reader::drop).skip_missing(self.skip_missing)
     }
 }

@@ -155,6 +155,11 @@ impl Arguments {
         if let Some(out) = &self.out {
             output::check_writable(out, &keep)?;
         }
+        let is_svg =
+            |path: &&PathBuf| path.extension().is_none_or(|e| e.eq_ignore_ascii_case("svg"));
+        if let Some(plot) = self.plot.as_ref().filter(|plot| !is_svg(plot)) {
+            bail!(BadInput(format!("{}: a plot is SVG, so name it .svg", plot.display())));
+        }
         keep.extend([&self.out, &self.network.init].into_iter().flatten().map(PathBuf::as_path));
         self.plot.as_ref().map_or(Ok(()), |plot| output::check_writable(plot, &keep))
     }

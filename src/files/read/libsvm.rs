@@ -25,6 +25,9 @@ pub(super) fn read(source: Source<'_>, wanted: Wanted, like: Option<Like<'_>>) -
         if content.trim().is_empty() {
             continue;
         }
+        if content.trim().contains('\r') {
+            return Err(fault("lines end in a bare CR: save them with LF or CRLF".into()));
+        }
         match parse_line(content, &mut pairs).map_err(fault)? {
             Some(label) => targets.push(label).map_err(fault)?,
             None if wanted == Wanted::FeaturesOnly => {}

@@ -65,6 +65,8 @@ enum Element {
     Number {
         size: usize,
         decode: fn(&[u8]) -> f64,
+        /// Keeps every digit of a 64-bit integer.
+        spell: fn(&[u8]) -> String,
     },
     /// Of so many UTF-32 characters.
     Text(usize),
@@ -75,16 +77,16 @@ impl Element {
         let (order, code) = descriptor.split_at_checked(1)?;
         macro_rules! number {
             ($type:ty) => {
+                match order {
+                    ">" => number!($type, from_be_bytes),
+                    _ => number!($type, from_le_bytes),
+                }
+            };
+            ($type:ty, $from:ident) => {
                 Some(Self::Number {
                     size: size_of::<$type>(),
-                    decode: match order {
-                        ">" => |bytes| {
-                            <$type>::from_be_bytes(bytemuck::pod_read_unaligned(bytes)) as f64
-                        },
-                        _ => |bytes| {
-                            <$type>::from_le_bytes(bytemuck::pod_read_unaligned(bytes)) as f64
-                        },
-                    },
+                    decode: |bytes| <$type>::$from(bytemuck::pod_read_unaligned(bytes)) as f64,
+                    spell: |bytes| <$type>::$from(bytemuck::pod_read_unaligned(bytes)).to_string(),
                 })
             };
         }
@@ -129,8 +131,8 @@ impl<'a> Array<'a> {
         let Header { type_descriptor, layout, shape } =
             Header::from_reader(&mut data).map_err(|e| unreadable(&e))?;
         let element = type_descriptor.as_string().and_then(|descriptor| Element::parse(descriptor));
-        let unknown =
-            || place.fault(format!("{name} has the type {type_descriptor}: save it as float32"));
+        let cure = if name == "y" { "y.astype(str), or numbers" } else { "X.astype('float32')" };
+        let unknown = || place.fault(format!("{name} has the type {type_descriptor}: save {cure}"));
         let side = |axis: usize| shape.get(axis).copied().unwrap_or(1);
         let (axes, shape, fortran) = (shape.len(), (side(0), side(1)), layout.is_fortran());
         Ok(Self { place, name, data, element: element.ok_or_else(unknown)?, axes, shape, fortran })
@@ -138,7 +140,7 @@ impl<'a> Array<'a> {
 
     /// In standard layout.
     fn numbers(self) -> Result<Array2<f32>> {
-        let Element::Number { size, decode } = self.element else {
+        let Element::Number { size, decode, .. } = self.element else {
             return Err(self.place.fault(format!("{} holds text, not numbers", self.name)));
         };
         let (rows, columns) = self.shape;
@@ -167,7 +169,7 @@ impl<'a> Array<'a> {
             Element::Text(characters) => 4 * characters,
         };
         let label = |item: &[u8]| match self.element {
-            Element::Number { decode, .. } => decode(item).to_string(),
+            Element::Number { spell, .. } => spell(item),
             Element::Text(_) => {
                 let codes = item.as_chunks().0.iter().map(|&code| u32::from_le_bytes(code));
                 codes.take_while(|&code| code != 0).filter_map(char::from_u32).collect()

@@ -76,6 +76,13 @@ impl Reader {
         self
     }
 
+    /// Says whether a table's first row, below any title, is a header. By default its cells tell.
+    #[must_use]
+    pub fn header(mut self, header: bool) -> Self {
+        self.options.header = Some(header);
+        self
+    }
+
     /// Reads a training set.
     pub fn read(&self, path: impl AsRef<Path>) -> Result<Dataset> {
         let source = Source::open(path.as_ref())?;
@@ -93,7 +100,16 @@ impl Reader {
                  values, use --loss square",
                 names.len()
             ))),
-            _ => Ok(data),
+            names => {
+                if fractions || names.len() > FEW_CLASSES.max(data.rows() / 2) {
+                    let (count, first) = (names.len(), &names[0]);
+                    place.warn(format!(
+                        "the labels make {count} classes such as {first:?}: if they are values, use \
+                         --loss square; if they are the wrong column, --label"
+                    ));
+                }
+                Ok(data)
+            }
         }
     }
 

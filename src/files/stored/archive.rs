@@ -73,7 +73,9 @@ pub(super) struct Archive<'a> {
 impl<'a> Archive<'a> {
     pub fn open(path: &'a Path) -> Result<Self> {
         let bytes = std::fs::read(path).map_err(|cause| Error::io(path, cause))?;
-        let broken = |cause| Error::file(path, format!("not a whole safetensors file ({cause})"));
+        let broken = |cause| {
+            Error::file(path, format!("not a safetensors file, or not a whole one ({cause})"))
+        };
         let (_, header) = SafeTensors::read_metadata(&bytes).map_err(broken)?;
         let mut tensors = BTreeMap::new();
         for (name, view) in SafeTensors::deserialize(&bytes).map_err(broken)?.iter() {

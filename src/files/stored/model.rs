@@ -76,6 +76,10 @@ fn read_weights(archive: &mut Archive<'_>) -> Result<Weights> {
     if indices.is_empty() {
         return Err(archive.fault("it has no F32 or F64 tensor named like 0.weight"));
     }
+    if let Some(pair) = indices.windows(2).find(|pair| pair[1] == pair[0] + 1) {
+        let why = format!("layers {} and {} have no activation between them", pair[0], pair[1]);
+        return Err(archive.fault(why));
+    }
     let mut layers = Vec::new();
     for index in indices {
         let mut take = |part: &str| archive.tensors.remove(&format!("{index}.{part}"));

@@ -44,5 +44,14 @@ pub fn loss(Problem { model, data }: &Problem, layers: &Layers) -> f64 {
     };
     let weight = |row: usize| data.weights.as_ref().map_or(1.0, |weights| f64::from(weights[row]));
     let rows = 0..data.rows();
-    rows.clone().map(|row| weight(row) * row_loss(row)).sum::<f64>() / rows.map(weight).sum::<f64>()
+    let losses: Vec<_> = rows.clone().map(|row| weight(row) * row_loss(row)).collect();
+    pairwise_sum(&losses) / rows.map(weight).sum::<f64>()
+}
+
+/// A running sum of many rows is off by 1e-14, which a finite difference magnifies past `f32`'s error.
+fn pairwise_sum(values: &[f64]) -> f64 {
+    match values.split_at(values.len() / 2) {
+        ([], rest) => rest.iter().sum(),
+        (first, second) => pairwise_sum(first) + pairwise_sum(second),
+    }
 }

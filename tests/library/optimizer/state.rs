@@ -99,6 +99,21 @@ fn moments_from_elsewhere_carry_on() {
     }
 }
 
+#[test]
+fn a_step_count_from_elsewhere_restores_nadams_product() {
+    for maker in backends() {
+        let [mut first, mut second] = [(); 2].map(|()| maker.make(gradwell::NAdam::new(0.1)));
+        let mut x = first.param(&[1.0]);
+        first.step(&mut x, &[2.0]);
+        let mut y = second.param(first.step(&mut x, &[-1.0]));
+        for name in first.moments() {
+            second.set_moment(y.id, name, &first.moment(x.id, name).unwrap()).unwrap();
+        }
+        second.set_steps(y.id, 2).unwrap();
+        assert_close(second.step(&mut y, &[0.5]), first.step(&mut x, &[0.5]));
+    }
+}
+
 fn stepped_once(rig: &mut Rig, gradient: &[f32]) -> Param {
     let mut param = rig.param(&vec![1.0; gradient.len()]);
     rig.step(&mut param, gradient);

@@ -31,39 +31,50 @@ pub(super) struct Numerals {
     /// The line of the first number with a point, and the first with a comma.
     point: Option<u64>,
     comma: Option<(u64, String)>,
-    commas_are_decimal: bool,
+    /// Whether a number has shown its mark to be decimal: `0.125` does, and `1.250` does not.
+    settled: bool,
+    semicolons: bool,
+}
+
+/// Whether a number's one mark stands where a thousands separator would.
+fn may_be_grouped(number: &str) -> bool {
+    number.split_once(['.', ',']).is_some_and(|(whole, fraction)| {
+        let whole = whole.trim_start_matches(['-', '+', '\u{2212}']);
+        (1..=3).contains(&whole.len()) && !whole.starts_with('0') && fraction.len() == 3
+    })
 }
 
 impl Numerals {
     pub fn new(delimiter: u8) -> Self {
-        Self { point: None, comma: None, commas_are_decimal: delimiter == b';' }
+        Self { point: None, comma: None, settled: false, semicolons: delimiter == b';' }
     }
 
     /// The cell, respelled if it is a number that needs it.
     pub fn plain<'a>(&mut self, cell: &'a str, line: u64) -> Cow<'a, str> {
-        if self.point.is_none() && cell.contains('.') && is_number(cell) {
-            self.point = Some(line);
+        if !(self.settled && self.point.is_some()) && cell.contains('.') && is_number(cell) {
+            self.point.get_or_insert(line);
+            self.settled |= !may_be_grouped(cell);
         }
         if !(cell.contains([',', '\u{2212}']) && is_number(cell)) {
             return Cow::Borrowed(cell);
         }
-        if let Some((whole, fraction)) = cell.split_once(',') {
-            let whole = whole.trim_start_matches(['-', '+', '\u{2212}']);
-            let grouped =
-                (1..=3).contains(&whole.len()) && !whole.starts_with('0') && fraction.len() == 3;
-            self.commas_are_decimal |= !grouped;
+        if cell.contains(',') {
+            self.settled |= !may_be_grouped(cell);
             self.comma.get_or_insert_with(|| (line, cell.into()));
         }
         Cow::Owned(respell(cell))
     }
 
     pub fn finish(&self, place: Place<'_>) -> Result<()> {
+        if self.semicolons && !self.settled && self.point.is_some() != self.comma.is_some() {
+            place.warn("every mark in a number has three digits after it: all are read as decimal, not as thousands");
+        }
         let Some((line, cell)) = &self.comma else { return Ok(()) };
         let doubt = match self.point {
             Some(other) => {
                 format!("{cell:?} has a comma, but line {other} has a number with a point")
             }
-            None if self.commas_are_decimal => return Ok(()),
+            None if self.settled || self.semicolons => return Ok(()),
             None => format!("the comma in {cell:?} may mark decimals or thousands"),
         };
         Err(place.fault_at(*line, format!("{doubt}: save numbers without thousands separators")))

@@ -13,6 +13,8 @@ pub(in crate::files::read) struct Options {
     pub weight: Option<String>,
     pub dropped: Vec<String>,
     pub skip_missing: bool,
+    /// Whether the first row is a header, where the user has said.
+    pub header: Option<bool>,
 }
 
 impl Options {
@@ -42,6 +44,8 @@ impl Roles {
         let labelled = wanted != Wanted::FeaturesOnly;
         let trained = like.and_then(|like| like.schema.columns.as_ref());
         let bare = !labelled && like.is_some_and(|like| like.features == table.width);
+        let unlabelled_width = like.filter(|_| !labelled).map(|like| like.features);
+        let chosen = by_options(table, options, unlabelled_width);
         let (features, mut labels, weight) = match trained {
             Some(trained) if trained.names.is_some() && table.names.is_some() => {
                 let labels = if labelled { &trained.labels[..] } else { &[] };
@@ -51,11 +55,12 @@ impl Roles {
                     None,
                 )
             }
+            _ if options.names_columns() && chosen.is_ok() => chosen?,
             Some(trained) if trained.count == table.width => {
                 (trained.features.clone(), trained.labels.clone(), None)
             }
             _ if bare => ((0..table.width).collect(), Vec::new(), None),
-            _ => by_options(table, options)?,
+            _ => chosen?,
         };
         if wanted == Wanted::Classes && labels.len() > 1 {
             return Err(
@@ -77,7 +82,12 @@ impl Roles {
 
 type Assignment = (Vec<usize>, Vec<usize>, Option<usize>);
 
-fn by_options(table: &Dialect, options: &Options) -> Result<Assignment, String> {
+/// The last column left is the label, unless one is named or just `unlabelled_width` are left.
+fn by_options(
+    table: &Dialect,
+    options: &Options,
+    unlabelled_width: Option<usize>,
+) -> Result<Assignment, String> {
     let find_all = |names: &[String]| {
         names.iter().map(|name| find(table, name)).collect::<Result<Vec<_>, _>>()
     };
@@ -90,7 +100,7 @@ fn by_options(table: &Dialect, options: &Options) -> Result<Assignment, String> 
         }
     }
     let mut features: Vec<_> = (0..table.width).filter(|&column| free[column]).collect();
-    if labels.is_empty() {
+    if labels.is_empty() && unlabelled_width != Some(features.len()) {
         labels.extend(features.pop());
     }
     Ok((features, labels, weight))

@@ -4,11 +4,13 @@ use std::io::{self, BufRead, Read};
 
 use csv::{ByteRecord, StringRecord};
 
-use super::cells::{is_number, is_text};
+use super::cells::is_text;
+use super::header::{is_header, omits_row_names};
 use crate::Result;
 use crate::files::read::source::Place;
 
 const SAMPLE_LINES: usize = 200;
+const ROW_NAMES: &str = "the first column has no name, so it is taken for row names and left out";
 
 pub(super) fn sample(text: &mut impl BufRead) -> io::Result<Vec<u8>> {
     let mut sample = Vec::new();
@@ -66,13 +68,13 @@ fn into_io(error: csv::Error) -> io::Error {
 }
 
 /// A cell without padding, and without the quotes that padding hid from the parser.
-fn tidy(cell: &str) -> &str {
+pub(super) fn tidy(cell: &str) -> &str {
     let cell = cell.trim();
     cell.strip_prefix('"').and_then(|rest| rest.strip_suffix('"')).map_or(cell, str::trim)
 }
 
 /// The cells up to the last that holds anything.
-fn extent(row: &StringRecord) -> usize {
+pub(super) fn extent(row: &StringRecord) -> usize {
     row.len() - row.iter().rev().take_while(|cell| tidy(cell).is_empty()).count()
 }
 
@@ -87,8 +89,13 @@ pub(super) struct Dialect {
 }
 
 impl Dialect {
-    /// A first row that holds one of the `expected` names is a header.
-    pub fn find(place: Place<'_>, sample: &[u8], expected: &[&String]) -> Result<Self> {
+    /// Unless `header` says, a first row that holds one of the `expected` names is a header.
+    pub fn find(
+        place: Place<'_>,
+        sample: &[u8],
+        header: Option<bool>,
+        expected: &[&String],
+    ) -> Result<Self> {
         let (delimiter, rows) = split(place, sample)?;
         let mut extents: Vec<_> = rows.iter().map(extent).collect();
         extents.sort_unstable();
@@ -104,14 +111,30 @@ impl Dialect {
         let Some((first, body)) = rows[titles..].split_first() else {
             return Err(place.fault("the file has no rows of data"));
         };
-        let header = is_header(place, first, body, expected);
+        let may_have_header = header != Some(false);
+        let header = header.unwrap_or_else(|| is_header(place, first, body, expected));
+        if let [.., above] = &rows[..titles]
+            && may_have_header
+            && !header
+            && omits_row_names(above, &rows[titles..])
+        {
+            place.warn(ROW_NAMES);
+            let names = Some(above.iter().map(|name| tidy(name).to_owned()).collect());
+            return Ok(Self {
+                delimiter,
+                leading_rows: titles,
+                margin: 1,
+                width: above.len(),
+                names,
+            });
+        }
         let end = if header { extent(first).max(usual) } else { usual };
         let unused = |&column: &usize| {
             rows[titles..].iter().all(|row| row.get(column).map(tidy) == Some(""))
         };
         let mut margin = (0..end).take_while(unused).count();
         if header && first.get(margin).map(tidy) == Some("") {
-            place.warn("the first column has no name, so it is taken for row names and left out");
+            place.warn(ROW_NAMES);
             margin += 1;
         }
         let name = |column| {
@@ -133,6 +156,14 @@ impl Dialect {
             cells if cells == end => Ok(()),
             cells => Err(format!("the row has {cells} cells, and the table {end} columns")),
         }
+    }
+
+    /// The line breaks in the last cell of `row`, if a whole row follows the first: a quote that is
+    /// never closed swallows the rest of the file.
+    pub fn swallowed_lines(&self, row: &StringRecord) -> Option<u64> {
+        let cell = row.iter().next_back()?;
+        let cells = cell.lines().nth(1)?.split(char::from(self.delimiter)).count();
+        (cells == self.margin + self.width).then(|| cell.matches('\n').count() as u64)
     }
 
     pub fn cell<'a>(&self, row: &'a StringRecord, column: usize) -> &'a str {
@@ -169,42 +200,4 @@ fn split(place: Place<'_>, sample: &[u8]) -> Result<(u8, Vec<StringRecord>)> {
         }
     }
     Ok((b',', rows))
-}
-
-fn is_header(
-    place: Place<'_>,
-    first: &StringRecord,
-    body: &[StringRecord],
-    expected: &[&String],
-) -> bool {
-    let cells: Vec<_> = first.iter().take(extent(first)).map(tidy).collect();
-    let is_expected =
-        |cell: &&str| is_text(cell) && expected.iter().any(|name| name.eq_ignore_ascii_case(cell));
-    if cells.iter().any(is_expected) || body.is_empty() && !cells.iter().any(|cell| is_number(cell))
-    {
-        return true;
-    }
-    let holds_numbers = |column: usize| {
-        let below = || body.iter().filter_map(|row| row.get(column)).map(tidy);
-        below().filter(|cell| is_number(cell)).count()
-            > below().filter(|cell| is_text(cell)).count()
-    };
-    let numeric: Vec<_> = (0..cells.len()).filter(|&column| holds_numbers(column)).collect();
-    let worded = numeric.iter().filter(|&&column| is_text(cells[column])).count();
-    if worded > 0 && 2 * worded >= numeric.len() {
-        return true;
-    }
-    // Years or pandas' 0, 1, 2, … as names: rising whole numbers, where no row below has them.
-    let counts_up = |row: &[&str]| {
-        let numbers: Vec<i32> = row.iter().filter_map(|cell| cell.parse().ok()).collect();
-        numbers.len() >= 3.max(row.len().saturating_sub(2))
-            && numbers.windows(2).all(|n| n[0].checked_add(1) == Some(n[1]))
-    };
-    let numbered = counts_up(&cells)
-        && (worded > 0 || cells[0] == "0" || cells[0].is_empty())
-        && !body.iter().any(|row| counts_up(&row.iter().map(tidy).collect::<Vec<_>>()));
-    if numbered {
-        place.warn("the first row counts upwards, so it is taken for a header");
-    }
-    numbered
 }

@@ -3,6 +3,7 @@
 mod cells;
 mod columns;
 mod dialect;
+mod header;
 
 use cells::{Numerals, is_missing};
 pub(super) use columns::Options;
@@ -25,7 +26,7 @@ pub(super) fn read(
     let sample = dialect::sample(&mut text).map_err(|cause| place.unreadable(cause))?;
     let known = like.and_then(|like| like.schema.columns.as_ref()?.names.as_deref());
     let expected: Vec<_> = known.into_iter().flatten().chain(options.named()).collect();
-    let dialect = Dialect::find(place, &sample, &expected)?;
+    let dialect = Dialect::find(place, &sample, options.header, &expected)?;
     let roles = Roles::assign(&dialect, options, wanted, like).map_err(|why| place.fault(why))?;
     let mut table = Table {
         place,
@@ -35,21 +36,31 @@ pub(super) fn read(
         targets: Collector::new(wanted),
         weights: Vec::new(),
         rows: 0,
-        skipped: 0,
+        skipped: Vec::new(),
     };
     let mut records = dialect::records(dialect.delimiter, &sample, text);
     let mut record = StringRecord::new();
-    let mut index = 0;
+    let (mut index, mut open_quote) = (0, None);
     while let Some(line) = records.next_into(place, &mut record)? {
+        open_quote = dialect.swallowed_lines(&record).map(|lines| {
+            place.fault_at(
+                (line + 1).saturating_sub(lines),
+                "a quote opens here and is never closed",
+            )
+        });
         if index >= dialect.leading_rows {
-            dialect.check_width(&record).map_err(|why| place.fault_at(line, why))?;
-            table.push(&dialect, &roles, &record, line)?;
+            (dialect.check_width(&record).map_err(|why| place.fault_at(line, why)))
+                .and_then(|()| table.push(&dialect, &roles, &record, line))
+                .map_err(|fault| open_quote.take().unwrap_or(fault))?;
         }
         index += 1;
     }
+    open_quote.map_or(Ok(()), Err)?;
     table.numerals.finish(place)?;
-    if table.skipped > 0 {
-        place.warn(format!("{} rows that miss a value are left out", table.skipped));
+    if !table.skipped.is_empty() {
+        let (count, lines) = (table.skipped.len(), &table.skipped[..table.skipped.len().min(20)]);
+        let more = if count > lines.len() { " and later" } else { "" };
+        place.warn(format!("{count} rows that miss a value are left out: lines {lines:?}{more}"));
     }
     Ok(Rows {
         features: matrix(table.rows, table.values),
@@ -68,7 +79,8 @@ struct Table<'a> {
     targets: Collector,
     weights: Vec<f32>,
     rows: usize,
-    skipped: usize,
+    /// The lines left out.
+    skipped: Vec<u64>,
 }
 
 impl Table<'_> {
@@ -98,7 +110,7 @@ impl Table<'_> {
                     "the value is missing; --skip-missing leaves such rows out",
                 ));
             }
-            self.skipped += 1;
+            self.skipped.push(line);
             return Ok(());
         }
         self.rows += 1;
