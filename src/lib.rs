@@ -1,8 +1,9 @@
-//! Fast optimizers and small-network training on wgpu, with a native CPU backend.
+//! Fast optimizers, convex solvers and small-network training on wgpu, with a native CPU backend.
 //!
 //! | to | start at |
 //! |---|---|
 //! | train a network | [`Mlp`], on a [`Dataset`] and a [`Device`] |
+//! | fit a linear model, with a certificate | [`Problem`] and [`Solver`] |
 //! | step your own wgpu buffers | `Optimizer` in the module `wgpu31` or `wgpu30` |
 //! | step slices or ndarray views | [`host::Optimizer`] |
 //! | train a model that has its own gradient | [`Trainer`] |
@@ -15,6 +16,7 @@
 //! |---|---|
 //! | `wgpu-31` (default), `wgpu-30` | the GPU backend and the module of that version; they combine |
 //! | `files` | readers for LIBSVM, CSV, `.npz` and IDX, and the embedded digits |
+//! | `sprs` | [`Features`] from that crate's sparse matrices |
 //! | `plot` | curves as SVG |
 //! | `cli` (default) | the `gradwell` command, with `files` and `plot` |
 //!
@@ -43,7 +45,7 @@ pub mod wgpu30;
 #[cfg(feature = "wgpu-31")]
 pub mod wgpu31;
 
-pub use data::Dataset;
+pub use data::{Dataset, Features};
 pub use device::{Counters, Device, DeviceInfo};
 pub use error::{BoxError, Error, Result};
 pub use models::{Activation, Loss, Model, Predictions, Weights};
@@ -52,5 +54,5 @@ pub use optimizer::{
     Adadelta, Adagrad, Adam, AdamW, Adamax, Average, Ftml, Ftrl, GroupId, NAdam, OptimizerState,
     ParamId, RAdam, Recipe, RmsProp, Rule, Schedule, Sgd,
 };
-pub use scheduler::{Progress, Report, Trainer};
-pub use solvers::{Fit, Mlp};
+pub use scheduler::{Progress, Report, Round};
+pub use solvers::{Fit, Mlp, Problem, Snapshot, Solution, Solver, Trainer, Uploaded};

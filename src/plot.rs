@@ -8,8 +8,10 @@ use plotters::prelude::*;
 
 use crate::{BoxError, Error, Result};
 
-/// Okabe and Ito's colours, which colour-blind readers can tell apart.
-const COLOURS: [RGBColor; 7] = [
+type Area<'a> = DrawingArea<SVGBackend<'a>, plotters::coord::Shift>;
+
+/// Okabe and Ito's colours, which colour-blind readers can tell apart, and a grey.
+const COLOURS: [RGBColor; 8] = [
     RGBColor(0, 114, 178),
     RGBColor(213, 94, 0),
     RGBColor(0, 158, 115),
@@ -17,6 +19,7 @@ const COLOURS: [RGBColor; 7] = [
     RGBColor(230, 159, 0),
     RGBColor(86, 180, 233),
     RGBColor(0, 0, 0),
+    RGBColor(153, 153, 153),
 ];
 
 /// A line chart. Its y axis is logarithmic when the values are positive and span a factor of ten.
@@ -31,12 +34,24 @@ pub struct Chart {
     title: String,
     axes: [String; 2],
     curves: Vec<(String, Vec<(f64, f64)>)>,
+    logarithmic: bool,
 }
 
 impl Chart {
     /// A chart with no curves yet.
     pub fn new(title: &str, x_axis: &str, y_axis: &str) -> Self {
-        Self { title: printable(title), axes: [x_axis, y_axis].map(printable), curves: Vec::new() }
+        Self {
+            title: printable(title),
+            axes: [x_axis, y_axis].map(printable),
+            curves: Vec::new(),
+            logarithmic: false,
+        }
+    }
+
+    /// Makes the y axis logarithmic however little positive values span.
+    #[must_use]
+    pub fn logarithmic(self) -> Self {
+        Self { logarithmic: true, ..self }
     }
 
     /// Adds a curve through these points. Those that are not finite are left out.
@@ -56,15 +71,33 @@ impl Chart {
 
     /// Writes the chart.
     pub fn save(&self, path: impl AsRef<Path>) -> Result<()> {
-        let (mut svg, (low, high)) = (String::new(), self.range(|point| point.1));
-        let drawn = if low > 0.0 && high > 10.0 * low {
-            self.draw(&mut svg, (low / 1.2..high * 1.2).log_scale())
-        } else {
-            let margin = 0.05 * (high - low).max(1e-3 * high.abs()).max(1e-30);
-            self.draw(&mut svg, low - margin..high + margin)
+        Self::save_side_by_side(std::slice::from_ref(self), path)
+    }
+
+    /// Writes several charts as one picture.
+    pub fn save_side_by_side(charts: &[Self], path: impl AsRef<Path>) -> Result<()> {
+        let (mut svg, count) = (String::new(), charts.len().max(1));
+        let mut draw = || -> Result<(), BoxError> {
+            let page =
+                SVGBackend::with_string(&mut svg, (760 * count as u32, 460)).into_drawing_area();
+            page.fill(&WHITE)?;
+            charts
+                .iter()
+                .zip(page.split_evenly((1, count)))
+                .try_for_each(|(chart, area)| chart.fill(&area))?;
+            Ok(page.present()?)
         };
-        drawn.map_err(|cause| Error::file(path.as_ref(), cause))?;
+        draw().map_err(|cause| Error::file(path.as_ref(), cause))?;
         crate::files::write_atomically(path.as_ref(), |file| file.write_all(svg.as_bytes()))
+    }
+
+    fn fill(&self, area: &Area<'_>) -> Result<(), BoxError> {
+        let (low, high) = self.range(|point| point.1);
+        if low > 0.0 && (self.logarithmic || high > 10.0 * low) {
+            return self.draw(area, (low / 1.2..high * 1.2).log_scale());
+        }
+        let margin = 0.05 * (high - low).max(1e-3 * high.abs()).max(1e-30);
+        self.draw(area, low - margin..high + margin)
     }
 
     fn range(&self, coordinate: impl Fn(&(f64, f64)) -> f64) -> (f64, f64) {
@@ -72,14 +105,12 @@ impl Chart {
         values.map(|x| (x, x)).reduce(|a, b| (a.0.min(b.0), a.1.max(b.1))).unwrap_or((0.0, 1.0))
     }
 
-    fn draw<Y>(&self, svg: &mut String, y_range: Y) -> Result<(), BoxError>
+    fn draw<Y>(&self, area: &Area<'_>, y_range: Y) -> Result<(), BoxError>
     where
         Y: AsRangedCoord<Value = f64, CoordDescType: ValueFormatter<f64>>,
     {
         let (left, right) = self.range(|point| point.0);
-        let page = SVGBackend::with_string(svg, (760, 460)).into_drawing_area();
-        page.fill(&WHITE)?;
-        let mut chart = ChartBuilder::on(&page)
+        let mut chart = ChartBuilder::on(area)
             .caption(&self.title, ("sans-serif", 22))
             .margin(16)
             .x_label_area_size(44)
@@ -109,7 +140,7 @@ impl Chart {
             .label_font(("sans-serif", 16))
             .background_style(WHITE.mix(0.85))
             .draw()?;
-        Ok(page.present()?)
+        Ok(())
     }
 }
 

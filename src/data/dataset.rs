@@ -3,18 +3,22 @@
 use std::fmt::{Display, Write};
 use std::sync::Arc;
 
-use ndarray::{ArcArray2, ArrayView2, Axis, CowArray, Dimension, Ix2};
+use ndarray::{ArcArray2, Axis, CowArray, Dimension};
 use rand::seq::SliceRandom;
 
-use super::{Draw, Labeler, Labels, Schema, Statistics, generator};
+use super::features::into_matrix;
+use super::{
+    Draw, Features, Labeler, Labels, Schema, Statistics, check_finite, check_width, generator,
+};
+use crate::device::HostMatrix;
 use crate::{Error, Result};
 
 /// Rows of features, each with a class or with values to predict.
 ///
-/// An owned array is taken without a copy, and a view is copied. Clones and splits share the data.
+/// The features may be dense or sparse: see [`Features`]. Clones and splits share the data.
 #[derive(Clone)]
 pub struct Dataset {
-    pub(crate) matrix: ArcArray2<f32>,
+    pub(crate) matrix: HostMatrix,
     pub(crate) targets: Targets,
     /// One for each row of the matrix.
     pub(crate) weights: Option<Arc<[f32]>>,
@@ -40,8 +44,8 @@ impl From<Labeler> for Targets {
 
 impl Dataset {
     /// A classification set. Labels may be numbers or text; the classes are in their sorted order.
-    pub fn classes<'a>(
-        features: impl Into<CowArray<'a, f32, Ix2>>,
+    pub fn classes(
+        features: impl Into<Features>,
         labels: impl IntoIterator<Item: Display>,
     ) -> Result<Self> {
         let (mut labeler, mut text) = (Labeler::default(), String::new());
@@ -52,13 +56,13 @@ impl Dataset {
             }
             labeler.push(&text);
         }
-        Self::new(into_matrix(features.into()), labeler.into())
+        Self::new(features.into(), labeler.into())
     }
 
     /// A regression set. `targets` has a value for each row, or a row of values.
-    pub fn values<'a, 'b, D: Dimension>(
-        features: impl Into<CowArray<'a, f32, Ix2>>,
-        targets: impl Into<CowArray<'b, f32, D>>,
+    pub fn values<'a, D: Dimension>(
+        features: impl Into<Features>,
+        targets: impl Into<CowArray<'a, f32, D>>,
     ) -> Result<Self> {
         let mut targets = targets.into().into_dyn();
         let axes = targets.ndim();
@@ -67,7 +71,7 @@ impl Dataset {
         }
         let targets = (targets.into_dimensionality())
             .map_err(|_| Error::Shape(format!("the targets have {axes} axes, not one or two")))?;
-        Self::new(into_matrix(features.into()), Targets::Values(into_matrix(targets)))
+        Self::new(features.into(), Targets::Values(into_matrix(targets)))
     }
 
     /// Gives each row a weight in the training loss. Only their ratios matter.
@@ -80,7 +84,7 @@ impl Dataset {
             let weight = weights[row];
             return Err(Error::Data(format!("the weight of row {row} is {weight}, not 0 or more")));
         }
-        let mut all = vec![0.0; self.matrix.nrows()];
+        let mut all = vec![0.0; self.matrix.rows()];
         self.members.iter().zip(weights).for_each(|(&row, &weight)| all[row as usize] = weight);
         self.weights = Some(all.into());
         self.mean_weight()?;
@@ -94,7 +98,7 @@ impl Dataset {
 
     /// The number of features in a row.
     pub fn features(&self) -> usize {
-        self.matrix.ncols()
+        self.matrix.columns()
     }
 
     /// The labels of the classes, or `None` for a regression set.
@@ -122,8 +126,9 @@ impl Dataset {
         Err(Error::setting("held-out fraction", reason))
     }
 
-    pub(crate) fn new(matrix: ArcArray2<f32>, targets: Targets) -> Result<Self> {
-        let (rows, features) = matrix.dim();
+    pub(crate) fn new(matrix: Features, targets: Targets) -> Result<Self> {
+        let (rows, features) = (matrix.rows(), matrix.columns());
+        check_width(features)?;
         let (given, outputs, what) = match &targets {
             Targets::Classes { of_row, .. } => (of_row.len(), 1, "labels"),
             Targets::Values(values) => (values.nrows(), values.ncols(), "targets"),
@@ -137,19 +142,26 @@ impl Dataset {
             return Err(Error::Shape(format!("there are {rows} rows but {given} {what}")));
         }
         let members: Arc<[u32]> = (0..super::Shards::whole(rows)?.rows() as u32).collect();
-        let statistics = Arc::new(Statistics::of(matrix.view(), &members));
+        let statistics = Arc::new(Statistics::of_features(&matrix.0, &members));
         if !statistics.mean.iter().all(|mean| mean.is_finite()) {
-            check_finite(matrix.view(), "feature")?;
+            matrix.check_finite()?;
         }
         if let Targets::Values(values) = &targets {
             check_finite(values.view(), "target")?;
         }
-        Ok(Self { matrix, targets, weights: None, members, statistics, schema: Arc::default() })
+        Ok(Self {
+            matrix: matrix.0,
+            targets,
+            weights: None,
+            members,
+            statistics,
+            schema: Arc::default(),
+        })
     }
 
     /// The set of these rows of the matrix.
     pub(crate) fn select(&self, members: &[u32]) -> Self {
-        let statistics = Arc::new(Statistics::of(self.matrix.view(), members));
+        let statistics = Arc::new(Statistics::of_features(&self.matrix, members));
         Self { members: members.into(), statistics, ..self.clone() }
     }
 
@@ -165,6 +177,36 @@ impl Dataset {
         match &self.targets {
             Targets::Classes { labels, .. } => labels.len(),
             Targets::Values(values) => values.ncols(),
+        }
+    }
+
+    /// The sum of each class's weights.
+    pub(crate) fn class_totals(&self) -> Vec<f64> {
+        let Targets::Classes { labels, of_row } = &self.targets else { return Vec::new() };
+        let mut totals = vec![0.0; labels.len()];
+        for row in self.members.iter().map(|&row| row as usize) {
+            totals[of_row[row] as usize] +=
+                self.weights.as_ref().map_or(1.0, |weights| f64::from(weights[row]));
+        }
+        totals
+    }
+
+    /// A starting model's weights mean nothing for classes or columns in another order.
+    pub(crate) fn check_matches(&self, labels: Option<&Labels>, schema: &Schema) -> Result<()> {
+        if let Some((start, given)) = labels.zip(self.class_labels())
+            && !start.matching(given).into_iter().eq((0..start.len()).map(Some))
+        {
+            let (start, given) = (start.names(), given.names());
+            return Err(Error::Data(format!(
+                "the starting model has the classes {start:?}, the data {given:?}"
+            )));
+        }
+        let mut pairs = schema.feature_names().zip(self.schema.feature_names());
+        match pairs.find(|(start, given)| start.to_lowercase() != given.to_lowercase()) {
+            Some((start, given)) => Err(Error::Data(format!(
+                "the data has the column {given:?} where the starting model has {start:?}"
+            ))),
+            None => Ok(()),
         }
     }
 
@@ -184,19 +226,4 @@ impl std::fmt::Debug for Dataset {
             .field("labels", &self.labels())
             .finish_non_exhaustive()
     }
-}
-
-/// A shareable matrix in standard layout, copied only if it must be.
-pub(crate) fn into_matrix(matrix: CowArray<'_, f32, Ix2>) -> ArcArray2<f32> {
-    if matrix.is_standard_layout() {
-        return matrix.into_owned().into_shared();
-    }
-    matrix.as_standard_layout().into_owned().into_shared()
-}
-
-pub(crate) fn check_finite(matrix: ArrayView2<'_, f32>, what: &str) -> Result<()> {
-    let Some(at) = matrix.iter().position(|value| !value.is_finite()) else { return Ok(()) };
-    let (row, column) = (at / matrix.ncols(), at % matrix.ncols());
-    let value = matrix[(row, column)];
-    Err(Error::Data(format!("{what} {column} of row {row} (counting from 0) is {value} as an f32")))
 }

@@ -1,15 +1,22 @@
 //! Data sets, their place on a device, and the drawing of batches.
 
+mod blocks;
 mod dataset;
+mod features;
 mod labels;
+mod packing;
 mod sampler;
 mod schema;
 mod shards;
 mod statistics;
 
+pub(crate) use blocks::{Blocks, Sampling};
 pub use dataset::Dataset;
-pub(crate) use dataset::{Targets, check_finite, into_matrix};
+pub(crate) use dataset::Targets;
+pub use features::Features;
+pub(crate) use features::{check_finite, check_width, dense_size};
 pub(crate) use labels::{Labeler, Labels};
+pub(crate) use packing::Packing;
 pub(crate) use sampler::{Batch, Draw, Order, Segment, generator};
 #[cfg(feature = "files")]
 pub(crate) use schema::Columns;

@@ -105,10 +105,12 @@ impl Order {
         self.starts.push(self.pieces.len());
     }
 
+    pub fn batch(&self, index: usize) -> Batch<'_> {
+        Batch { order: self, pieces: &self.pieces[self.starts[index]..self.starts[index + 1]] }
+    }
+
     pub fn batches(&self) -> impl ExactSizeIterator<Item = Batch<'_>> {
-        self.starts
-            .windows(2)
-            .map(|ends| Batch { order: self, pieces: &self.pieces[ends[0]..ends[1]] })
+        (0..self.starts.len() - 1).map(|index| self.batch(index))
     }
 }
 

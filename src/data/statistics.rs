@@ -3,15 +3,45 @@
 use ndarray::ArrayView2;
 use rayon::prelude::*;
 
-use crate::device::Standardizer;
+use crate::device::{Csr, HostMatrix, Standardizer};
 
 #[derive(Clone, Debug)]
 pub(crate) struct Statistics {
     pub mean: Vec<f64>,
     pub deviation: Vec<f64>,
+    /// For a sparse matrix: the rows that store each column.
+    pub stored: Option<Vec<u32>>,
 }
 
 impl Statistics {
+    pub fn of_features(matrix: &HostMatrix, rows: &[u32]) -> Self {
+        match matrix {
+            HostMatrix::Dense(matrix) => Self::of(matrix.view(), rows),
+            HostMatrix::Sparse(matrix) => Self::of_sparse(matrix, rows),
+        }
+    }
+
+    fn of_sparse(matrix: &Csr, rows: &[u32]) -> Self {
+        let (entries, count) =
+            (|| rows.iter().flat_map(|&row| matrix.row(row as usize)), rows.len() as f64);
+        let (mut mean, mut stored) = (vec![0.0; matrix.columns], vec![0; matrix.columns]);
+        entries().for_each(|(column, value)| {
+            mean[column] += f64::from(value);
+            stored[column] += 1;
+        });
+        mean.iter_mut().for_each(|sum| *sum /= count);
+        let of_zeros = mean
+            .iter()
+            .zip(&stored)
+            .map(|(mean, &stored)| mean * mean * (count - f64::from(stored)));
+        let mut deviation: Vec<f64> = of_zeros.collect();
+        entries().for_each(|(column, value)| {
+            deviation[column] += (f64::from(value) - mean[column]).powi(2)
+        });
+        deviation.iter_mut().for_each(|squares| *squares = (*squares / count).sqrt());
+        Self { mean, deviation, stored: Some(stored) }
+    }
+
     /// Of the listed rows, at least one, of a matrix in standard layout. A value that is not finite
     /// makes its column's mean so.
     pub fn of(matrix: ArrayView2<'_, f32>, rows: &[u32]) -> Self {
@@ -40,7 +70,7 @@ impl Statistics {
             (f64::from(origin[column]) + offset, variance.sqrt())
         };
         let (mean, deviation) = (0..origin.len()).map(column).unzip();
-        Self { mean, deviation }
+        Self { mean, deviation, stored: None }
     }
 
     /// The map to mean 0 and deviation 1. A constant column is multiplied by `constant`.

@@ -5,8 +5,6 @@ use std::ops::Range;
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::sync::{Arc, Weak};
 
-use ndarray::ArcArray2;
-
 /// Rounds a length up to whole `vec4`s.
 pub(crate) fn padded(len: usize) -> usize {
     len.next_multiple_of(4)
@@ -94,42 +92,5 @@ impl Matrix<'_> {
     /// The columns in `range`, which starts at a multiple of four.
     pub fn columns(self, range: Range<usize>) -> Self {
         Self { start: self.start + range.start, cols: range.len(), ..self }
-    }
-}
-
-/// The map x ↦ (x − mean) · scale, column by column.
-#[derive(Clone, Debug)]
-pub(crate) struct Standardizer {
-    pub mean: Vec<f32>,
-    pub scale: Vec<f32>,
-}
-
-impl Standardizer {
-    pub fn identity(columns: usize) -> Self {
-        Self { mean: vec![0.0; columns], scale: vec![1.0; columns] }
-    }
-
-    #[inline(always)]
-    pub fn apply(&self, from: &[f32], to: &mut [f32]) {
-        for (((to, x), mean), scale) in to.iter_mut().zip(from).zip(&self.mean).zip(&self.scale) {
-            *to = (x - mean) * scale;
-        }
-    }
-}
-
-/// Chosen rows of a host matrix, standardised as they are read. A GPU copies them once; the CPU
-/// backend keeps this view, and so holds no second copy of the data.
-pub(crate) struct HostRows {
-    /// In standard layout.
-    pub matrix: ArcArray2<f32>,
-    pub rows: Vec<u32>,
-    pub standardizer: Arc<Standardizer>,
-}
-
-impl HostRows {
-    #[inline(always)]
-    pub fn copy_row(&self, index: usize, to: &mut [f32]) {
-        let row = self.matrix.row(self.rows[index] as usize);
-        self.standardizer.apply(row.to_slice().expect("standard layout"), to);
     }
 }

@@ -8,12 +8,14 @@ mod counters;
 mod cpu;
 #[macro_use]
 mod formula;
+mod host;
 mod info;
 #[cfg_attr(not(any(feature = "wgpu-30", feature = "wgpu-31")), allow(dead_code))]
 mod kernels;
 pub(crate) mod math;
 pub(crate) mod op;
 mod open;
+mod steps;
 mod stream;
 #[cfg(feature = "wgpu-30")]
 pub(crate) mod wgpu30;
@@ -22,13 +24,15 @@ pub(crate) mod wgpu31;
 
 use std::sync::Arc;
 
-pub(crate) use buffer::{Buffer, HostRows, Matrix, Span, Standardizer, padded};
+pub(crate) use buffer::{Buffer, Matrix, Span, padded};
 pub use counters::Counters;
 pub(crate) use counters::{Count, Meter};
 pub(crate) use formula::*;
+pub(crate) use host::{Csr, HostMatrix, HostRows, Standardizer};
 pub use info::DeviceInfo;
 #[cfg(test)]
 pub(crate) use open::Ceiling;
+pub(crate) use steps::*;
 pub(crate) use stream::{Readback, Recorder, Stream};
 
 use crate::Result;
@@ -101,6 +105,17 @@ impl Device {
             )));
         }
         self.backend.alloc(len)
+    }
+
+    /// A buffer of these 32-bit values.
+    pub(crate) fn upload<T: bytemuck::Pod>(
+        &self,
+        stream: &mut Stream,
+        values: &[T],
+    ) -> Result<Buffer> {
+        let len = size_of_val(values) / 4;
+        let buffer = self.alloc(len)?;
+        stream.write(buffer.span(0..len), values).map(|()| buffer)
     }
 
     pub(crate) fn table(&self, rows: HostRows) -> Result<Buffer> {

@@ -5,7 +5,7 @@ use std::any::Any;
 use bytemuck::Pod;
 
 use super::op::Op;
-use super::{Limits, Span};
+use super::{Buffer, Limits, Span};
 use crate::{Error, Result};
 
 /// A backend's side of a [`Stream`]. Calls take effect in the order they are made.
@@ -104,6 +104,15 @@ impl Stream {
     pub fn read(&mut self, spans: &[Span<'_>]) -> Result<Readback> {
         self.work = 0;
         self.recorder.read(spans)
+    }
+
+    /// Reads one span, and waits for it.
+    pub fn fetch(&mut self, span: Span<'_>) -> Result<Vec<f32>> {
+        self.read(&[span])?.wait()
+    }
+
+    pub fn copy(&mut self, from: &Buffer, to: &Buffer) -> Result<()> {
+        self.record(Op::Copy { from: from.all(), to: to.all() })
     }
 
     pub fn finish(&mut self) -> Result<()> {

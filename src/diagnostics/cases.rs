@@ -36,13 +36,14 @@ pub(crate) fn all() -> Vec<Case> {
     for activation in Activation::ALL {
         network(&[19, 37, 13, 5], activation, Loss::Softmax, 45);
     }
-    for loss in Loss::ALL {
+    for loss in Loss::FOR_NETWORKS {
         network(&[21, 7], Activation::Tanh, loss, 70);
         network(&[21, 18, 30], Activation::Tanh, loss, 70);
         network(&[9, 18, 61], Activation::Tanh, loss, 70);
     }
     // Enough tiles for the largest to be chosen on any device.
     network(&[705, 705, 705, 3], Activation::Tanh, Loss::Square, 705);
+    cases.extend(super::solver_cases::all());
     cases
 }
 

@@ -3,11 +3,13 @@
 
 mod cases;
 mod check;
+mod solver_cases;
 mod synthetic;
 mod timing;
 mod workload;
 
 pub use check::{Outcome, check};
+pub use synthetic::Shape;
 pub use timing::Timing;
 pub use workload::Workload;
 #[cfg(test)]

@@ -4,10 +4,10 @@ use ndarray::Array2;
 use rand::RngExt;
 
 use crate::data::{Draw, Order, generator};
-use crate::device::{Buffer, Stream};
+use crate::device::{Buffer, Csr, Stream};
 use crate::models::{Objective, Scaling, Tally};
 use crate::solvers::Workbench;
-use crate::{Activation, Dataset, Device, Loss, Mlp, Model, Result, Trainer, Weights};
+use crate::{Activation, Dataset, Device, Features, Loss, Mlp, Model, Result, Trainer, Weights};
 
 /// Uniform in ±1.
 pub(super) fn noise(len: usize, seed: u64) -> Vec<f32> {
@@ -18,6 +18,96 @@ pub(super) fn noise(len: usize, seed: u64) -> Vec<f32> {
 pub(super) fn noisy(device: &Device, stream: &mut Stream, len: usize, seed: u64) -> Result<Buffer> {
     let buffer = device.alloc(len)?;
     stream.write(buffer.all(), &noise(len, seed)).map(|()| buffer)
+}
+
+/// The size of a linear problem whose data is about as hard as real data.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Shape {
+    /// The rows.
+    pub rows: usize,
+    /// The features.
+    pub features: usize,
+    /// For sparse rows: the values in each, at most half the features.
+    pub stored: Option<usize>,
+}
+
+impl Shape {
+    /// Each dense column keeps this much of the one before, for a condition number near 1e4.
+    const CORRELATION: f32 = 0.98;
+
+    /// Rows with noisy targets that suit `loss`: values, two classes, or three for the softmax.
+    pub fn dataset(self, loss: Loss) -> Result<Dataset> {
+        let (features, mut scores) =
+            self.stored.map_or_else(|| self.dense(), |stored| Ok(self.sparse(stored)))?;
+        let spread = (scores.iter().map(|&z| f64::from(z * z)).sum::<f64>() / self.rows as f64)
+            .sqrt() as f32;
+        scores
+            .iter_mut()
+            .zip(noise(self.rows, 3))
+            .for_each(|(z, noise)| *z = 2.0 * *z / spread + noise + 0.25);
+        match loss {
+            Loss::Square | Loss::Huber => Dataset::values(features, ndarray::Array1::from(scores)),
+            Loss::Softmax => Dataset::classes(
+                features,
+                scores.iter().map(|&z| u8::from(z > -1.0) + u8::from(z > 1.0)),
+            ),
+            _ => Dataset::classes(features, scores.iter().map(|&z| z > 0.0)),
+        }
+    }
+
+    /// The rows, and their products with some weights.
+    fn dense(self) -> Result<(Features, Vec<f32>)> {
+        let (mut values, truth) =
+            (noise(crate::data::dense_size(self.rows, self.features)?, 1), noise(self.features, 2));
+        let score = |row: &mut [f32]| {
+            let fresh = (1.0 - Self::CORRELATION.powi(2)).sqrt();
+            (1..row.len())
+                .for_each(|at| row[at] = Self::CORRELATION * row[at - 1] + fresh * row[at]);
+            row.iter().zip(&truth).map(|(a, w)| a * w).sum()
+        };
+        let scores = values.chunks_mut(self.features).map(score).collect();
+        Ok((
+            Array2::from_shape_vec((self.rows, self.features), values).expect("its size").into(),
+            scores,
+        ))
+    }
+
+    /// Rows of unit norm, whose words have Zipf's frequencies and weigh more the rarer they are.
+    fn sparse(self, stored: usize) -> (Features, Vec<f32>) {
+        let (mut random, truth) = (generator(1, Draw::Placement), noise(self.features, 2));
+        let mut matrix = Csr {
+            columns: self.features,
+            starts: vec![0],
+            indices: Vec::new(),
+            values: Vec::new(),
+        };
+        let (mut row, mut scores) = (Vec::new(), Vec::new());
+        for _ in 0..self.rows {
+            while row.len() < stored {
+                let missing = stored - row.len();
+                row.extend(
+                    (0..missing)
+                        .map(|_| (self.features as f64 + 1.0).powf(random.random()) as u32 - 1),
+                );
+                row.sort_unstable();
+                row.dedup();
+            }
+            let weight = |&word: &u32| (2.0 + word as f32).ln();
+            let norm = row.iter().map(|word| weight(word).powi(2)).sum::<f32>().sqrt();
+            scores.push(row.iter().map(|word| weight(word) * truth[*word as usize]).sum());
+            matrix.values.extend(row.iter().map(|word| weight(word) / norm));
+            matrix.indices.append(&mut row);
+            matrix.starts.push(matrix.values.len());
+        }
+        (matrix.into(), scores)
+    }
+}
+
+impl std::fmt::Display for Shape {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        write!(f, "{}x{}", self.rows, self.features)?;
+        self.stored.iter().try_for_each(|stored| write!(f, "x{stored}"))
+    }
 }
 
 /// A network and rows for it.

@@ -2,11 +2,14 @@
 
 use crate::device::LossKernel;
 use crate::device::math::{clip, exp_negative};
-use crate::{Error, Result};
+use crate::{Dataset, Error, Result};
 
 /// The loss of one row's scores z. Training minimises its weighted mean over the rows.
 ///
-/// It parses from, and prints as, its name in lower case.
+/// A network takes the first three. The others are for linear models of two classes, with k = z for
+/// the later label and k = −z for the earlier.
+///
+/// It parses from, and prints as, its name in lower case, with a hyphen between words.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum Loss {
@@ -16,17 +19,47 @@ pub enum Loss {
     Square,
     /// For values: Σⱼ of ½eⱼ² where |eⱼ| ≤ 1, else |eⱼ| − ½.
     Huber,
+    /// ln(1 + exp(−k)).
+    Logistic,
+    /// max(0, 1 − k).
+    Hinge,
+    /// With s = max(0, 1 − k): ½s² where s ≤ 1, else s − ½.
+    SmoothedHinge,
+    /// max(0, 1 − k)².
+    SquaredHinge,
 }
 
 impl Loss {
-    pub(crate) const ALL: [Self; 3] = [Self::Softmax, Self::Square, Self::Huber];
+    pub(crate) const ALL: [Self; 7] = [
+        Self::Softmax,
+        Self::Square,
+        Self::Huber,
+        Self::Logistic,
+        Self::Hinge,
+        Self::SmoothedHinge,
+        Self::SquaredHinge,
+    ];
+    pub(crate) const FOR_NETWORKS: [Self; 3] = [Self::Softmax, Self::Square, Self::Huber];
 
     /// Whether this loss is for classes rather than values.
     pub fn takes_classes(self) -> bool {
-        self == Self::Softmax
+        !matches!(self, Self::Square | Self::Huber)
     }
 
-    /// The kernel for scores and targets that are given in multiples of `unit`.
+    pub(crate) fn check_suits(self, data: &Dataset) -> Result<()> {
+        match data.labels() {
+            labels if self.takes_classes() != labels.is_some() => {
+                let held = if labels.is_some() { "classes" } else { "values" };
+                Err(Error::setting("loss", format!("{self} does not suit a data set of {held}")))
+            }
+            Some([only]) => Err(Error::Data(format!(
+                "every row has the label {only:?}: two classes are needed"
+            ))),
+            _ => Ok(()),
+        }
+    }
+
+    /// A network's kernel, for scores and targets that are given in multiples of `unit`.
     pub(crate) fn kernel(self, unit: f64) -> LossKernel {
         let shape = (1.0 / unit) as f32;
         match self {
@@ -43,13 +76,14 @@ impl Loss {
                 row_loss: |z, y, scale, shape| pointwise(z, y, scale, shape, huber),
                 shape,
             },
+            _ => unreachable!("a network has refused {self}"),
         }
     }
 }
 
 impl std::fmt::Display for Loss {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        f.write_str(&format!("{self:?}").to_lowercase())
+        f.write_str(&format!("{self:?}").to_lowercase().replace("dhinge", "d-hinge"))
     }
 }
 

@@ -1,28 +1,37 @@
-//! What is trained: activations, losses, networks, and the one trait that the scheduler sees.
+//! What is trained: losses, penalties, networks and linear models, and the traits that solvers see.
 
 mod activation;
+mod convex;
+mod flat;
 mod layout;
+pub(crate) mod linear;
 mod loss;
 mod model;
 mod network;
 mod objective;
+mod penalty;
 mod prediction;
 mod resident;
 mod scaling;
+mod space;
 mod tally;
 #[cfg(test)]
 mod tests;
 mod weights;
 
 pub use activation::Activation;
+pub(crate) use convex::{Check, Judged, Smooth, Spent, Stochastic, Terrain};
+pub(crate) use flat::Flat;
 pub(crate) use layout::{Layout, check_size};
 pub use loss::Loss;
 pub use model::Model;
 pub(crate) use network::{Evaluation, FullPass, Network};
 pub(crate) use objective::{Objective, Validator};
+pub(crate) use penalty::Penalty;
 pub use prediction::Predictions;
 pub(crate) use resident::Resident;
 pub(crate) use scaling::Scaling;
+pub(crate) use space::{Combine, Space};
 pub(crate) use tally::Tally;
 pub(crate) use weights::Layer;
 pub use weights::Weights;

@@ -1,20 +1,22 @@
-//! A trained network.
+//! A trained model.
 
 use std::sync::Arc;
 
-use ndarray::{ArcArray2, Array2, CowArray, Ix2};
+use ndarray::Array2;
 
 use super::{Activation, Layout, Loss, Network, Predictions, Weights};
-use crate::data::{Labels, Order, Schema, Shards, Targets, check_finite, into_matrix};
+use crate::data::{Labels, Order, Schema, Shards, Targets, check_finite};
 use crate::device::op::{Gather, Op};
-use crate::device::{HostRows, Standardizer, padded};
-use crate::{Dataset, Device, Error, Result};
+use crate::device::{HostMatrix, HostRows, Standardizer, padded};
+use crate::{Dataset, Device, Error, Features, Result};
 
-/// A trained network, in host memory. It takes raw features and runs on any device.
+/// A trained network or linear model, in host memory. It takes raw features and runs on any device.
 #[derive(Clone, Debug)]
 pub struct Model {
     pub(crate) weights: Weights,
     pub(crate) activations: Vec<Activation>,
+    /// Whether it solves a [`Problem`](crate::Problem), and so has one layer.
+    pub(crate) linear: bool,
     pub(crate) loss: Loss,
     pub(crate) labels: Option<Arc<Labels>>,
     pub(crate) schema: Arc<Schema>,
@@ -36,21 +38,17 @@ impl Model {
         self.loss
     }
 
-    /// The label of each output, or `None` for a regression model.
+    /// The label of each class, or `None` for a regression model.
     pub fn labels(&self) -> Option<&[String]> {
         self.labels.as_ref().map(|labels| labels.names())
     }
 
-    /// Runs the network on each row of `features`.
-    pub fn predict<'a>(
-        &self,
-        device: &Device,
-        features: impl Into<CowArray<'a, f32, Ix2>>,
-    ) -> Result<Predictions> {
-        let matrix = into_matrix(features.into());
-        check_finite(matrix.view(), "feature")?;
-        let rows: Vec<u32> = (0..matrix.nrows()).map(|row| row as u32).collect();
-        self.run(device, &matrix, &rows)
+    /// Runs the model on each row of `features`.
+    pub fn predict(&self, device: &Device, features: impl Into<Features>) -> Result<Predictions> {
+        let features = features.into();
+        features.check_finite()?;
+        let rows: Vec<u32> = (0..features.rows()).map(|row| row as u32).collect();
+        self.run(device, &features.0, &rows)
     }
 
     /// The share of rows whose class is predicted. Rows count equally, and a label that the model
@@ -88,42 +86,52 @@ impl Model {
         Ok((squares.sum::<f64>() / scores.len() as f64).sqrt())
     }
 
-    /// Scores the listed rows a shard at a time, so the device need not hold them all.
-    fn run(&self, device: &Device, matrix: &ArcArray2<f32>, rows: &[u32]) -> Result<Predictions> {
+    fn run(&self, device: &Device, matrix: &HostMatrix, rows: &[u32]) -> Result<Predictions> {
         let widths = self.weights.widths();
         let (features, outputs) = (widths[0], widths[widths.len() - 1]);
-        if matrix.ncols() != features {
-            let given = matrix.ncols();
+        if matrix.columns() != features {
+            let given = matrix.columns();
             return Err(Error::Shape(format!("the model takes {features} features, not {given}")));
         }
-        let mut scores = Vec::new();
-        if !rows.is_empty() {
-            let (layout, mut stream) = (Layout::new(device, &widths)?, device.stream());
-            let parameters = layout.upload(device, &mut stream, &self.weights)?;
-            let network = Network::for_scoring(device, &layout, &self.activations, rows.len())?;
-            let standardizer = Arc::new(Standardizer::identity(features));
-            for range in Shards::fitting(device, rows.len(), features.max(outputs), 1)?.ranges() {
-                let (matrix, standardizer) = (matrix.clone(), standardizer.clone());
-                let rows = rows[range].to_vec();
-                let mut order = Order::new(device, &Shards::whole(rows.len())?, network.pass_rows)?;
-                order.arrange(&mut stream, None)?;
-                let all = device.alloc(rows.len() * padded(outputs))?;
-                let table = device.table(HostRows { matrix, rows, standardizer })?;
-                for segment in order.batches().map(|batch| batch.whole()) {
-                    let input = Gather { table: &table, order: segment.order };
-                    let part = network.forward(&mut stream, &parameters, input, None)?;
-                    let (at, len) = (segment.order.start * part.stride, part.rows * part.stride);
-                    stream.record(Op::Copy {
-                        from: part.buffer.span(0..len),
-                        to: all.span(at..at + len),
-                    })?;
-                }
-                let words = stream.read(&[all.all()])?.wait()?;
-                scores.extend(words.chunks(padded(outputs)).flat_map(|row| &row[..outputs]));
+        let scores = match rows {
+            [] => Vec::new(),
+            _ if self.linear => {
+                super::linear::score(device, &self.weights.layers[0], matrix, rows)?
             }
-        }
+            _ => self.run_network(device, matrix, rows)?,
+        };
         let scores = Array2::from_shape_vec((rows.len(), outputs), scores).expect("a row each");
         check_finite(scores.view(), "the features are too large for the model: score")?;
         Ok(Predictions { scores, labels: self.labels.clone() })
+    }
+
+    /// Scores the listed rows a shard at a time, so the device need not hold them all.
+    fn run_network(&self, device: &Device, matrix: &HostMatrix, rows: &[u32]) -> Result<Vec<f32>> {
+        let (widths, mut scores) = (self.weights.widths(), Vec::new());
+        let (features, outputs) = (widths[0], widths[widths.len() - 1]);
+        let (layout, mut stream) = (Layout::new(device, &widths)?, device.stream());
+        let parameters = layout.upload(device, &mut stream, &self.weights)?;
+        let network = Network::for_scoring(device, &layout, &self.activations, rows.len())?;
+        let standardizer = Arc::new(Standardizer::identity(features));
+        for range in Shards::fitting(device, rows.len(), features.max(outputs), 1)?.ranges() {
+            let (matrix, standardizer) = (matrix.clone(), standardizer.clone());
+            let rows = rows[range].to_vec();
+            let mut order = Order::new(device, &Shards::whole(rows.len())?, network.pass_rows)?;
+            order.arrange(&mut stream, None)?;
+            let all = device.alloc(rows.len() * padded(outputs))?;
+            let table = device.table(HostRows { matrix, rows, standardizer })?;
+            for segment in order.batches().map(|batch| batch.whole()) {
+                let input = Gather { table: &table, order: segment.order };
+                let part = network.forward(&mut stream, &parameters, input, None)?;
+                let (at, len) = (segment.order.start * part.stride, part.rows * part.stride);
+                stream.record(Op::Copy {
+                    from: part.buffer.span(0..len),
+                    to: all.span(at..at + len),
+                })?;
+            }
+            let words = stream.read(&[all.all()])?.wait()?;
+            scores.extend(words.chunks(padded(outputs)).flat_map(|row| &row[..outputs]));
+        }
+        Ok(scores)
     }
 }

@@ -18,6 +18,11 @@ pub(crate) trait Objective: Send {
         1.0
     }
 
+    /// What recorded gradients have been multiplied by.
+    fn gain(&self) -> f64 {
+        1.0
+    }
+
     /// The loss of a model that knows nothing, if that is known. One far above it has diverged.
     fn idle_loss(&self) -> Option<f64> {
         None

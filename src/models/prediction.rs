@@ -19,9 +19,13 @@ impl Predictions {
         self.scores.view()
     }
 
-    /// The index of each row's highest score; the first, in a tie.
+    /// Each row's class: that of the highest score, the first in a tie. Where two classes share one
+    /// score, the later if it is positive.
     pub fn classes(&self) -> Vec<usize> {
         let highest = |row: ArrayView1<'_, f32>| {
+            if row.len() == 1 && self.labels.is_some() {
+                return usize::from(row[0] > 0.0);
+            }
             (1..row.len()).fold(0, |best, next| if row[next] > row[best] { next } else { best })
         };
         self.scores.rows().into_iter().map(highest).collect()

@@ -32,7 +32,8 @@ impl Scaling {
         let idle_loss = match &data.targets {
             Targets::Classes { labels, .. } => (labels.len() as f64).ln(),
             Targets::Values(values) => {
-                let Statistics { mean, deviation } = Statistics::of(values.view(), &data.members);
+                let Statistics { mean, deviation, .. } =
+                    Statistics::of(values.view(), &data.members);
                 let squares = |values: &[f64]| values.iter().map(|x| x * x).sum::<f64>();
                 warn_of_unlike_targets(&deviation);
                 let offset = if standardize { 0.0 } else { squares(&mean) };

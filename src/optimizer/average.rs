@@ -29,7 +29,16 @@ impl Average {
         Self { after: 0, decay: Some(decay) }
     }
 
-    pub(super) fn check(&self) -> Result<()> {
+    /// The weight in the mean of the value after step `t`, counted from 1.
+    pub(crate) fn share(&self, t: u64) -> f64 {
+        match (t.saturating_sub(self.after.into()), self.decay) {
+            (..=1, _) => 1.0,
+            (counted, None) => 1.0 / counted as f64,
+            (_, Some(decay)) => 1.0 - decay,
+        }
+    }
+
+    pub(crate) fn check(&self) -> Result<()> {
         self.decay.map_or(Ok(()), |decay| Bounds::Fraction.check("average decay", decay))
     }
 

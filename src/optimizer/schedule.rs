@@ -93,11 +93,26 @@ impl Schedule {
         }
     }
 
+    /// The factor at the first step after the warm-up.
+    pub(crate) fn peak(&self) -> f64 {
+        self.factor(self.warm_up.saturating_add(1))
+    }
+
+    /// Sets the γ of an inverse-time schedule that has none.
+    pub(crate) fn or_gamma(self, gamma: f64) -> Self {
+        match self.curve {
+            Curve::InverseTime { gamma: 0.0 } => {
+                Self { curve: Curve::InverseTime { gamma }, ..self }
+            }
+            _ => self,
+        }
+    }
+
     fn of(curve: Curve) -> Self {
         Self { curve, warm_up: 0 }
     }
 
-    pub(super) fn check(&self) -> Result<()> {
+    pub(crate) fn check(&self) -> Result<()> {
         match self.curve {
             Curve::Constant => Ok(()),
             Curve::InverseTime { gamma } => Bounds::NonNegative.check("schedule gamma", gamma),

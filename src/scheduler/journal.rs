@@ -7,7 +7,7 @@ use crate::{Error, Result};
 /// A loss this many times that of the untrained model is no passing spike.
 const BLOW_UP: f64 = 1e3;
 
-pub(super) struct Journal {
+pub(crate) struct Journal {
     pub history: History,
     unit: f64,
     /// The untrained model's loss, where one can be told.
@@ -51,6 +51,6 @@ impl Journal {
     }
 
     pub fn diverged(&self, reason: String) -> Error {
-        Error::Diverged { epoch: self.history.losses.len(), reason }
+        Error::Diverged { epoch: self.history.epochs(), reason }
     }
 }

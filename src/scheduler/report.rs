@@ -2,7 +2,7 @@
 
 use std::time::Instant;
 
-use crate::{Counters, Device};
+use crate::{Counters, Device, Round};
 
 /// What a run has done so far.
 #[derive(Clone, Debug, Default)]
@@ -11,19 +11,40 @@ pub(crate) struct History {
     pub losses: Vec<f64>,
     pub validation_losses: Vec<f64>,
     pub best_epoch: Option<usize>,
+    /// A solver's passes over the data, whose losses are not one an epoch.
+    passes: Option<usize>,
+}
+
+impl History {
+    pub fn epochs(&self) -> usize {
+        self.passes.unwrap_or(self.losses.len())
+    }
+
+    /// Enters a solver's start, or one of its rounds.
+    pub fn enter(&mut self, round: &Round) {
+        if self.passes.replace(round.epochs).is_some() && round.objective().is_finite() {
+            self.losses.push(round.objective());
+        }
+        self.steps = round.steps;
+    }
 }
 
 /// What an observer sees, several times a second and after each epoch.
 #[derive(Debug)]
 pub struct Progress<'a> {
-    pub(super) history: &'a History,
-    pub(super) planned: u64,
+    pub(crate) history: &'a History,
+    pub(crate) planned: u64,
 }
 
 impl Progress<'_> {
     /// The steps sent to the device.
     pub fn steps(&self) -> u64 {
         self.history.steps
+    }
+
+    /// The passes over the data that are known to be done.
+    pub fn epochs(&self) -> usize {
+        self.history.epochs()
     }
 
     /// The steps in the whole run, unless it stops early.
@@ -58,9 +79,13 @@ pub(crate) struct Started<'a> {
 }
 
 impl Started<'_> {
+    pub fn seconds(&self) -> f64 {
+        self.time.elapsed().as_secs_f64()
+    }
+
     pub fn finish(self, history: History) -> Report {
         let counters = self.device.counters().since(&self.counters);
-        Report { history, seconds: self.time.elapsed().as_secs_f64(), counters }
+        Report { history, seconds: self.seconds(), counters }
     }
 }
 
@@ -69,9 +94,9 @@ impl Report {
         Started { device, time: Instant::now(), counters: device.counters() }
     }
 
-    /// The epochs run, one that an observer cut short included.
+    /// The epochs run, one that an observer cut short included. For a solver: its passes over the data.
     pub fn epochs(&self) -> usize {
-        self.history.losses.len()
+        self.history.epochs()
     }
 
     /// The steps taken.
@@ -79,7 +104,8 @@ impl Report {
         self.history.steps
     }
 
-    /// Each epoch's mean loss, with every batch scored just before its step.
+    /// Each epoch's mean loss, with every batch scored just before its step. For a solver: the
+    /// objective after each round.
     pub fn losses(&self) -> &[f64] {
         &self.history.losses
     }

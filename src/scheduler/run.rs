@@ -3,17 +3,25 @@
 use std::ops::ControlFlow;
 
 use super::journal::Journal;
-use super::report::History;
-use super::{Progress, Selection, Stepper, Trainer};
+use super::{Progress, Selection, Stepper};
 use crate::data::{Draw, Order, Shards, generator};
 use crate::device::{Readback, Stream};
 use crate::models::{Objective, Tally};
-use crate::{Device, Error, Result};
+use crate::{Device, Recipe, Result};
 
 pub(crate) type Observer<'a> = &'a mut dyn FnMut(&Progress<'_>) -> ControlFlow<()>;
 
+/// The steps to take.
+#[derive(Clone, Debug)]
+pub(crate) struct Course {
+    pub recipe: Recipe,
+    pub epochs: usize,
+    pub batch: usize,
+    pub seed: u64,
+}
+
 pub(crate) struct Run<'a> {
-    trainer: &'a Trainer,
+    course: &'a Course,
     stream: &'a mut Stream,
     objective: &'a mut dyn Objective,
     stepper: Stepper,
@@ -28,22 +36,22 @@ pub(crate) struct Run<'a> {
 
 impl<'a> Run<'a> {
     pub fn new(
-        trainer: &'a Trainer,
+        course: &'a Course,
         device: &Device,
         stream: &'a mut Stream,
         shards: &Shards,
         objective: &'a mut dyn Objective,
     ) -> Result<Self> {
-        let steps = shards.rows().div_ceil(trainer.batch) as u64;
+        let steps = shards.rows().div_ceil(course.batch) as u64;
         Ok(Self {
-            trainer,
+            course,
             stream,
-            stepper: Stepper::new(device, &trainer.recipe, objective)?,
-            order: Order::new(device, shards, trainer.batch)?,
-            tally: Tally::new(device, shards.rows(), trainer.batch)?,
+            stepper: Stepper::new(device, &course.recipe, objective)?,
+            order: Order::new(device, shards, course.batch)?,
+            tally: Tally::new(device, shards.rows(), course.batch)?,
             journal: Journal::new(objective),
             objective,
-            planned: steps.saturating_mul(trainer.epochs as u64),
+            planned: steps.saturating_mul(course.epochs as u64),
             queued: device.limits().queued,
             stopped: false,
         })
@@ -56,7 +64,7 @@ impl<'a> Run<'a> {
         observer: Observer<'_>,
     ) -> Result<()> {
         let mut late: Option<(Readback, usize)> = None;
-        for epoch in 1..=self.trainer.epochs {
+        for epoch in 1..=self.course.epochs {
             let rows = self.epoch(epoch, observer)?;
             if let Some(selection) = selection.as_deref_mut() {
                 self.stopped |= !self.validate(selection, epoch, rows)?;
@@ -65,7 +73,7 @@ impl<'a> Run<'a> {
                 let sent = (self.stream.read(&[self.tally.all()])?, rows);
                 self.receive(if self.queued { late.replace(sent) } else { Some(sent) })?;
             }
-            if self.stopped || epoch == self.trainer.epochs {
+            if self.stopped || epoch == self.course.epochs {
                 self.receive(late.take())?;
             }
             self.observe(observer);
@@ -79,7 +87,7 @@ impl<'a> Run<'a> {
 
     /// Takes an epoch's steps. Returns the rows visited.
     fn epoch(&mut self, epoch: usize, observer: Observer<'_>) -> Result<usize> {
-        self.order.arrange(self.stream, Some(generator(self.trainer.seed, Draw::Epoch(epoch))))?;
+        self.order.arrange(self.stream, Some(generator(self.course.seed, Draw::Epoch(epoch))))?;
         self.tally.clear(self.stream)?;
         let (mut steps, mut rows) = (0, 0);
         loop {
@@ -120,7 +128,7 @@ impl<'a> Run<'a> {
         self.journal.enter(&self.tally, trained, rows)?;
         let loss = self.journal.mean(held, held_rows);
         if !loss.is_finite() {
-            return Err(self.diverged("the validation loss is not finite"));
+            return Err(self.journal.diverged("the validation loss is not finite".into()));
         }
         let (best, go_on) = selection.judge(epoch, loss);
         self.journal.history.validation_losses.push(loss);
@@ -146,20 +154,7 @@ impl<'a> Run<'a> {
         self.journal.checked(&self.stream.read(&[losses])?.wait()?, batch.len()).map(drop)
     }
 
-    pub fn stream(&mut self) -> &mut Stream {
-        self.stream
-    }
-
-    /// The mean training loss in `slots`, unless it shows divergence.
-    pub fn checked_loss(&self, slots: &[f32], rows: usize) -> Result<f64> {
-        self.journal.checked(slots, rows)
-    }
-
-    pub fn diverged(&self, reason: &str) -> Error {
-        self.journal.diverged(reason.into())
-    }
-
-    pub fn into_history(self) -> History {
-        self.journal.history
+    pub fn into_journal(self) -> Journal {
+        self.journal
     }
 }

@@ -5,13 +5,13 @@ use std::sync::Arc;
 
 use super::Workbench;
 use crate::bounds::at_least_one;
-use crate::data::{Labels, Schema};
+use crate::data::{Labels, Schema, dense_size};
 use crate::device::op::MAX_OUTPUTS;
 use crate::models::{Resident, Scaling, Validator, check_size};
 use crate::scheduler::{Observer, Run, Selection};
 use crate::{
-    Activation, Dataset, Device, Error, Loss, Model, Progress, Recipe, Report, Result, Trainer,
-    Weights,
+    Activation, Dataset, Device, Error, Loss, Model, Progress, Recipe, Report, Result, Solver,
+    Trainer, Weights,
 };
 
 /// A multilayer perceptron, and how to train it.
@@ -103,8 +103,20 @@ impl Mlp {
     /// Sets the update rule, or a whole [`Recipe`]. Weight decay reaches the biases too.
     #[must_use]
     pub fn rule(mut self, recipe: impl Into<Recipe>) -> Self {
-        self.trainer.recipe = recipe.into();
+        self.trainer.course.recipe = recipe.into();
         self
+    }
+
+    /// Trains by a solver and not by a rule: see [`Trainer::solver`].
+    #[must_use]
+    pub fn solver(self, solver: Solver) -> Self {
+        Self { trainer: self.trainer.solver(solver), ..self }
+    }
+
+    /// Sets a solver's penalties. They reach the biases too, and the weights as standardised.
+    #[must_use]
+    pub fn penalty(self, l2: f64, l1: f64) -> Self {
+        Self { trainer: self.trainer.penalty(l2, l1), ..self }
     }
 
     /// Sets the number of passes over the rows.
@@ -141,9 +153,9 @@ impl Mlp {
 
     /// The steps in each epoch on `data`, to size a [`Schedule`](crate::Schedule) by.
     pub fn steps_per_epoch(&self, data: &Dataset) -> Result<u64> {
-        at_least_one("batch", self.trainer.batch as u64)?;
+        at_least_one("batch", self.trainer.batch_size() as u64)?;
         let held = self.early_stopping.map_or(Ok(0), |(fraction, _)| data.held_rows(fraction))?;
-        Ok((data.rows() - held).div_ceil(self.trainer.batch) as u64)
+        Ok((data.rows() - held).div_ceil(self.trainer.batch_size()) as u64)
     }
 
     /// Trains the network. A run that diverges gives [`Error::Diverged`] and no model.
@@ -163,7 +175,10 @@ impl Mlp {
             None => self.fit(device, untrained, data, None, &mut observer),
             Some((fraction, patience)) => {
                 at_least_one("patience", patience as u64)?;
-                let (data, held) = data.split(fraction, self.trainer.seed)?;
+                if self.trainer.solver.is_some() {
+                    return Err(Error::setting("early stopping", "it is for rules, not solvers"));
+                }
+                let (data, held) = data.split(fraction, self.trainer.course.seed)?;
                 self.fit(device, untrained, &data, Some((&held, patience)), &mut observer)
             }
         }
@@ -183,11 +198,12 @@ impl Mlp {
             }
         };
         let loss = self.loss_for(data)?;
-        self.check_start(data)?;
+        data.check_matches(self.start_labels.as_deref(), &self.start_schema)?;
+        dense_size(data.rows(), data.features())?;
         let widths = [&[data.features()], &self.hidden[..], &[data.outputs()]].concat();
         check_size(&widths)?;
         let weights = match &self.start {
-            None => Weights::random(&widths, self.trainer.seed),
+            None => Weights::random(&widths, self.trainer.course.seed),
             Some(start) if start.widths() == widths => start.clone(),
             Some(start) => {
                 return Err(Error::Shape(format!(
@@ -197,24 +213,19 @@ impl Mlp {
             }
         };
         let (labels, schema) = (data.class_labels().cloned(), data.schema.clone());
-        Ok(Model { weights, activations, loss, labels, schema })
+        Ok(Model { weights, activations, linear: false, loss, labels, schema })
     }
 
     fn loss_for(&self, data: &Dataset) -> Result<Loss> {
         let classes = data.labels().is_some();
         let loss = self.loss.unwrap_or(if classes { Loss::Softmax } else { Loss::Square });
-        if loss.takes_classes() != classes {
-            let held = if classes { "classes" } else { "values" };
+        if !Loss::FOR_NETWORKS.contains(&loss) {
             return Err(Error::setting(
                 "loss",
-                format!("{loss} does not suit a data set of {held}"),
+                format!("{loss} is for linear models: a network takes softmax, square or huber"),
             ));
         }
-        if let Some([only]) = data.labels() {
-            return Err(Error::Data(format!(
-                "every row has the label {only:?}: two classes are needed"
-            )));
-        }
+        loss.check_suits(data)?;
         if data.outputs() > MAX_OUTPUTS {
             let outputs = data.outputs();
             return Err(Error::Limit(format!(
@@ -222,25 +233,6 @@ impl Mlp {
             )));
         }
         Ok(loss)
-    }
-
-    /// Weights mean nothing for classes or columns in another order.
-    fn check_start(&self, data: &Dataset) -> Result<()> {
-        if let Some((start, given)) = self.start_labels.as_ref().zip(data.class_labels())
-            && !start.matching(given).into_iter().eq((0..start.len()).map(Some))
-        {
-            let (start, given) = (start.names(), given.names());
-            return Err(Error::Data(format!(
-                "the starting model has the classes {start:?}, the data {given:?}"
-            )));
-        }
-        let mut pairs = self.start_schema.feature_names().zip(data.schema.feature_names());
-        match pairs.find(|(start, given)| start.to_lowercase() != given.to_lowercase()) {
-            Some((start, given)) => Err(Error::Data(format!(
-                "the data has the column {given:?} where the starting model has {start:?}"
-            ))),
-            None => Ok(()),
-        }
     }
 
     fn fit(
@@ -269,23 +261,36 @@ impl Mlp {
         }
 
         let mut objective = bench.objective()?;
-        let mut run =
-            Run::new(&self.trainer, device, &mut stream, &bench.data.shards, &mut objective)?;
-        run.train(selection.as_mut(), observer)?;
+        let shards = &bench.data.shards;
+        let journal = match &self.trainer.solver {
+            Some(solver) => self.trainer.solve(
+                solver,
+                (device, &mut stream, &started),
+                shards,
+                &mut objective,
+                observer,
+            )?,
+            None => {
+                let mut run =
+                    Run::new(&self.trainer.course, device, &mut stream, shards, &mut objective)?;
+                run.train(selection.as_mut(), observer)?;
+                run.into_journal()
+            }
+        };
 
         let answer = selection.as_ref().map_or(&bench.parameters, |selection| &selection.best);
-        let (losses, rows) = final_pass.score(run.stream(), answer)?;
+        let (losses, rows) = final_pass.score(&mut stream, answer)?;
         let spans: Vec<_> =
             [losses].into_iter().chain(answer.iter().map(|bank| bank.all())).collect();
-        let words = run.stream().read(&spans)?.wait()?;
+        let words = stream.read(&spans)?.wait()?;
         let (losses, banks) = words.split_at(losses.len);
-        let objective = run.checked_loss(losses, rows)?;
+        let objective = journal.checked(losses, rows)?;
         model.weights = bench.layout.unpack(banks);
         bench.scaling.fold(&mut model.weights);
         if !model.weights.is_finite() {
-            return Err(run.diverged("a weight is no longer finite"));
+            return Err(journal.diverged("a weight is no longer finite".into()));
         }
-        Ok(Fit { model, objective, report: started.finish(run.into_history()) })
+        Ok(Fit { model, objective, report: started.finish(journal.history) })
     }
 }
 

@@ -24,8 +24,9 @@ impl Workbench {
         stream: &mut Stream,
         model: &Model,
         (data, scaling): (&Dataset, Scaling),
-        &Trainer { batch, seed, .. }: &Trainer,
+        trainer: &Trainer,
     ) -> Result<Self> {
+        let (batch, seed) = (trainer.batch_size(), trainer.course.seed);
         let layout = Layout::new(device, &model.weights.widths())?;
         Ok(Self {
             device: device.clone(),
@@ -78,6 +79,10 @@ impl Objective for NetworkObjective<'_> {
 
     fn loss_unit(&self) -> f64 {
         self.bench.scaling.loss_unit()
+    }
+
+    fn gain(&self) -> f64 {
+        self.bench.scaling.gain()
     }
 
     fn idle_loss(&self) -> Option<f64> {

@@ -86,8 +86,8 @@ pub fn train_with(
 ) -> Result<Report> {
     trainer.check()?;
     let (device, shards) = (adopt(device, queue)?, Shards::whole(model.rows())?);
-    let parameters = adopt_parameters(model, trainer.recipe.average.is_some())?;
-    let size = trainer.batch.min(shards.rows());
+    let parameters = adopt_parameters(model, trainer.course.recipe.average.is_some())?;
+    let size = trainer.batch_size().min(shards.rows());
     let batch = Batch { size, rows: device.alloc(1 + size)?, losses: device.alloc(size)? };
     let sizes = device.alloc(2)?;
     let mut stream = device.stream();

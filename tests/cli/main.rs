@@ -2,6 +2,7 @@
 
 mod contract;
 mod faults;
+mod linear;
 
 use std::process::Command;
 

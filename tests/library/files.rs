@@ -108,7 +108,11 @@ fn columns_are_chosen_by_name_or_number() {
         "?,a,1.5,1,-2\n?,b,0,1,0.25\n?,c,3,1,40\n",
     ] {
         assert_eq!(
-            Reader::classes().read_features(folder.file("new.csv", content), &model).unwrap(),
+            Reader::classes()
+                .read_features(folder.file("new.csv", content), &model)
+                .unwrap()
+                .to_dense()
+                .unwrap(),
             clean()
         );
     }
@@ -143,7 +147,7 @@ fn named_columns_override_the_training_layout() {
     let model = train(Reader::classes().read(folder.file("t.csv", "1.5,-2,1\n0,0.25,0\n")));
     let moved = folder.file("new.csv", "1,1.5,-2\n0,0,0.25\n1,3,40\n");
     for reader in [Reader::classes().label("1"), Reader::classes().drop("1")] {
-        assert_eq!(reader.read_features(&moved, &model).unwrap(), clean());
+        assert_eq!(reader.read_features(&moved, &model).unwrap().to_dense().unwrap(), clean());
     }
 }
 
@@ -167,7 +171,7 @@ fn libsvm_takes_comments_any_order_and_either_base() {
     let from_zero = train(read("+1 3:1 1:6\n-1\n1 0:5"));
     let features =
         reader.read_features(folder.file("new", "1:2\n7 3:4 9:9\n"), &from_zero).unwrap();
-    assert_eq!(features, array![[0.0, 2.0, 0.0, 0.0], [0.0, 0.0, 0.0, 4.0]]);
+    assert_eq!(features.to_dense().unwrap(), array![[0.0, 2.0, 0.0, 0.0], [0.0, 0.0, 0.0, 4.0]]);
     assert_names(
         reader.read_features(folder.file("new", "1 0:2\n"), &train(read("1 1:1\n2 2:1"))),
         &["line 1", "index 0"],
@@ -285,7 +289,7 @@ fn a_newer_cut_or_foreign_model_is_refused() {
         &["format_version is 9"],
     );
     assert_names(Model::load(changed("tanh", "sinh")), &["sinh"]);
-    assert_names(Model::load(changed("2.bias", "3.bias")), &["layer 2"]);
+    assert_names(Model::load(changed("2.bias", "3.bias")), &["2.weight"]);
     assert_names(Model::load(folder.file("model", &bytes[..bytes.len() - 4])), &["not a whole"]);
     assert_names(
         Model::load(fixture().with_file_name("optimizer-1.safetensors")),

@@ -50,3 +50,33 @@ fn a_device_below_the_default_limits_is_refused_by_name() {
         &["max_storage_buffers_per_shader_stage"],
     );
 }
+
+#[test]
+fn data_in_several_tables_gives_the_same_optimum() {
+    use gradwell::diagnostics::Shape;
+    use gradwell::{Device, Loss, Problem, Solver};
+    let gpu =
+        Gpu::open(wgpu::Limits { max_storage_buffer_binding_size: 64 << 10, ..Default::default() });
+    let device = gradwell::wgpu30::adopt(&gpu.device, &gpu.queue).unwrap();
+    for stored in [None, Some(15)] {
+        let data = Shape { rows: 1500, features: 40, stored }.dataset(Loss::Softmax).unwrap();
+        let problem = Problem::new(&data, Loss::Softmax).l2(0.02);
+        let whole = problem.solve(&Device::cpu(), Solver::auto()).unwrap();
+        for solver in [
+            Solver::auto(),
+            Solver::saga(),
+            Solver::svrg().importance(true),
+            Solver::katyusha().batch(1500),
+        ] {
+            let cut = problem.solve(&device, solver).unwrap();
+            assert!(
+                cut.converged() && (cut.objective() / whole.objective() - 1.0).abs() < 2e-6,
+                "{cut:?}"
+            );
+        }
+        assert_eq!(
+            whole.model().accuracy(&device, &data).unwrap(),
+            whole.model().accuracy(&Device::cpu(), &data).unwrap()
+        );
+    }
+}

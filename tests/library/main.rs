@@ -8,6 +8,7 @@ mod mlp;
 mod optimizer;
 mod real_data;
 mod rig;
+mod solvers;
 
 /// The tests that need wgpu's types, once for each version.
 macro_rules! versioned {

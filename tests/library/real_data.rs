@@ -21,7 +21,7 @@ fn the_defaults_read_96_percent_of_the_digits() {
     }
 }
 
-fn data(name: &str) -> PathBuf {
+pub fn data(name: &str) -> PathBuf {
     PathBuf::from(std::env::var_os("GRADWELL_DATA").expect("GRADWELL_DATA names no folder"))
         .join(name)
 }

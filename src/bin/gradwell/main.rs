@@ -2,11 +2,14 @@
 
 mod bench;
 mod check;
+mod compare;
 mod devices;
 mod output;
 mod predict;
+mod problem;
 mod progress;
 mod recipe;
+mod solver;
 mod tables;
 mod train;
 
@@ -14,7 +17,7 @@ use std::process::ExitCode;
 
 use clap::{Args, Parser, Subcommand};
 
-/// Trains small networks on the GPU, through wgpu, or on the CPU.
+/// Trains small networks and linear models on the GPU, through wgpu, or on the CPU.
 #[derive(Parser)]
 #[command(
     version,
@@ -45,6 +48,8 @@ enum Command {
     Train(Train),
     /// Print a model's label or value for each row of a file
     Predict(predict::Arguments),
+    /// Run several solvers on one linear problem
+    Compare(Box<compare::Arguments>),
     /// Time the GPU beside the CPU
     Bench(bench::Arguments),
     /// Check every kernel on this adapter against its CPU twin
@@ -56,7 +61,9 @@ enum Command {
 #[derive(Subcommand)]
 enum Train {
     /// A fully connected network
-    Mlp(Box<train::Arguments>),
+    Mlp(Box<train::mlp::Arguments>),
+    /// A linear model, to a certified optimum
+    Linear(Box<train::linear::Arguments>),
 }
 
 /// A mistake in the flags that clap cannot see.
@@ -73,7 +80,9 @@ fn main() -> ExitCode {
     let Cli { command, global } = Cli::parse();
     output::show_warnings();
     let done = match command {
-        Command::Train(Train::Mlp(arguments)) => train::run(&arguments, &global),
+        Command::Train(Train::Mlp(arguments)) => train::mlp::run(&arguments, &global),
+        Command::Train(Train::Linear(arguments)) => train::linear::run(&arguments, &global),
+        Command::Compare(arguments) => compare::run(&arguments, &global),
         Command::Predict(arguments) => predict::run(&arguments, &global),
         Command::Bench(arguments) => bench::run(&arguments, &global),
         Command::Check => check::run(&global),

@@ -57,6 +57,13 @@ pub fn check_writable(path: &Path, keep: &[&Path]) -> Result<()> {
     Ok(())
 }
 
+pub fn check_plot(path: &Path, keep: &[&Path]) -> Result<()> {
+    if path.extension().is_some_and(|extension| !extension.eq_ignore_ascii_case("svg")) {
+        bail!(BadInput(format!("{}: a plot is SVG, so name it .svg", path.display())));
+    }
+    check_writable(path, keep)
+}
+
 pub fn show_warnings() {
     if log::set_logger(&Warnings).is_ok() {
         log::set_max_level(log::LevelFilter::Warn);

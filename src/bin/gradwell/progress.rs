@@ -1,8 +1,8 @@
-//! The progress bar. It is drawn only on a terminal.
+//! Progress. It is drawn only on a terminal.
 
 use std::ops::ControlFlow;
 
-use gradwell::Progress;
+use gradwell::{Progress, Round};
 use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
 
 /// An observer that shows the bar until it is dropped.
@@ -12,7 +12,7 @@ pub fn bar(epochs: usize) -> impl FnMut(&Progress<'_>) -> ControlFlow<()> {
         .with_style(style.expect("a valid template"))
         .with_finish(ProgressFinish::AndClear);
     move |progress| {
-        let epoch = progress.steps().div_ceil(progress.planned_steps() / epochs as u64);
+        let epoch = (progress.epochs() + 1).min(epochs);
         let show =
             |name: &str, losses: &[f64]| losses.last().map(|loss| format!("{name} {loss:.4}  "));
         let losses =
@@ -21,6 +21,25 @@ pub fn bar(epochs: usize) -> impl FnMut(&Progress<'_>) -> ControlFlow<()> {
         bar.set_position(progress.steps());
         bar.set_prefix(format!("epoch {epoch}/{epochs}"));
         bar.set_message(losses.into_iter().flatten().collect::<String>());
+        ControlFlow::Continue(())
+    }
+}
+
+/// An observer that shows a solver's gap until it is dropped. No end can be foreseen.
+pub fn spinner(name: &str) -> impl FnMut(&Round) -> ControlFlow<()> + use<> {
+    let style = ProgressStyle::with_template("{spinner} {prefix} {elapsed} {wide_msg}");
+    let bar = ProgressBar::new_spinner()
+        .with_style(style.expect("a valid template"))
+        .with_prefix(name.to_owned())
+        .with_finish(ProgressFinish::AndClear);
+    move |round| {
+        let gap = round.gap().map(|gap| format!("  gap {gap:.1e}")).unwrap_or_default();
+        bar.set_message(format!(
+            "epoch {}  objective {:.7}{gap}",
+            round.epochs(),
+            round.objective()
+        ));
+        bar.tick();
         ControlFlow::Continue(())
     }
 }

@@ -1,7 +1,7 @@
 //! The flags that make a [`Recipe`].
 
 use anyhow::{Result, bail};
-use gradwell::{Average, Recipe, Rule, Schedule};
+use gradwell::{Average, Mlp, Recipe, Rule, Schedule, Solver};
 
 use crate::BadInput;
 
@@ -11,7 +11,10 @@ pub struct Flags {
     /// The update rule
     #[arg(long, value_name = "RULE", default_value = "adam", ignore_case = true)]
     #[arg(value_parser = clap::builder::PossibleValuesParser::new(Rule::names()))]
-    pub optimizer: String,
+    optimizer: String,
+    /// Train by svrg, lbfgs, fista or gd instead; --weight-decay is then an L2 penalty
+    #[arg(long, value_name = "NAME", conflicts_with = "optimizer")]
+    solver: Option<String>,
     /// The learning rate [default: the rule's own; 0.001 for adam]
     #[arg(long, value_name = "X")]
     lr: Option<f64>,
@@ -37,54 +40,79 @@ pub struct Flags {
 }
 
 impl Flags {
+    /// The name of the solver, or else of the rule.
+    pub fn method(&self) -> &str {
+        self.solver.as_deref().unwrap_or(&self.optimizer)
+    }
+
     /// The recipe for a run of `epochs` epochs of `per_epoch` steps.
-    pub fn recipe(&self, epochs: usize, per_epoch: u64) -> Result<Recipe> {
-        let mut rule = Rule::named(&self.optimizer)?;
+    pub fn recipe(&self, rule: &str, epochs: usize, per_epoch: u64) -> Result<Recipe> {
+        let mut rule = Rule::named(rule)?;
         rule = self.lr.into_iter().fold(rule, Rule::lr);
         rule = self.weight_decay.into_iter().fold(rule, Rule::weight_decay);
         let steps = per_epoch.saturating_mul(epochs as u64);
-        let mut recipe =
-            Recipe::new(rule).schedule(self.schedule(steps, per_epoch)?.warm_up(self.warm_up));
+        let mut recipe = Recipe::new(rule).schedule(
+            schedule(&self.schedule, steps.saturating_sub(self.warm_up), per_epoch)?
+                .warm_up(self.warm_up),
+        );
         recipe = self.clip_norm.into_iter().fold(recipe, Recipe::clip_norm);
         recipe = self.clip_value.into_iter().fold(recipe, Recipe::clip_value);
-        Ok(self.average(steps)?.into_iter().fold(recipe, Recipe::average))
+        let average = self.average.as_ref().map(|given| average(given, steps)).transpose()?;
+        Ok(average.into_iter().fold(recipe, Recipe::average))
     }
 
-    fn schedule(&self, steps: u64, per_epoch: u64) -> Result<Schedule> {
-        let (name, numbers) = parts("--schedule", &self.schedule)?;
-        let or = |index: usize, default: f64| numbers.get(index).copied().unwrap_or(default);
-        let (steps, per_epoch) = (steps.saturating_sub(self.warm_up).max(1), per_epoch as f64);
-        Ok(match (name.as_str(), numbers.len()) {
-            ("constant", 0) => Schedule::constant(),
-            ("cosine", ..=1) => Schedule::cosine(steps, or(0, 0.0)),
-            ("step", ..=2) => {
-                let every = numbers.first().map_or(steps as f64 / 3.0, |epochs| epochs * per_epoch);
-                Schedule::step(every.ceil() as u64, or(1, 0.1))
-            }
-            ("exponential", ..=1) => Schedule::step(per_epoch as u64, or(0, 0.9)),
-            ("power", ..=1) => Schedule::power(or(0, 0.5)),
-            ("inverse-time", ..=1) => Schedule::inverse_time(or(0, 0.0)),
-            _ => bail!(BadInput(format!(
-                "--schedule {:?} is not constant, cosine[:FLOOR], step[:EPOCHS[:FACTOR]], \
+    /// A solver takes the rate as its step, and the weight decay as its L2 penalty.
+    pub fn for_solver(&self, mlp: Mlp, solver: Solver) -> Result<Mlp> {
+        let for_rules = [
+            ("--schedule", !self.schedule.eq_ignore_ascii_case("constant")),
+            ("--warm-up", self.warm_up > 0),
+            ("--clip-norm", self.clip_norm.is_some()),
+            ("--clip-value", self.clip_value.is_some()),
+            ("--average", self.average.is_some()),
+        ];
+        if let Some((flag, _)) = for_rules.iter().find(|(_, given)| *given) {
+            bail!(BadInput(format!("{flag} is for an --optimizer, not a --solver")));
+        }
+        Ok(mlp
+            .solver(self.lr.into_iter().fold(solver, Solver::step))
+            .penalty(self.weight_decay.unwrap_or(0.0), 0.0))
+    }
+}
+
+/// The schedule that `--schedule` names, for a run of `steps`.
+pub fn schedule(given: &str, steps: u64, per_epoch: u64) -> Result<Schedule> {
+    let (name, numbers) = parts("--schedule", given)?;
+    let or = |index: usize, default: f64| numbers.get(index).copied().unwrap_or(default);
+    let (steps, per_epoch) = (steps.max(1), per_epoch as f64);
+    Ok(match (name.as_str(), numbers.len()) {
+        ("constant", 0) => Schedule::constant(),
+        ("cosine", ..=1) => Schedule::cosine(steps, or(0, 0.0)),
+        ("step", ..=2) => {
+            let every = numbers.first().map_or(steps as f64 / 3.0, |epochs| epochs * per_epoch);
+            Schedule::step(every.ceil() as u64, or(1, 0.1))
+        }
+        ("exponential", ..=1) => Schedule::step(per_epoch as u64, or(0, 0.9)),
+        ("power", ..=1) => Schedule::power(or(0, 0.5)),
+        ("inverse-time", ..=1) => Schedule::inverse_time(or(0, 0.0)),
+        _ => bail!(BadInput(format!(
+            "--schedule {:?} is not constant, cosine[:FLOOR], step[:EPOCHS[:FACTOR]], \
                  exponential[:FACTOR], power[:ALPHA] or inverse-time[:GAMMA]",
-                self.schedule
-            ))),
-        })
-    }
+            given
+        ))),
+    })
+}
 
-    fn average(&self, steps: u64) -> Result<Option<Average>> {
-        let Some(given) = &self.average else { return Ok(None) };
-        let (name, numbers) = parts("--average", given)?;
-        Ok(Some(match (name.as_str(), &numbers[..]) {
-            ("uniform", []) => Average::uniform(),
-            ("tail", []) => Average::tail(u32::try_from(steps / 2).unwrap_or(u32::MAX)),
-            ("exponential", []) => Average::exponential(0.99),
-            ("exponential", &[decay]) => Average::exponential(decay),
-            _ => bail!(BadInput(format!(
-                "--average {given:?} is not uniform, tail or exponential[:DECAY]"
-            ))),
-        }))
-    }
+pub fn average(given: &str, steps: u64) -> Result<Average> {
+    let (name, numbers) = parts("--average", given)?;
+    Ok(match (name.as_str(), &numbers[..]) {
+        ("uniform", []) => Average::uniform(),
+        ("tail", []) => Average::tail(u32::try_from(steps / 2).unwrap_or(u32::MAX)),
+        ("exponential", []) => Average::exponential(0.99),
+        ("exponential", &[decay]) => Average::exponential(decay),
+        _ => bail!(BadInput(format!(
+            "--average {given:?} is not uniform, tail or exponential[:DECAY]"
+        ))),
+    })
 }
 
 /// Splits `NAME:X:Y`.

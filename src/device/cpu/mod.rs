@@ -3,17 +3,23 @@
 //! Work is divided among threads by its shape alone, so results do not depend on their number.
 
 mod dense;
+mod margins;
 mod memory;
 mod product;
+mod rows;
+mod sums;
 mod sweep;
 mod update;
+mod vector;
 
 use std::sync::Arc;
 
 pub(super) use dense::{Activate, activate};
+pub(super) use margins::{LineRows, VisitRows, line_rows, visit_rows};
 use memory::{read, write};
 use rayon::prelude::*;
 pub(super) use sweep::{Sweep, sweep};
+pub(super) use vector::{RunMap, run_map};
 
 use super::op::{Op, SelectRows};
 use super::{
@@ -104,6 +110,11 @@ impl Recorder for Immediate {
             Op::InputGradient(op) => dense::input_gradient(&op),
             Op::WeightGradient(op) => dense::weight_gradient(&op),
             Op::Update(op) => update::update(op),
+            Op::Product(op) => rows::product(&op),
+            Op::Sums(op) => sums::sums(&op),
+            Op::Line(op) => margins::line(&op),
+            Op::Map(op) => vector::map(&op),
+            Op::Settle(op) => vector::settle(&op),
         }
         Ok(())
     }

@@ -47,7 +47,7 @@ impl Gpu {
             (
                 "max_storage_buffers_per_shader_stage",
                 limits.max_storage_buffers_per_shader_stage.into(),
-                7,
+                8,
             ),
             (
                 "max_compute_invocations_per_workgroup",
@@ -112,7 +112,7 @@ impl Backend for Gpu {
     }
 
     fn table(self: Arc<Self>, source: HostRows) -> Result<Buffer> {
-        let (rows, stride) = (source.rows.len(), padded(source.matrix.ncols()));
+        let (rows, stride) = (source.rows.len(), padded(source.matrix.columns()));
         let table = self.alloc(rows * stride)?;
         let mut recorder = GpuRecorder::new(self);
         let at_once = UPLOAD_WORDS.div_ceil(stride).min(rows);

@@ -2,11 +2,14 @@
 //! version, and every launch can be inspected without a device.
 
 mod dense;
+mod linear;
 mod moves;
+mod sums;
 #[cfg(test)]
 mod tests;
 mod tiles;
 mod update;
+mod vector;
 mod windows;
 
 use std::ops::Range;
@@ -91,9 +94,10 @@ pub(super) struct Launch<'a> {
     pub args: Vec<u32>,
     pub table: Vec<u32>,
     groups: usize,
-    /// The arguments' `Debug` form, whose field names are compared with the shader's.
+    /// The `Debug` forms of the arguments and of a formula's own, whose field names are compared
+    /// with the shader's.
     #[cfg(test)]
-    layout: String,
+    layout: (String, Option<String>),
 }
 
 impl<'a> Launch<'a> {
@@ -108,7 +112,15 @@ impl<'a> Launch<'a> {
             table: Vec::new(),
             groups,
             #[cfg(test)]
-            layout: format!("{args:?}"),
+            layout: (format!("{args:?}"), None),
+        }
+    }
+
+    fn with_hyper(self, _hyper: &super::Hyper) -> Self {
+        Self {
+            #[cfg(test)]
+            layout: (self.layout.0, Some((_hyper.layout)())),
+            ..self
         }
     }
 
@@ -142,6 +154,11 @@ pub(super) fn lower<'a>(op: &'a Op<'_, '_>, target: Target) -> Result<Vec<Comman
         Op::InputGradient(op) => dense::input_gradient(op, target),
         Op::WeightGradient(op) => dense::weight_gradient(op, target),
         Op::Update(op) => update::update(op, target)?,
+        Op::Product(op) => linear::product(op, target),
+        Op::Sums(op) => sums::sums(op, target),
+        Op::Line(op) => vec![linear::line(op, target)],
+        Op::Map(op) => vec![vector::map(op, target)],
+        Op::Settle(op) => vec![vector::settle(op, target)],
     };
     Ok(launches.into_iter().map(Command::Launch).collect())
 }

@@ -13,7 +13,7 @@ use crate::device::*;
 use crate::{Result, Rule};
 
 /// Each shader launched, with the `Debug` form of its arguments and the slots that it is given.
-type Launched = HashMap<Shader, (String, Vec<u32>)>;
+type Launched = HashMap<Shader, ((String, Option<String>), Vec<u32>)>;
 
 /// A backend that lowers operations and runs nothing.
 struct Spy {
@@ -41,7 +41,7 @@ impl Backend for Spy {
     }
 
     fn table(self: Arc<Self>, source: HostRows) -> Result<Buffer> {
-        self.alloc(source.rows.len() * padded(source.matrix.ncols()))
+        self.alloc(source.rows.len() * padded(source.matrix.columns()))
     }
 
     fn recorder(self: Arc<Self>) -> Box<dyn Recorder> {
@@ -99,7 +99,10 @@ fn parse(shader: &Shader) -> naga::Module {
 
 /// A shader with each value that one of its overrides, or its tile, can take.
 fn variants(shader: Shader) -> Vec<Shader> {
-    let flags = ["MASKED", "CLIPPED", "GUARDED", "AVERAGED", "ZEROED"];
+    let flags = [
+        "MASKED", "CLIPPED", "GUARDED", "AVERAGED", "ZEROED", "LISTED", "GROUPED", "SUMMED",
+        "SQUARED", "GRAM", "LAZY", "EXACT",
+    ];
     let mut choices: Vec<Vec<Vec<(&str, u32)>>> =
         flags.map(|flag| vec![vec![(flag, 0)], vec![(flag, 1)]]).into();
     let tile = |(rows, cols)| vec![("TILE_ROWS", rows), ("TILE_COLS", cols)];
@@ -197,12 +200,13 @@ fn wgsl_fields(module: &naga::Module, name: &str, base: u32) -> Vec<(String, u32
 fn structs_and_bindings_agree_between_rust_and_wgsl() {
     use bytemuck::Zeroable;
     let rules: Vec<_> = Rule::names().map(|name| Rule::named(name).unwrap().kernel).collect();
-    for (shader, (args, slots)) in launched(DeviceClass::Software) {
+    for (shader, ((args, hyper), slots)) in launched(DeviceClass::Software) {
         let (module, label) = (parse(&shader), shader.label());
         let same = |name: &str, debug: &str| {
             assert_eq!(wgsl_fields(&module, name, 0), rust_fields(debug), "{name} in {label}");
         };
         same("Args", &args);
+        hyper.iter().for_each(|hyper| same("Hyper", hyper));
         if let Some(rule) = rules.iter().find(|rule| shader.sources.contains(&rule.source)) {
             same("Hyper", &rule.hyper_layout);
             same("Piece", &format!("{:?}", super::update::Piece::zeroed()));

@@ -1,6 +1,8 @@
 //! The tile table. Tiles follow from the device's class and the shape, never from timing, so
 //! results repeat.
 
+use crate::device::op::board;
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum DeviceClass {
     Discrete,
@@ -24,6 +26,38 @@ impl DeviceClass {
         match self {
             Self::Discrete | Self::Integrated => 256,
             Self::Software => 8,
+        }
+    }
+
+    /// The threads in a workgroup of the solvers' kernels. An emulator pays dearly for barriers.
+    pub(super) fn threads(self) -> usize {
+        if self == Self::Software { 8 } else { 256 }
+    }
+
+    /// The workgroups of a kernel whose threads stride over `items`. An emulator gives a thread at
+    /// least `each` of them.
+    pub(super) fn strided_groups(self, items: usize, each: usize) -> usize {
+        let each = if self == Self::Software { each } else { 1 };
+        items.div_ceil(self.threads() * each).clamp(1, board::GROUPS)
+    }
+
+    /// The threads that share a row whose loop has `usual` steps: at least `least`.
+    pub(super) fn lanes(self, usual: usize, least: usize) -> usize {
+        let wanted = match (self, usual) {
+            (Self::Software, _) | (_, ..4) => 1,
+            (_, ..32) => 8,
+            (_, ..2048) => 32,
+            _ => 256,
+        };
+        wanted.max(least).next_power_of_two()
+    }
+
+    /// The `vec4` columns that a workgroup sums over `rows` rows, and its threads for each.
+    pub(super) fn column_strip(self, rows: usize) -> (usize, usize) {
+        match self {
+            Self::Software => (8, 1),
+            _ if rows <= 32 => (64, 1),
+            _ => (8, 32),
         }
     }
 

@@ -3,10 +3,14 @@
 //! Unless an operation says otherwise, its operands lie in different buffers.
 
 mod dense;
+mod linear;
 mod update;
+mod vector;
 
 pub(crate) use dense::*;
+pub(crate) use linear::*;
 pub(crate) use update::*;
+pub(crate) use vector::*;
 
 use super::Span;
 
@@ -28,6 +32,11 @@ pub(crate) enum Op<'a, 't> {
     InputGradient(InputGradient<'a>),
     WeightGradient(WeightGradient<'a>),
     Update(Update<'a, 't>),
+    Product(Product<'a>),
+    Sums(Sums<'a>),
+    Line(Line<'a>),
+    Map(Map<'a>),
+    Settle(Settle<'a>),
 }
 
 /// Row `i` of a new table becomes row `rows[i]` of an old one. Either table may span buffers:
@@ -56,6 +65,17 @@ impl Op<'_, '_> {
             Self::InputGradient(op) => product(op.deltas.rows, &op.weights),
             Self::WeightGradient(op) => product(op.deltas.rows, &op.gradient),
             Self::Update(op) => 56 * op.tensors.iter().map(|t| t.operands.len()).sum::<usize>(),
+            Self::Product(op) => 8 * op.out.len * op.table.mean_row(),
+            Self::Sums(op) => {
+                let each = if op.gram { op.tables[0].mean_row() } else { 1 };
+                8 * op.coefficients.len * op.tables[0].mean_row() * each
+            }
+            Self::Line(op) => 60 * op.z.len,
+            Self::Map(op) => match op.over {
+                Over::Columns { classes, most } => 60 * classes * most,
+                _ => 60 * op.len(),
+            },
+            Self::Settle(_) => 0,
         };
         work as u64
     }

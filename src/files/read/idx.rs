@@ -38,7 +38,12 @@ pub(super) fn read(mut images: Source<'_>, wanted: Wanted) -> Result<Rows> {
                 .map_err(|why| place.fault(why))
         })?;
     }
-    Ok(Rows { features: matrix(rows, pixels), targets, weights: None, schema: Default::default() })
+    Ok(Rows {
+        features: matrix(rows, pixels).into(),
+        targets,
+        weights: None,
+        schema: Default::default(),
+    })
 }
 
 /// The array's shape.

@@ -6,8 +6,9 @@ use ndarray::Array2;
 
 use super::rows::{Collector, Like, Rows, Wanted, checked_size, number, reserve};
 use super::source::{Place, Source, quoted};
-use crate::Result;
-use crate::data::Schema;
+use crate::data::{Schema, check_width};
+use crate::device::Csr;
+use crate::{Features, Result};
 
 pub(super) fn read(source: Source<'_>, wanted: Wanted, like: Option<Like<'_>>) -> Result<Rows> {
     let (place, mut text) = (source.place, source.text());
@@ -48,7 +49,12 @@ pub(super) fn read(source: Source<'_>, wanted: Wanted, like: Option<Like<'_>>) -
         ));
     }
     let schema = Schema { first_index: Some(first), ..Schema::default() };
-    Ok(Rows { features: sparse.densify(place, first, width)?, targets, weights: None, schema })
+    check_width(width).map_err(|limit| place.past(limit))?;
+    let features = match 2 * sparse.values.len() > sparse.rows.len().saturating_mul(width) {
+        true => sparse.densify(place, first, width)?.into(),
+        false => sparse.compress(first, width),
+    };
+    Ok(Rows { features, targets, weights: None, schema })
 }
 
 const NOT_LIBSVM: &str = "this is not LIBSVM text; a table's name must end in .csv or .tsv";
@@ -99,6 +105,25 @@ impl Sparse {
         reserve(&mut self.values, pairs.len())?;
         self.values.extend(pairs.iter().map(|pair| pair.1));
         Ok(())
+    }
+
+    /// Leaves out the values past `columns`.
+    fn compress(self, first: u32, columns: usize) -> Features {
+        let Self { mut values, runs, rows } = self;
+        let (mut starts, mut indices, mut read) = (vec![0], Vec::with_capacity(values.len()), 0);
+        for (&start, end) in rows.iter().zip(rows.iter().copied().skip(1).chain([runs.len()])) {
+            for run in &runs[start..end] {
+                let kept =
+                    (run.len as usize).min(columns.saturating_sub((run.index - first) as usize));
+                values.copy_within(read..read + kept, indices.len());
+                indices.extend((0..kept as u32).map(|at| run.index - first + at));
+                read += run.len as usize;
+            }
+            starts.push(indices.len());
+        }
+        values.truncate(indices.len());
+        values.shrink_to_fit();
+        Csr { columns, starts, indices, values }.into()
     }
 
     /// Moves the rows into the matrix from the last, and gives their memory back as it goes.

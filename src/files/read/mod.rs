@@ -1,5 +1,6 @@
 //! Readers for LIBSVM, tables, `.npz` and IDX.
 
+mod groups;
 mod idx;
 mod libsvm;
 mod npz;
@@ -8,4 +9,5 @@ mod rows;
 mod source;
 mod table;
 
+pub use groups::read_groups;
 pub use reader::{Reader, digits};

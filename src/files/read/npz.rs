@@ -46,7 +46,7 @@ fn read_archive(place: Place<'_>, file: impl Read + Seek, wanted: Wanted) -> Res
             _ => y.labels(&mut targets)?,
         }
     }
-    Ok(Rows { features, targets, weights: None, schema: Default::default() })
+    Ok(Rows { features: features.into(), targets, weights: None, schema: Default::default() })
 }
 
 /// One array, read up to its data.

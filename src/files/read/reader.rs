@@ -3,14 +3,11 @@
 use std::path::Path;
 use std::sync::Arc;
 
-use ndarray::Array2;
-
 use super::rows::{Like, Rows, Wanted};
 use super::source::{Format, Place, Source};
 use super::table::{self, Options};
 use super::{idx, libsvm, npz};
-use crate::data::check_finite;
-use crate::{Dataset, Error, Model, Result};
+use crate::{Dataset, Error, Features, Model, Result};
 
 /// More classes than this, with fractions among them, are taken for measurements.
 const FEW_CLASSES: usize = 20;
@@ -22,7 +19,7 @@ const FEW_CLASSES: usize = 20;
 /// | `.csv`, `.tsv` | a table, with a header or without; commas, semicolons or tabs |
 /// | `.npz` | NumPy arrays `X` and `y` |
 /// | IDX images | pixels divided by 255, with labels from the `labels-idx1` file beside it |
-/// | anything else | LIBSVM text |
+/// | anything else | LIBSVM text, kept sparse unless over half its values are given |
 ///
 /// ```no_run
 /// let reader = gradwell::files::Reader::classes().label("species").drop("island");
@@ -130,12 +127,12 @@ impl Reader {
     }
 
     /// Reads the features that `model` takes. The file need have no labels.
-    pub fn read_features(&self, path: impl AsRef<Path>, model: &Model) -> Result<Array2<f32>> {
+    pub fn read_features(&self, path: impl AsRef<Path>, model: &Model) -> Result<Features> {
         let source = Source::open(path.as_ref())?;
         let (place, like) =
             (source.place, Like { schema: &model.schema, features: model.weights.widths()[0] });
         let features = self.rows(source, Wanted::FeaturesOnly, Some(like))?.features;
-        check_finite(features.view(), "feature").map_err(|cause| place.fault(cause))?;
+        features.check_finite().map_err(|cause| place.fault(cause))?;
         Ok(features)
     }
 
@@ -163,7 +160,7 @@ impl Reader {
             Format::Npz => npz::read(source, wanted),
             Format::Idx => idx::read(source, wanted),
         }?;
-        match (rows.features.dim(), like) {
+        match ((rows.features.rows(), rows.features.columns()), like) {
             ((0, _), _) => Err(place.fault("the file has no rows of data")),
             ((_, here), Some(Like { features, .. })) if here != features => {
                 Err(place
@@ -185,9 +182,8 @@ pub fn digits() -> Result<(Dataset, Dataset)> {
 
 fn dataset(place: Place<'_>, Rows { features, targets, weights, schema }: Rows) -> Result<Dataset> {
     let build = || {
-        let targets = targets.finish(features.nrows())?;
-        let data =
-            Dataset { schema: Arc::new(schema), ..Dataset::new(features.into_shared(), targets)? };
+        let targets = targets.finish(features.rows())?;
+        let data = Dataset { schema: Arc::new(schema), ..Dataset::new(features, targets)? };
         weights.map_or(Ok(data.clone()), |weights| data.weighted(&weights))
     };
     build().map_err(|cause: Error| place.fault(cause))

@@ -3,11 +3,8 @@
 use ndarray::Array2;
 
 use super::source::{Place, quoted};
-use crate::data::{Labeler, Schema, Targets};
-use crate::{Error, Result};
-
-/// The most values in a data set: 16 GiB as `f32`.
-const MAX_VALUES: u64 = 1 << 32;
+use crate::data::{Labeler, Schema, Targets, dense_size};
+use crate::{Error, Features, Result};
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(super) enum Wanted {
@@ -24,7 +21,7 @@ pub(super) struct Like<'a> {
 }
 
 pub(super) struct Rows {
-    pub features: Array2<f32>,
+    pub features: Features,
     pub targets: Collector,
     pub weights: Option<Vec<f32>>,
     pub schema: Schema,
@@ -87,12 +84,7 @@ pub(super) fn matrix(rows: usize, values: Vec<f32>) -> Array2<f32> {
 
 /// The number of values in a matrix, unless it is past the limit.
 pub(super) fn checked_size(place: Place<'_>, rows: usize, columns: usize) -> Result<usize> {
-    rows.checked_mul(columns).filter(|&size| size as u64 <= MAX_VALUES).ok_or_else(|| {
-        let path = place.0.display();
-        Error::Limit(format!(
-            "{path}: {rows} rows of {columns} features are past the limit of 2³² values"
-        ))
-    })
+    dense_size(rows, columns).map_err(|limit| place.past(limit))
 }
 
 /// Makes room for `more` values, or fails where `Vec` would abort the process.

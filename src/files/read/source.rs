@@ -93,6 +93,11 @@ impl Place<'_> {
         Error::File { path: self.0.into(), line: Some(line), reason: reason.to_string() }
     }
 
+    /// Says which file is past a limit.
+    pub fn past(self, limit: Error) -> Error {
+        Error::Limit(format!("{}: {limit}", self.0.display()))
+    }
+
     pub fn unreadable(self, cause: io::Error) -> Error {
         match cause.kind() {
             io::ErrorKind::UnexpectedEof => self.fault("the file is cut short"),

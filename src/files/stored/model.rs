@@ -1,4 +1,4 @@
-//! A model as a file that PyTorch's `nn.Sequential` loads.
+//! A model as a file that PyTorch's `nn.Sequential` or `nn.Linear` loads.
 
 use std::collections::BTreeMap;
 use std::path::Path;
@@ -8,13 +8,15 @@ use serde_json::json;
 
 use super::archive::{self, Archive};
 use crate::data::{Labels, Schema};
-use crate::{Activation, Model, Result, Weights};
+use crate::{Activation, Loss, Model, Result, Weights};
 
-const KIND: &str = "mlp";
+const NETWORK: &str = "mlp";
+const LINEAR: &str = "linear";
 
 impl Model {
-    /// Saves the model as safetensors, with the names of PyTorch's `nn.Sequential`: `0.weight`,
-    /// `0.bias`, `2.weight` and so on. An earlier file is replaced only by a whole one.
+    /// Saves the model as safetensors. A network has the names of PyTorch's `nn.Sequential`:
+    /// `0.weight`, `0.bias`, `2.weight` and so on. A linear model has `weight` and `bias`. An earlier
+    /// file is replaced only by a whole one.
     pub fn save(&self, path: impl AsRef<Path>) -> Result<()> {
         let activations: Vec<_> = self.activations.iter().map(Activation::to_string).collect();
         let metadata = BTreeMap::from([
@@ -25,10 +27,11 @@ impl Model {
         ]);
         let mut tensors = Vec::new();
         for (index, (weight, bias)) in self.weights.layers().enumerate() {
-            tensors.push((format!("{}.weight", 2 * index), weight.into_dyn()));
-            tensors.push((format!("{}.bias", 2 * index), bias.into_dyn()));
+            let layer = if self.linear { String::new() } else { format!("{}.", 2 * index) };
+            tensors.push((format!("{layer}weight"), weight.into_dyn()));
+            tensors.push((format!("{layer}bias"), bias.into_dyn()));
         }
-        archive::save(path.as_ref(), KIND, metadata, &tensors)
+        archive::save(path.as_ref(), if self.linear { LINEAR } else { NETWORK }, metadata, &tensors)
     }
 
     /// Opens a model that [`save`](Self::save) wrote, in this release or an earlier one.
@@ -50,8 +53,13 @@ impl Weights {
 }
 
 fn read_model(mut archive: Archive<'_>) -> Result<Model> {
-    archive.expect(KIND)?;
-    let weights = read_weights(&mut archive)?;
+    let linear = archive.text("kind").is_ok_and(|kind| kind == LINEAR);
+    archive.expect(if linear { LINEAR } else { NETWORK })?;
+    let weights = if linear {
+        read_layers(&mut archive, [String::new()])
+    } else {
+        read_weights(&mut archive)
+    }?;
     let names: Vec<String> = archive.json("activations")?;
     let activations: Result<Vec<Activation>> = names.iter().map(|name| name.parse()).collect();
     let model = Model {
@@ -60,11 +68,17 @@ fn read_model(mut archive: Archive<'_>) -> Result<Model> {
         labels: archive.json::<Option<Labels>>("labels")?.map(Arc::new),
         schema: Arc::new(archive.json::<Schema>("schema")?),
         weights,
+        linear,
     };
     let widths = model.weights.widths();
-    let classes = model.loss.takes_classes().then_some(widths[widths.len() - 1]);
+    let classes = match (model.loss, widths[widths.len() - 1]) {
+        (Loss::Softmax, outputs @ 2..) => Some(Some(outputs)),
+        (Loss::Square | Loss::Huber, _) => Some(None),
+        (loss, 1) if linear && loss != Loss::Softmax => Some(Some(2)),
+        _ => None,
+    };
     let agrees = model.activations.len() + 2 == widths.len()
-        && model.labels().map(<[String]>::len) == classes
+        && Some(model.labels().map(<[String]>::len)) == classes
         && model.schema.columns.as_ref().is_none_or(|columns| columns.is_consistent(widths[0]));
     agrees.then_some(model).ok_or_else(|| archive.fault("its metadata does not match its layers"))
 }
@@ -80,12 +94,20 @@ fn read_weights(archive: &mut Archive<'_>) -> Result<Weights> {
         let why = format!("layers {} and {} have no activation between them", pair[0], pair[1]);
         return Err(archive.fault(why));
     }
+    read_layers(archive, indices.into_iter().map(|index| format!("{index}.")))
+}
+
+fn read_layers(
+    archive: &mut Archive<'_>,
+    prefixes: impl IntoIterator<Item = String>,
+) -> Result<Weights> {
     let mut layers = Vec::new();
-    for index in indices {
-        let mut take = |part: &str| archive.tensors.remove(&format!("{index}.{part}"));
+    for prefix in prefixes {
+        let mut take = |part: &str| archive.tensors.remove(&format!("{prefix}{part}"));
         let weight = take("weight").and_then(|weight| weight.into_dimensionality().ok());
         let bias = take("bias").and_then(|bias| bias.into_dimensionality().ok());
-        let other = || archive.fault(format!("layer {index} is not a linear layer with a bias"));
+        let other =
+            || archive.fault(format!("{prefix}weight is not that of a linear layer with a bias"));
         layers.push(weight.zip(bias).ok_or_else(other)?);
     }
     Weights::new(layers).map_err(|cause| archive.fault(cause))

@@ -23,7 +23,7 @@ pub fn activate(activation: Activation, z: f64) -> f64 {
 
 /// The weighted mean loss of the problem's rows at `layers`.
 pub fn loss(Problem { model, data }: &Problem, layers: &Layers) -> f64 {
-    let mut values = data.matrix.mapv(f64::from);
+    let mut values = crate::Features(data.matrix.clone()).to_dense().unwrap().mapv(f64::from);
     for (index, (weight, bias)) in layers.iter().enumerate() {
         values = values.dot(&weight.t()) + bias;
         if let Some(&activation) = model.activations.get(index) {

@@ -1,6 +1,6 @@
 //! The scheduler on a caller's kernels, and the built-in network on a caller's device.
 
-use gradwell::{Average, BoxError, Error, Mlp, Recipe, Sgd, Trainer};
+use gradwell::{Average, BoxError, Error, Mlp, Recipe, Sgd, Solver, Trainer};
 
 use super::api::{Batch, Gradient, adopt, train};
 use super::rig::{GPU, floats, wgpu};
@@ -66,6 +66,17 @@ fn a_callers_kernel_trains_as_the_same_model_on_the_host_does() {
         assert_eq!((report.steps(), counters.readbacks), (3 * 143, 4));
         // Metal counts thousands of passes in one submit as a lost device.
         assert!((8..100).contains(&(counters.passes / counters.submits)), "{counters:?}");
+    }
+}
+
+#[test]
+fn the_solvers_run_on_a_callers_kernel() {
+    for solver in [Solver::svrg(), Solver::lbfgs(), Solver::fista()] {
+        let (trainer, mut model, mut x) = (Trainer::default().solver(solver).penalty(1.0, 0.0).epochs(40), Centre::new(), [0.0]);
+        train(&trainer, &GPU.device, &GPU.queue, &mut model).unwrap();
+        // The ridge halves the mean.
+        gradwell::host::train(&Trainer::default().solver(Solver::lbfgs()), &mut crate::host::Centre, &mut x).unwrap();
+        assert!(x[0] > 0.1 && (2.0 * GPU.read(&model.x)[0] / x[0] - 1.0).abs() < 1e-3, "{trainer:?}");
     }
 }
 

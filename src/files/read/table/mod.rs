@@ -63,7 +63,7 @@ pub(super) fn read(
         place.warn(format!("{count} rows that miss a value are left out: lines {lines:?}{more}"));
     }
     Ok(Rows {
-        features: matrix(table.rows, table.values),
+        features: matrix(table.rows, table.values).into(),
         targets: table.targets,
         weights: roles.weight.map(|_| table.weights),
         schema: Schema { columns: Some(roles.columns), ..Schema::default() },

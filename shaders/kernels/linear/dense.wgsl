@@ -1,0 +1,18 @@
+// A dense table: rows of `width` values, a multiple of four.
+
+@group(0) @binding(0) var<storage, read> entries: array<vec4f>;
+
+// One lane's share of a row's product with one class of x.
+fn lane_product(row: u32, k: u32, lane: u32) -> f32 {
+    var sums = vec4f(0.0);
+    let quads = args.width / 4u;
+    for (var quad = lane; quad < quads; quad += LANES) {
+        var a = entries[row * quads + quad];
+        if SQUARED {
+            a *= a;
+        }
+        let at = args.x + 4u * quad * args.classes + k;
+        sums += a * vec4f(x[at], x[at + args.classes], x[at + 2u * args.classes], x[at + 3u * args.classes]);
+    }
+    return total(sums);
+}

@@ -1,0 +1,9 @@
+// A sparse table: each row's entries, in any order.
+
+struct Entry {
+    column: u32,
+    value: f32,
+}
+
+@group(0) @binding(0) var<storage, read> entries: array<Entry>;
+@group(0) @binding(1) var<storage, read> starts: array<u32>;

@@ -1,0 +1,27 @@
+// Finds the largest coefficient's size, a part for each workgroup, and empties the list of columns.
+
+@group(0) @binding(5) var<storage, read> coefficients: array<u32>;
+
+var<workgroup> largest: array<u32, THREADS>;
+
+@compute @workgroup_size(THREADS)
+fn main(@builtin(workgroup_id) id: vec3u, @builtin(local_invocation_index) lane: u32) {
+    var bits = 0u;
+    for (var i = id.x * THREADS + lane; i < args.len; i += args.parts * THREADS) {
+        bits = max(bits, coefficients[args.u + i] & 0x7fffffffu);
+    }
+    for (var half = THREADS / 2u; half > 0u; half /= 2u) {
+        largest[lane] = bits;
+        workgroupBarrier();
+        if lane < half {
+            bits = max(bits, largest[lane + half]);
+        }
+        workgroupBarrier();
+    }
+    if lane == 0u {
+        atomicStore(&scratch[largest_slot(id.x)], bits);
+        if LAZY {
+            atomicStore(&board[LIST], 0u);
+        }
+    }
+}

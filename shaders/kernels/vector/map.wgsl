@@ -1,0 +1,111 @@
+// Applies a file of steps/ at each index of up to seven vectors:
+//
+//   fn apply(v: ptr<function, Values>, h: Hyper) -> vec4f   returns terms to be summed
+//
+// A thread takes every so-manyth index, listed column or group.
+
+// A bit for each vector that is given, and for each that is written.
+override READ: u32;
+override WRITTEN: u32;
+override SUMMED: bool;
+override LISTED: bool;
+override GROUPED: bool;
+
+alias Values = array<f32, 7>;
+
+struct Args {
+    at_0: u32,
+    at_1: u32,
+    at_2: u32,
+    at_3: u32,
+    at_4: u32,
+    at_5: u32,
+    at_6: u32,
+    len: u32,
+    workgroups: u32,
+    bank: u32,
+    classes: u32,   // the indices of a listed column
+    penalized: u32, // the leading indices that the penalty reaches
+    grouped: u32,   // the leading groups that have a norm
+    l2: f32,
+    l1: f32,
+    low: f32,
+    high: f32,
+    radius: f32,
+    @align(16) hyper: Hyper,
+}
+
+@group(1) @binding(0) var<uniform> args: Args;
+@group(0) @binding(0) var<storage, read_write> vector_0: array<f32>;
+@group(0) @binding(1) var<storage, read_write> vector_1: array<f32>;
+@group(0) @binding(2) var<storage, read_write> vector_2: array<f32>;
+@group(0) @binding(3) var<storage, read_write> vector_3: array<f32>;
+@group(0) @binding(4) var<storage, read_write> vector_4: array<f32>;
+@group(0) @binding(5) var<storage, read_write> vector_5: array<f32>;
+@group(0) @binding(6) var<storage, read_write> vector_6: array<f32>;
+
+fn visit(i: u32, keep: bool) -> vec4f {
+    var v = Values();
+    if (READ & 1u) != 0u { v[0] = vector_0[args.at_0 + i]; }
+    if (READ & 2u) != 0u { v[1] = vector_1[args.at_1 + i]; }
+    if (READ & 4u) != 0u { v[2] = vector_2[args.at_2 + i]; }
+    if (READ & 8u) != 0u { v[3] = vector_3[args.at_3 + i]; }
+    if (READ & 16u) != 0u { v[4] = vector_4[args.at_4 + i]; }
+    if (READ & 32u) != 0u { v[5] = vector_5[args.at_5 + i]; }
+    if (READ & 64u) != 0u { v[6] = vector_6[args.at_6 + i]; }
+    penalty = Penalty(0.0, 0.0, -UNBOUNDED, UNBOUNDED);
+    if i < args.penalized {
+        penalty = Penalty(args.l2, args.l1, args.low, args.high);
+    }
+    let terms = apply(&v, args.hyper);
+    if keep {
+        if (WRITTEN & 1u) != 0u { vector_0[args.at_0 + i] = v[0]; }
+        if (WRITTEN & 2u) != 0u { vector_1[args.at_1 + i] = v[1]; }
+        if (WRITTEN & 4u) != 0u { vector_2[args.at_2 + i] = v[2]; }
+        if (WRITTEN & 8u) != 0u { vector_3[args.at_3 + i] = v[3]; }
+        if (WRITTEN & 16u) != 0u { vector_4[args.at_4 + i] = v[4]; }
+        if (WRITTEN & 32u) != 0u { vector_5[args.at_5 + i] = v[5]; }
+        if (WRITTEN & 64u) != 0u { vector_6[args.at_6 + i] = v[6]; }
+    }
+    return terms;
+}
+
+// The list holds a count, where each group starts and the last one ends, then their indices.
+fn visit_group(group: u32) -> vec4f {
+    let first = LIST + board[LIST + 1u + group];
+    let end = LIST + board[LIST + 2u + group];
+    group_pull = vec2f(0.0);
+    if group < args.grouped {
+        group_squares = vec2f(0.0);
+        for (var at = first; at < end; at++) {
+            visit(board[at], false);
+        }
+        group_pull = args.radius / max(sqrt(group_squares), vec2f(1e-25));
+    }
+    var sums = vec4f(0.0);
+    for (var at = first; at < end; at++) {
+        sums += visit(board[at], true);
+    }
+    return sums;
+}
+
+@compute @workgroup_size(THREADS)
+fn main(@builtin(workgroup_id) id: vec3u, @builtin(local_invocation_index) lane: u32) {
+    var end = args.len;
+    if LISTED || GROUPED {
+        end = board[LIST] * args.classes;
+    }
+    var sums = vec4f(0.0);
+    for (var i = id.x * THREADS + lane; i < end; i += args.workgroups * THREADS) {
+        if GROUPED {
+            sums += visit_group(i);
+        } else if LISTED {
+            sums += visit(board[LIST + 1u + i / args.classes] * args.classes + i % args.classes, true);
+        } else {
+            sums += visit(i, true);
+        }
+    }
+    if SUMMED {
+        leave_partial(args.bank, id.x, args.workgroups, lane, sums);
+    }
+}

@@ -1,0 +1,7 @@
+// The scalars that several files share. `board` in src/device/op/vector.rs says what each holds.
+const STEP = 0u;
+const DONE = 1u;
+const GAIN = 3u;
+const TURN = 4u;
+const RISE = 5u;
+const OWN = 16u;

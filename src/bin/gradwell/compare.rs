@@ -1,0 +1,181 @@
+//! `gradwell compare`.
+
+use std::path::{Path, PathBuf};
+
+use anyhow::Result;
+use gradwell::plot::Chart;
+use gradwell::{DeviceInfo, Round, Solution, Solver};
+
+use crate::{Global, output, problem, progress, solver};
+
+/// Those of these that fit the problem are compared by default.
+const USUAL: [&str; 8] =
+    ["lbfgs", "multiplier", "fista", "katyusha", "saga", "svrg", "sdca", "sgd"];
+const EPOCHS: usize = 200;
+/// An objective is known to about this share, so smaller differences are shown as this.
+const RESOLUTION: f64 = 1e-9;
+
+#[derive(clap::Args)]
+#[command(allow_negative_numbers = true)]
+pub struct Arguments {
+    /// Draw the suboptimality against passes and against seconds
+    #[arg(long, value_name = "FILE.svg")]
+    plot: Option<PathBuf>,
+    #[command(flatten)]
+    problem: problem::Flags,
+    /// Methods or update rules, separated by commas [default: the main ones that fit]
+    #[arg(
+        long,
+        visible_alias = "solvers",
+        value_name = "NAMES",
+        value_delimiter = ',',
+        ignore_case = true,
+        help_heading = "Solver"
+    )]
+    #[arg(value_parser = clap::builder::PossibleValuesParser::new(Solver::names()))]
+    solver: Vec<String>,
+    #[command(flatten)]
+    settings: solver::Flags,
+}
+
+#[derive(serde::Serialize)]
+struct Comparison<'a> {
+    device: &'a DeviceInfo,
+    /// The lowest objective found, and the gap of the run that was made to find it.
+    optimum: f64,
+    optimum_gap: Option<f64>,
+    tolerance: f64,
+    solvers: Vec<Entry<'a>>,
+}
+
+#[derive(serde::Serialize)]
+struct Entry<'a> {
+    solver: &'a str,
+    epochs: usize,
+    seconds: f64,
+    objective: f64,
+    suboptimality: f64,
+    gap: Option<f64>,
+    converged: bool,
+    /// The first round whose suboptimality was within the tolerance.
+    reached: Option<&'a Round>,
+    rounds: &'a [Round],
+}
+
+pub fn run(arguments: &Arguments, global: &Global) -> Result<()> {
+    let Arguments { plot, problem: flags, settings, .. } = arguments;
+    let inputs: Vec<&Path> =
+        flags.groups.iter().chain([&flags.data]).map(PathBuf::as_path).collect();
+    plot.iter().try_for_each(|plot| output::check_plot(plot, &inputs))?;
+    let (data, problem) = flags.read(None)?;
+    problem.check(&Solver::auto())?;
+    let fitting = USUAL
+        .into_iter()
+        .filter(|name| Solver::named(name).is_ok_and(|solver| problem.check(&solver).is_ok()));
+    let names: Vec<_> = if arguments.solver.is_empty() {
+        fitting.collect()
+    } else {
+        arguments.solver.iter().map(String::as_str).collect()
+    };
+    let configure = |name: &&str| settings.apply(Solver::named(name)?.epochs(EPOCHS), data.rows());
+    let solvers: Vec<_> = names.iter().map(configure).collect::<Result<_>>()?;
+    solvers.iter().try_for_each(|solver| problem.check(solver))?;
+
+    let device = global.device.open()?;
+    let uploaded = problem.upload(&device)?;
+    let first = uploaded.solve_with(Solver::auto(), progress::spinner("optimum"))?;
+    let tolerance = settings.tol.unwrap_or(first.tolerance());
+    let tighter =
+        Solver::auto().tolerance(0.01 * tolerance).epochs(3 * first.report().epochs().max(EPOCHS));
+    let reference = uploaded
+        .clone()
+        .start_from(first.model())
+        .solve_with(tighter, progress::spinner("optimum"))?;
+    let solve = |solver: Solver| {
+        // A GPU compiles a method's kernels on first use, which is no part of its speed.
+        if device.info().backend() != "cpu" {
+            uploaded.solve(solver.clone().epochs(2))?;
+        }
+        uploaded.solve_with(solver.clone(), progress::spinner(solver.name()))
+    };
+    let solutions: Vec<_> = solvers.into_iter().map(solve).collect::<Result<_, _>>()?;
+
+    let optimum = solutions.iter().map(Solution::objective).fold(reference.objective(), f64::min);
+    let mut comparison = Comparison {
+        device: device.info(),
+        optimum,
+        optimum_gap: reference.gap(),
+        tolerance,
+        solvers: Vec::new(),
+    };
+    comparison.solvers = solutions.iter().map(|solution| comparison.entry(solution)).collect();
+    if let Some(path) = plot {
+        let passes = comparison.chart("passes over the data", |round| round.epochs() as f64);
+        Chart::save_side_by_side(&[passes, comparison.chart("seconds", Round::seconds)], path)?;
+    }
+    if global.json { output::json(&comparison) } else { comparison.print() }
+}
+
+impl Comparison<'_> {
+    fn suboptimality(&self, objective: f64) -> f64 {
+        let excess = (objective - self.optimum) / self.optimum.max(f64::MIN_POSITIVE);
+        if excess < RESOLUTION { RESOLUTION } else { excess }
+    }
+
+    fn entry<'a>(&self, solution: &'a Solution) -> Entry<'a> {
+        Entry {
+            solver: solution.solver(),
+            epochs: solution.report().epochs(),
+            seconds: solution.report().seconds(),
+            objective: solution.objective(),
+            suboptimality: self.suboptimality(solution.objective()),
+            gap: solution.gap(),
+            converged: solution.converged(),
+            reached: solution
+                .rounds()
+                .iter()
+                .find(|round| self.suboptimality(round.objective()) <= self.tolerance),
+            rounds: solution.rounds(),
+        }
+    }
+
+    fn chart(&self, axis: &str, along: impl Fn(&Round) -> f64) -> Chart {
+        let chart = Chart::new(&format!("by {axis}"), axis, "relative suboptimality").logarithmic();
+        self.solvers.iter().fold(chart, |chart, entry| {
+            chart.curve(
+                entry.solver,
+                entry
+                    .rounds
+                    .iter()
+                    .map(|round| (along(round), self.suboptimality(round.objective()))),
+            )
+        })
+    }
+
+    fn print(&self) -> Result<()> {
+        let or_dash = |text: Option<String>| text.unwrap_or("-".into());
+        let gap = |gap: Option<f64>| or_dash(gap.map(|gap| format!("{gap:.1e}")));
+        output::print(format_args!("device   {}", self.device))?;
+        output::print(format_args!(
+            "optimum  {:.9} (gap {})\n",
+            self.optimum,
+            gap(self.optimum_gap)
+        ))?;
+        let row = |entry: &Entry<'_>| {
+            vec![
+                entry.solver.into(),
+                or_dash(entry.reached.map(|round| round.epochs().to_string())),
+                or_dash(entry.reached.map(|round| output::duration(round.seconds()))),
+                entry.epochs.to_string(),
+                output::duration(entry.seconds),
+                format!("{:.1e}", entry.suboptimality),
+                gap(entry.gap),
+            ]
+        };
+        let to = ["passes", "time"].map(|what| format!("{what} to {:.0e}", self.tolerance));
+        output::table(
+            &["solver", &to[0], &to[1], "passes", "time", "suboptimality", "gap"],
+            self.solvers.iter().map(row),
+        )
+    }
+}

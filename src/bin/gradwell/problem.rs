@@ -1,0 +1,87 @@
+//! The flags that make a [`Problem`].
+
+use std::path::PathBuf;
+
+use anyhow::{Result, bail};
+use gradwell::files::{Reader, read_groups};
+use gradwell::{Dataset, Loss, Model, Problem};
+
+use crate::BadInput;
+use crate::tables::Tables;
+
+#[derive(clap::Args)]
+#[group(id = "problem")]
+#[command(next_help_heading = "Problem")]
+pub struct Flags {
+    /// LIBSVM text, .csv, .tsv, .npz or IDX images, gzipped or not
+    #[arg(help_heading = "Arguments")]
+    pub data: PathBuf,
+    /// logistic, softmax, hinge, smoothed-hinge or squared-hinge for classes; square or huber for
+    /// values [default: logistic for two classes, else softmax]
+    #[arg(long, value_name = "NAME")]
+    loss: Option<Loss>,
+    /// The L2 penalty [default: 1/rows]
+    #[arg(long, value_name = "X")]
+    l2: Option<f64>,
+    /// The L1 penalty
+    #[arg(long, value_name = "X", default_value_t = 0.0)]
+    l1: f64,
+    /// Fit no intercept
+    #[arg(long)]
+    no_intercept: bool,
+    /// Groups of features to penalise by their norms: a line for each, of indices from 1
+    #[arg(long, value_name = "FILE", requires = "strength")]
+    pub groups: Option<PathBuf>,
+    /// The penalty on each group's norm
+    #[arg(long, value_name = "X", requires = "groups")]
+    strength: Option<f64>,
+    /// The least that a weight may be; 0 for none negative
+    #[arg(long, value_name = "X")]
+    lower: Option<f64>,
+    /// The most that a weight may be
+    #[arg(long, value_name = "X")]
+    upper: Option<f64>,
+    /// Weights of classes: `balanced`, or LABEL=X; several, separated by commas
+    #[arg(long, value_name = "WEIGHTS", value_delimiter = ',', allow_hyphen_values = true)]
+    class_weight: Vec<String>,
+    #[command(flatten)]
+    tables: Tables,
+}
+
+impl Flags {
+    fn loss(&self, start: Option<&Model>) -> Option<Loss> {
+        self.loss.or(start.map(Model::loss))
+    }
+
+    pub fn reader(&self, start: Option<&Model>) -> Reader {
+        self.tables.reader(self.loss(start).unwrap_or(Loss::Softmax))
+    }
+
+    pub fn read(&self, start: Option<&Model>) -> Result<(Dataset, Problem)> {
+        let data = self.reader(start).read(&self.data)?;
+        let usual =
+            if matches!(data.labels(), Some([_, _])) { Loss::Logistic } else { Loss::Softmax };
+        let mut problem = Problem::new(&data, self.loss(start).unwrap_or(usual))
+            .l1(self.l1)
+            .intercept(!self.no_intercept)
+            .bounds(self.lower.unwrap_or(f64::NEG_INFINITY), self.upper.unwrap_or(f64::INFINITY));
+        problem = self.l2.into_iter().fold(problem, Problem::l2);
+        problem = start.into_iter().fold(problem, Problem::start_from);
+        if let Some((path, strength)) = self.groups.as_ref().zip(self.strength) {
+            problem = problem.groups(read_groups(path, data.features())?, strength);
+        }
+        for given in &self.class_weight {
+            problem = match given
+                .rsplit_once('=')
+                .map(|(label, weight)| (label.trim(), weight.trim().parse()))
+            {
+                None if given.trim().eq_ignore_ascii_case("balanced") => problem.balanced(true),
+                Some((label, Ok(weight))) => problem.class_weight(label, weight),
+                _ => bail!(BadInput(format!(
+                    "--class-weight {given:?} is not `balanced` or LABEL=X"
+                ))),
+            };
+        }
+        Ok((data, problem))
+    }
+}

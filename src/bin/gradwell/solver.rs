@@ -1,0 +1,75 @@
+//! The flags that set up a [`Solver`].
+
+use anyhow::Result;
+use gradwell::{Snapshot, Solver};
+
+use crate::recipe;
+
+#[derive(clap::Args)]
+#[group(id = "settings")]
+#[command(next_help_heading = "Solver")]
+pub struct Flags {
+    /// The relative duality gap to stop at [default: 1e-6; 1e-5 for L1 or groups with no L2; 1e-4
+    /// for the hinge]
+    #[arg(long, value_name = "X")]
+    pub tol: Option<f64>,
+    /// The most passes over the data [default: 10000; 100 for sgd and the rules; 200 in `compare`]
+    #[arg(long, value_name = "N")]
+    pub epochs: Option<usize>,
+    /// Rows in a stochastic step [default: from the data]
+    #[arg(long, value_name = "N")]
+    batch: Option<usize>,
+    /// The step size [default: from the data, or the rule's own]
+    #[arg(long, value_name = "X")]
+    lr: Option<f64>,
+    /// The seed of the batches
+    #[arg(long, value_name = "N", default_value_t = 0)]
+    seed: u64,
+    /// Whether to scale each column's step by its size [default: from the data]
+    #[arg(long, value_name = "true|false")]
+    precondition: Option<bool>,
+    /// sag: search for the step on each batch
+    #[arg(long)]
+    line_search: bool,
+    /// svrg: start each stage at the last, mean or random iterate
+    #[arg(long, value_name = "NAME", default_value = "last")]
+    snapshot: Snapshot,
+    /// svrg: begin with an epoch of SGD
+    #[arg(long)]
+    sgd_start: bool,
+    /// svrg: draw larger rows more often
+    #[arg(long)]
+    importance: bool,
+    /// sgd and the rules: constant, cosine[:FLOOR], step[:EPOCHS[:FACTOR]], exponential[:FACTOR],
+    /// power[:ALPHA] or inverse-time[:GAMMA]
+    #[arg(long, value_name = "NAME")]
+    schedule: Option<String>,
+    /// sgd and the rules: uniform, tail or exponential[:DECAY] [default for sgd with no --schedule:
+    /// tail]
+    #[arg(long, value_name = "NAME")]
+    average: Option<String>,
+}
+
+impl Flags {
+    pub fn apply(&self, solver: Solver, rows: usize) -> Result<Solver> {
+        let mut solver =
+            solver.seed(self.seed).line_search(self.line_search).snapshot(self.snapshot);
+        solver = solver.sgd_start(self.sgd_start).importance(self.importance);
+        solver = self.tol.into_iter().fold(solver, Solver::tolerance);
+        solver = self.epochs.into_iter().fold(solver, Solver::epochs);
+        solver = self.batch.into_iter().fold(solver, Solver::batch);
+        solver = self.lr.into_iter().fold(solver, Solver::step);
+        solver = self.precondition.into_iter().fold(solver, Solver::precondition);
+        let (per_epoch, steps) = solver.planned_steps(rows);
+        let schedule = self
+            .schedule
+            .as_ref()
+            .map(|given| recipe::schedule(given, steps, per_epoch))
+            .transpose()?;
+        let average =
+            self.average.as_ref().map(|given| recipe::average(given, steps)).transpose()?;
+        Ok(average
+            .into_iter()
+            .fold(schedule.into_iter().fold(solver, Solver::schedule), Solver::average))
+    }
+}

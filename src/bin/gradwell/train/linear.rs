@@ -1,0 +1,113 @@
+//! `gradwell train linear`.
+
+use std::path::PathBuf;
+
+use anyhow::Result;
+use gradwell::plot::Chart;
+use gradwell::{Model, Solution, Solver};
+
+use super::{Files, Summary};
+use crate::{Global, output, problem, progress, solver};
+
+#[derive(clap::Args)]
+#[command(allow_negative_numbers = true)]
+pub struct Arguments {
+    #[command(flatten)]
+    files: Files,
+    /// Start from a saved linear model
+    #[arg(long, value_name = "MODEL")]
+    init: Option<PathBuf>,
+    #[command(flatten)]
+    problem: problem::Flags,
+    /// The method, or an update rule
+    #[arg(
+        long,
+        value_name = "NAME",
+        default_value = "auto",
+        ignore_case = true,
+        help_heading = "Solver"
+    )]
+    #[arg(value_parser = clap::builder::PossibleValuesParser::new(Solver::names()))]
+    solver: String,
+    #[command(flatten)]
+    settings: solver::Flags,
+}
+
+#[derive(serde::Serialize)]
+struct Certified<'a> {
+    #[serde(flatten)]
+    summary: Summary<'a>,
+    solver: &'a str,
+    converged: bool,
+    gap: Option<f64>,
+}
+
+pub fn run(arguments: &Arguments, global: &Global) -> Result<()> {
+    let Arguments { files, init, problem: flags, .. } = arguments;
+    files.check(&[&Some(flags.data.clone()), &flags.groups], init)?;
+    let start = init.as_ref().map(Model::load).transpose()?;
+    let (data, problem) = flags.read(start.as_ref())?;
+    let test = files
+        .test
+        .as_ref()
+        .map(|path| flags.reader(start.as_ref()).read_like(path, &data))
+        .transpose()?;
+    let solver = arguments.settings.apply(Solver::named(&arguments.solver)?, data.rows())?;
+    problem.check(&solver)?;
+    let device = global.device.open()?;
+    let solution = problem.solve_with(&device, solver, progress::spinner(&arguments.solver))?;
+    files.save(solution.model(), &chart(&solution))?;
+    warn_unless_converged(&solution);
+
+    let summary = Summary::new(
+        &device,
+        (&data, test.as_ref()),
+        (solution.model(), solution.objective()),
+        solution.report(),
+    )?;
+    let (solver, converged, gap) = (solution.solver(), solution.converged(), solution.gap());
+    if global.json {
+        return output::json(&Certified { summary, solver, converged, gap });
+    }
+    let verdict = if converged { "converged" } else { "not converged" };
+    let results = [
+        ("objective", format!("{:.9}", solution.objective())),
+        (
+            "duality gap",
+            gap.map_or(format!("none, so uncertified: {verdict}"), |gap| {
+                format!("{gap:.1e}, relative: {verdict}")
+            }),
+        ),
+    ];
+    let (loss, rows, features) = (solution.model().loss(), data.rows(), data.features());
+    summary.print(
+        ("problem", format!("{loss} on {rows} rows of {features} features, by {solver}")),
+        &results,
+    )
+}
+
+fn warn_unless_converged(solution: &Solution) {
+    if solution.converged() {
+        return;
+    }
+    let (epochs, tolerance) = (solution.report().epochs(), solution.tolerance());
+    let state = match solution.gap() {
+        Some(gap) => format!("the gap is {gap:.1e} and the tolerance {tolerance:.0e}"),
+        None => "the gradient is above the tolerance".into(),
+    };
+    let why = if solution.capped() {
+        "which is the cap: raise --epochs, or try another --solver"
+    } else {
+        "and f32 arithmetic gains no more"
+    };
+    log::warn!("not converged: {state} after {epochs} epochs, {why}. The best point is kept");
+}
+
+fn chart(solution: &Solution) -> Chart {
+    let (title, rounds) =
+        (format!("{}, {}", solution.model().loss(), solution.solver()), solution.rounds().iter());
+    let name = if solution.gap().is_some() { "relative duality gap" } else { "objective" };
+    let points =
+        rounds.map(|round| (round.epochs() as f64, round.gap().unwrap_or(round.objective())));
+    Chart::new(&title, "epoch", name).curve(solution.solver(), points)
+}

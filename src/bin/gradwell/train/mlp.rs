@@ -1,0 +1,150 @@
+//! `gradwell train mlp`.
+
+use std::path::PathBuf;
+
+use anyhow::{Result, bail};
+use gradwell::plot::Chart;
+use gradwell::{Activation, Dataset, Fit, Loss, Mlp, Model, Rule, Solver, Weights};
+
+use super::{Files, Summary};
+use crate::tables::Tables;
+use crate::{BadInput, Global, output, progress, recipe};
+
+#[derive(clap::Args)]
+#[command(allow_negative_numbers = true)]
+pub struct Arguments {
+    /// LIBSVM text, .csv, .tsv, .npz or IDX images, gzipped or not [default: the embedded digits]
+    data: Option<PathBuf>,
+    #[command(flatten)]
+    files: Files,
+    /// Passes over the data
+    #[arg(long, value_name = "N", default_value_t = 30)]
+    epochs: usize,
+    /// Rows in a step
+    #[arg(long, value_name = "N", default_value_t = 64)]
+    batch: usize,
+    /// The seed of the first weights and of the batches
+    #[arg(long, value_name = "N", default_value_t = 0)]
+    seed: u64,
+    /// Hold out this share of the rows, and keep the weights that do best on it [default with
+    /// --patience: 0.1]
+    #[arg(long, value_name = "FRACTION")]
+    validation: Option<f64>,
+    /// Stop after this many epochs with no better validation loss [default with --validation: 5]
+    #[arg(long, value_name = "N")]
+    patience: Option<usize>,
+    #[command(flatten)]
+    network: Network,
+    #[command(flatten)]
+    recipe: recipe::Flags,
+    #[command(flatten)]
+    tables: Tables,
+}
+
+#[derive(clap::Args)]
+#[command(next_help_heading = "Network")]
+struct Network {
+    /// The hidden layers' widths, such as 256,128; alone, no hidden layer [default: 128]
+    #[arg(long, value_name = "WIDTHS", value_delimiter = ',', num_args = 0..=1)]
+    hidden: Option<Vec<usize>>,
+    /// relu, tanh, sigmoid or gelu; one for all hidden layers, or one each [default: relu]
+    #[arg(long, value_name = "NAMES", value_delimiter = ',')]
+    activation: Option<Vec<Activation>>,
+    /// softmax for classes; square or huber for values [default: softmax]
+    #[arg(long, value_name = "NAME")]
+    loss: Option<Loss>,
+    /// Train on the features and targets as they are
+    #[arg(long)]
+    no_standardize: bool,
+    /// Start from a saved model, or from an nn.Sequential's weights as safetensors
+    #[arg(long, value_name = "FILE")]
+    init: Option<PathBuf>,
+}
+
+impl Network {
+    fn mlp(&self) -> Result<(Mlp, Loss)> {
+        let (mut mlp, mut loss) =
+            (Mlp::new(self.hidden.as_deref().unwrap_or(&[128])), Loss::Softmax);
+        if let Some(path) = &self.init {
+            let weights = Weights::load(path)?;
+            let widths = weights.widths();
+            let hidden = &widths[1..widths.len() - 1];
+            if self.hidden.as_ref().is_some_and(|asked| asked != hidden) {
+                bail!(BadInput(format!(
+                    "{} has hidden layers {hidden:?}: leave out --hidden",
+                    path.display()
+                )));
+            }
+            (loss, mlp) = match Model::load(path) {
+                Ok(model) => (model.loss(), Mlp::from_model(model)),
+                Err(_) => (loss, Mlp::from_weights(weights)),
+            };
+        }
+        if let Some(activations) = &self.activation {
+            mlp = mlp.activations(activations);
+        }
+        let loss = self.loss.unwrap_or(loss);
+        Ok((mlp.loss(loss).standardize(!self.no_standardize), loss))
+    }
+}
+
+pub fn run(arguments: &Arguments, global: &Global) -> Result<()> {
+    arguments.files.check(&[&arguments.data], &arguments.network.init)?;
+    let (mlp, loss) = arguments.network.mlp()?;
+    let (data, test) = arguments.read(loss)?;
+    let mlp = arguments.configure(mlp, &data)?;
+    let device = global.device.open()?;
+    let fit = mlp.train_with(&device, &data, progress::bar(arguments.epochs))?;
+    arguments.files.save(fit.model(), &arguments.chart(&fit))?;
+
+    let summary = Summary::new(
+        &device,
+        (&data, test.as_ref()),
+        (fit.model(), fit.objective()),
+        fit.report(),
+    )?;
+    if global.json {
+        return output::json(&summary);
+    }
+    let network = format!("{}, on {} rows", shape(fit.model()), data.rows());
+    summary.print(("network", network), &[("training loss", format!("{:.6}", fit.objective()))])
+}
+
+impl Arguments {
+    fn read(&self, loss: Loss) -> Result<(Dataset, Option<Dataset>)> {
+        let reader = self.tables.reader(loss);
+        let (data, held) = match &self.data {
+            Some(path) => (reader.read(path)?, None),
+            None => reader.digits().map(|(data, held)| (data, Some(held)))?,
+        };
+        let test =
+            self.files.test.as_ref().map(|path| reader.read_like(path, &data)).transpose()?;
+        Ok((data, test.or(held)))
+    }
+
+    fn configure(&self, mlp: Mlp, data: &Dataset) -> Result<Mlp> {
+        let mut mlp = mlp.epochs(self.epochs).batch(self.batch).seed(self.seed);
+        if self.validation.is_some() || self.patience.is_some() {
+            mlp = mlp.early_stopping(self.validation.unwrap_or(0.1), self.patience.unwrap_or(5));
+        }
+        let method = self.recipe.method();
+        if Rule::named(method).is_err() {
+            return self.recipe.for_solver(mlp, Solver::named(method)?);
+        }
+        let recipe = self.recipe.recipe(method, self.epochs, mlp.steps_per_epoch(data)?)?;
+        Ok(mlp.rule(recipe))
+    }
+
+    fn chart(&self, fit: &Fit) -> Chart {
+        let (title, report) =
+            (format!("{}, {}", shape(fit.model()), self.recipe.method()), fit.report());
+        let axis = if report.losses().len() == report.epochs() { "epoch" } else { "round" };
+        (Chart::new(&title, axis, &format!("{} loss", fit.model().loss())))
+            .series("training", report.losses())
+            .series("validation", report.validation_losses())
+    }
+}
+
+fn shape(model: &Model) -> String {
+    model.weights().widths().iter().map(usize::to_string).collect::<Vec<_>>().join("-")
+}

@@ -1,0 +1,109 @@
+//! The batches of a linear model's stochastic solvers. Each lies within one table.
+
+use std::ops::Range;
+
+use rand::RngExt;
+use rand::distr::Distribution;
+use rand::distr::weighted::WeightedIndex;
+use rand::rngs::Xoshiro256PlusPlus;
+use rand::seq::SliceRandom;
+
+use crate::device::op::Table;
+use crate::device::{Buffer, Device, Span, Stream};
+use crate::{Error, Result};
+
+/// How an epoch's batches are drawn.
+pub(crate) enum Sampling {
+    /// Every row once.
+    Shuffle,
+    /// The rows are shuffled into blocks, and blocks are drawn with replacement.
+    RandomBlock,
+    /// A table is drawn, and then its rows, with replacement.
+    Weighted { tables: WeightedIndex<f64>, rows: Vec<WeightedIndex<f64>> },
+}
+
+impl Sampling {
+    /// Draws each row in proportion to its entry in `odds`.
+    pub fn weighted(tables: &[Table], odds: &[f64]) -> Result<Self> {
+        let odds = || tables.iter().map(|table| &odds[table.first_row..][..table.rows]);
+        let build = || {
+            let rows = odds().map(WeightedIndex::new).collect::<Result<_, _>>()?;
+            WeightedIndex::new(odds().map(|odds| odds.iter().sum::<f64>()))
+                .map(|tables| Self::Weighted { tables, rows })
+        };
+        build().map_err(|cause| {
+            Error::Data(format!("the rows cannot be sampled by their norms: {cause}"))
+        })
+    }
+}
+
+/// A table's index, and a run of the list of rows.
+type Block = (usize, Range<usize>);
+
+/// Each table is cut into the fewest blocks of at most a batch, all of about one size.
+pub(crate) struct Blocks {
+    tables: Vec<Range<usize>>,
+    cut: Vec<Block>,
+    drawn: Vec<Block>,
+    /// Counted from their table's start; on the host and on the device.
+    rows: Vec<u32>,
+    list: Buffer,
+}
+
+impl Blocks {
+    pub fn new(device: &Device, tables: &[Table], batch: usize) -> Result<Self> {
+        let tables: Vec<_> =
+            tables.iter().map(|table| table.first_row..table.first_row + table.rows).collect();
+        let mut cut = Vec::new();
+        for (table, rows) in tables.iter().enumerate() {
+            let count = rows.len().div_ceil(batch);
+            let start = |block: usize| rows.start + rows.len() * block / count;
+            cut.extend((0..count).map(|block| (table, start(block)..start(block + 1))));
+        }
+        let rows: Vec<u32> = tables.iter().flat_map(|rows| 0..rows.len() as u32).collect();
+        Ok(Self { list: device.alloc(rows.len())?, drawn: cut.clone(), tables, cut, rows })
+    }
+
+    /// The blocks in an epoch.
+    pub fn count(&self) -> usize {
+        self.cut.len()
+    }
+
+    pub fn largest(&self) -> usize {
+        self.cut.iter().map(|(_, run)| run.len()).max().unwrap_or(0)
+    }
+
+    pub fn draw(
+        &mut self,
+        stream: &mut Stream,
+        sampling: &Sampling,
+        mut random: Xoshiro256PlusPlus,
+    ) -> Result<()> {
+        self.drawn.clone_from(&self.cut);
+        if let Sampling::Weighted { tables, rows } = sampling {
+            for (table, run) in &mut self.drawn {
+                *table = tables.sample(&mut random);
+                self.rows[run.clone()].fill_with(|| rows[*table].sample(&mut random) as u32);
+            }
+        } else {
+            for table in &self.tables {
+                let rows = &mut self.rows[table.clone()];
+                rows.iter_mut().zip(0..).for_each(|(row, index)| *row = index);
+                rows.shuffle(&mut random);
+            }
+            match sampling {
+                Sampling::Shuffle => self.drawn.shuffle(&mut random),
+                _ => {
+                    self.drawn.fill_with(|| self.cut[random.random_range(..self.cut.len())].clone())
+                }
+            }
+        }
+        stream.write(self.list.all(), &self.rows)
+    }
+
+    /// The table and the rows of the epoch's step `index`.
+    pub fn get(&self, index: usize) -> (usize, Span<'_>) {
+        let (table, run) = &self.drawn[index];
+        (*table, self.list.span(run.clone()))
+    }
+}

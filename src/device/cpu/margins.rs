@@ -1,0 +1,194 @@
+//! Losses on margins: the twins of `visit.wgsl` and `line.wgsl`.
+
+use std::array::from_fn;
+
+use rayon::prelude::*;
+
+use super::memory::{read, write};
+use super::vector::{leave_totals, plus};
+use super::vectorized;
+use crate::device::op::{Along, Line, Target, Visit, board};
+use crate::device::{MarginFormula, Shape};
+
+const LANES: usize = 16;
+/// The margins that one thread takes, and that are summed in `f32`.
+const BLOCK: usize = 1 << 12;
+
+/// Takes each row's margins with the row's index in the data set.
+pub(crate) type VisitRows =
+    fn(&Visit<'_>, &[Target], &mut dyn Iterator<Item = (&mut [f32], usize)>);
+
+pub(crate) fn visit_rows<F: MarginFormula>(
+    visit: &Visit<'_>,
+    targets: &[Target],
+    rows: &mut dyn Iterator<Item = (&mut [f32], usize)>,
+) {
+    let (shape, mut memory) = (visit.loss.shape, visit.memory.map(write));
+    for (margins, row) in rows {
+        let (t, classes) = (targets[row], margins.len());
+        let summary = F::summarize(margins.iter().copied(), t.label);
+        let q = visit.stiff + visit.stiff_per_norm * t.weight * t.norm;
+        let share =
+            if visit.importance > 0.0 { 0.5 + visit.importance * t.weight * t.norm } else { 1.0 };
+        for (k, z) in margins.iter_mut().enumerate() {
+            let kept = memory.as_mut().map(|memory| &mut memory[row * classes + k]);
+            let old = kept.as_deref().copied().unwrap_or(0.0);
+            let mut next = t.weight * F::point(*z, k, t.label, summary, shape).slope;
+            if visit.exact {
+                next = t.weight * F::dual(*z, t.label, old / t.weight.max(1e-30), q, shape);
+            } else if q > 0.0 {
+                next = old + (next - old) / (1.0 + q);
+            }
+            *z = (next - old) / share;
+            kept.filter(|_| visit.commit).into_iter().for_each(|kept| *kept = next);
+        }
+    }
+}
+
+/// Some rows of a [`Line`].
+pub(crate) struct Stretch<'a> {
+    along: Along<'a>,
+    shape: Shape,
+    classes: usize,
+    step: f32,
+    targets: &'a [Target],
+    z: &'a [f32],
+    /// `z` again, where there is no direction.
+    u: &'a [f32],
+}
+
+pub(crate) type LineRows = fn(&Stretch<'_>, &mut [f32]) -> [f64; 4];
+
+pub(super) fn line(op: &Line<'_>) {
+    let (u, mut words) = match op.along {
+        Along::Trial { u, board } => (u, Some(write(board))),
+        Along::Bent(u) => (u, None),
+        Along::Slopes | Along::Curvatures => (op.z, None),
+    };
+    if words.as_ref().is_some_and(|words| words[board::DONE] != 0.0) {
+        return;
+    }
+    let step = words.as_ref().map_or(0.0, |words| words[board::STEP]);
+    let (all, z, directions, mut out) =
+        (read(op.targets), read(op.z.buffer), read(u.buffer), write(op.out.buffer));
+    let all: &[Target] = bytemuck::cast_slice(&all[..op.targets.len()]);
+    let listed: Option<Vec<_>> = op.list.map(|(list, first)| {
+        read(list.buffer).indices(list).iter().map(|&row| all[first + row as usize]).collect()
+    });
+    let (rows, block) = (op.z.len / op.classes, BLOCK.div_ceil(op.classes));
+    let targets = &listed.as_deref().unwrap_or(all)[..rows];
+    let (z, u) = (&z[op.z.range()], &directions[u.range()]);
+    let run = |(index, out): (usize, &mut [f32])| {
+        let range = index * block..rows.min((index + 1) * block);
+        let margins = range.start * op.classes..range.end * op.classes;
+        let (along, shape, classes, targets) =
+            (op.along, op.loss.shape, op.classes, &targets[range]);
+        (op.loss.line)(
+            &Stretch {
+                along,
+                shape,
+                classes,
+                step,
+                targets,
+                z: &z[margins.clone()],
+                u: &u[margins],
+            },
+            out,
+        )
+    };
+    let (out, each) = (&mut out[op.out.range()], op.out.len / rows * block);
+    let sums = match rows <= block {
+        true => run((0, out)),
+        false => out
+            .par_chunks_mut(each)
+            .enumerate()
+            .map(run)
+            .collect::<Vec<_>>()
+            .into_iter()
+            .fold([0.0; 4], plus),
+    };
+    words.iter_mut().for_each(|words| leave_totals(words, 1, sums));
+}
+
+pub(crate) fn line_rows<F: MarginFormula>(s: &Stretch<'_>, out: &mut [f32]) -> [f64; 4] {
+    vectorized(
+        #[inline(always)]
+        || if F::COUPLED { coupled::<F>(s, out) } else { single::<F>(s, out) },
+    )
+}
+
+#[inline(always)]
+fn single<F: MarginFormula>(s: &Stretch<'_>, out: &mut [f32]) -> [f64; 4] {
+    let (len, shape) = (out.len(), s.shape);
+    let (z, u, targets) = (&s.z[..len], &s.u[..len], &s.targets[..len]);
+    let at = |i: usize| F::point(z[i], 0, targets[i].label, [0.0; 3], shape);
+    let mut sums = [[0.0; LANES]; 4];
+    match s.along {
+        Along::Slopes => (0..len).for_each(|i| out[i] = targets[i].weight * at(i).slope),
+        Along::Curvatures => (0..len).for_each(|i| out[i] = targets[i].weight * at(i).curvature),
+        Along::Bent(_) => {
+            (0..len).for_each(|i| out[i] = targets[i].weight * at(i).curvature * u[i])
+        }
+        Along::Trial { .. } => {
+            for start in (0..len).step_by(LANES) {
+                // Lanes past the end repeat the last row, with no weight.
+                let (last, mut rows) = (len - 1 - start, [[0.0; LANES]; 5]);
+                for lane in 0..LANES {
+                    let i = start + lane.min(last);
+                    let along = if lane <= last { u[i] } else { 0.0 };
+                    let weight = if lane <= last { targets[i].weight } else { 0.0 };
+                    let row = [z[i], along, targets[i].label, weight, out[i]];
+                    (0..5).for_each(|field| rows[field][lane] = row[field]);
+                }
+                for lane in 0..LANES {
+                    let [z, along, label, weight, old] = from_fn(|field| rows[field][lane]);
+                    let p = F::point(z + s.step * along, 0, label, [0.0; 3], shape);
+                    let slope = weight * p.slope;
+                    let terms = [
+                        slope * along,
+                        weight * p.curvature * along * along,
+                        weight * p.loss,
+                        (slope - old) * along,
+                    ];
+                    (0..4).for_each(|i| sums[i][lane] += terms[i]);
+                }
+            }
+        }
+    }
+    sums.map(|lanes| lanes.iter().sum::<f32>().into())
+}
+
+#[inline(always)]
+fn coupled<F: MarginFormula>(s: &Stretch<'_>, out: &mut [f32]) -> [f64; 4] {
+    let (mut sums, mut points) = ([0.0; 4], Vec::with_capacity(s.classes));
+    let rows = s.z.chunks(s.classes).zip(s.u.chunks(s.classes)).zip(s.targets);
+    for (((z, u), t), out) in rows.zip(out.chunks_mut(out.len() / s.targets.len())) {
+        let margins = z.iter().zip(u).map(|(z, u)| z + s.step * u);
+        let summary = F::summarize(margins.clone(), t.label);
+        points.clear();
+        points.extend(margins.enumerate().map(|(k, z)| F::point(z, k, t.label, summary, s.shape)));
+        if let Along::Curvatures = s.along {
+            let spread: f32 = points.iter().map(|p| p.curvature * (1.0 - p.curvature)).sum();
+            out[0] = t.weight * spread / (s.classes as f32 - 1.0).max(1.0);
+            continue;
+        }
+        let mean: f32 = points.iter().zip(u).map(|(p, u)| p.curvature * u).sum();
+        for ((p, along), out) in points.iter().zip(u).zip(out) {
+            let (slope, bent) = (t.weight * p.slope, t.weight * p.curvature * (along - mean));
+            match s.along {
+                Along::Slopes => *out = slope,
+                Along::Bent(_) => *out = bent,
+                _ => {
+                    let terms = [
+                        slope * along,
+                        bent * (along - mean),
+                        t.weight * p.loss,
+                        (slope - *out) * along,
+                    ];
+                    sums = plus(sums, terms.map(f64::from));
+                }
+            }
+        }
+    }
+    sums
+}

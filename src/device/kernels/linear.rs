@@ -1,0 +1,167 @@
+//! Launches of `shaders/kernels/linear` that give a value for each row.
+
+use bytemuck::{Pod, Zeroable};
+
+use super::vector::with_board;
+use super::{Binding, Launch, Shader, Target};
+use crate::device::op::{Along, Line, Product, Table};
+use crate::device::{Buffer, MarginKernel, Source, Span};
+
+/// The loop iterations that a thread may spend on products. Some drivers silently stop a thread
+/// after 65,535, all loops counted together.
+pub(super) const BUDGET: usize = 1 << 14;
+
+#[repr(C)]
+#[derive(Clone, Copy, Debug, Pod, Zeroable)]
+pub(super) struct Args {
+    pub slots: u32,
+    pub skip: u32,
+    pub list: u32,
+    pub first_row: u32,
+    pub width: u32,
+    pub classes: u32,
+    pub first_class: u32,
+    pub end_class: u32,
+    pub x: u32,
+    pub u: u32,
+    pub out: u32,
+    pub len: u32,
+    pub parts: u32,
+    pub penalized: u32,
+    pub accumulate: u32,
+    pub scale: f32,
+    pub l2: f32,
+    pub gamma: f32,
+    pub cap: f32,
+    pub stiff: f32,
+    pub stiff_per_norm: f32,
+    pub importance: f32,
+}
+
+impl Args {
+    pub fn new(list: Option<Span<'_>>, classes: usize, out: Span<'_>) -> Self {
+        let (list, len) = (list.map_or(0, |list| list.start as u32), out.len as u32);
+        Self { list, classes: classes as u32, out: out.start as u32, len, ..Self::zeroed() }
+    }
+
+    fn with_loss(self, loss: MarginKernel, sources: &mut Vec<Source>) -> Self {
+        sources.push(wgsl!("margins/point"));
+        sources.extend(loss.sources);
+        Self { gamma: loss.shape.gamma, cap: loss.shape.cap, ..self }
+    }
+}
+
+/// The list of rows, or a stand-in that the shader never reads.
+pub(super) fn bind_list<'a>(list: Option<Span<'a>>, stand_in: &'a Buffer) -> Binding<'a> {
+    Binding::read(4, list.map_or(stand_in, |list| list.buffer))
+}
+
+/// The loop iterations in a table's usual row, and in its longest.
+pub(super) fn row_steps(table: &Table) -> (usize, usize) {
+    match &table.sparse {
+        Some(sparse) => (table.mean_row(), sparse.longest),
+        None => (table.width / 4, table.width / 4),
+    }
+}
+
+pub(super) fn product<'a>(op: &Product<'a>, target: Target) -> Vec<Launch<'a>> {
+    let (table, slots) = (op.table, op.out.len / op.classes);
+    let mut sources = vec![
+        wgsl!("kernels/linear/args"),
+        wgsl!("kernels/linear/targets"),
+        wgsl!("kernels/linear/product"),
+    ];
+    let mut bindings = vec![
+        Binding::read(0, &table.entries),
+        Binding::read(2, op.x.buffer),
+        Binding::write(3, op.out.buffer),
+        bind_list(op.list, &table.entries),
+        Binding::read(5, op.targets.unwrap_or(&table.entries)),
+    ];
+    match &table.sparse {
+        Some(sparse) => {
+            sources.extend([wgsl!("kernels/linear/entries"), wgsl!("kernels/linear/sparse")]);
+            bindings.push(Binding::read(1, &sparse.starts));
+        }
+        None => sources.push(wgsl!("kernels/linear/dense")),
+    }
+    let mut args = Args {
+        slots: slots as u32,
+        first_row: table.first_row as u32,
+        width: table.width as u32,
+        x: op.x.start as u32,
+        ..Args::new(op.list, op.classes, op.out)
+    };
+    let mut flags = vec![
+        ("LISTED", op.list.is_some()),
+        ("SQUARED", op.squared),
+        ("OFFSET", op.targets.is_some()),
+    ];
+    if let Some(visit) = &op.visit {
+        sources.push(wgsl!("kernels/linear/visit"));
+        args = args.with_loss(visit.loss, &mut sources);
+        (args.stiff, args.stiff_per_norm, args.importance) =
+            (visit.stiff, visit.stiff_per_norm, visit.importance);
+        bindings.push(Binding::write(6, visit.memory.unwrap_or(op.out.buffer)));
+        flags.extend([
+            ("REMEMBERED", visit.memory.is_some()),
+            ("COMMITTED", visit.commit),
+            ("EXACT", visit.exact),
+        ]);
+    } else {
+        sources.push(wgsl!("kernels/linear/keep"));
+    }
+    let (usual, longest) = row_steps(table);
+    let lanes = target.class.lanes(usual, longest.div_ceil(BUDGET));
+    let threads = lanes.max(target.class.threads());
+    let shader = Shader::new(&sources).with("THREADS", threads).with("LANES", lanes);
+    let shader = flags.into_iter().fold(shader, |shader, (name, on)| shader.with(name, on.into()));
+    let at_once = (BUDGET / (longest.div_ceil(lanes) + 12)).max(1);
+    let launch = |first: usize| {
+        let args = Args {
+            first_class: first as u32,
+            end_class: op.classes.min(first + at_once) as u32,
+            ..args
+        };
+        Launch::new(shader.clone(), bindings.clone(), &args, slots.div_ceil(threads / lanes))
+    };
+    (0..op.classes).step_by(at_once).map(launch).collect()
+}
+
+pub(super) fn line<'a>(op: &Line<'a>, target: Target) -> Launch<'a> {
+    let (u, scalars) = match op.along {
+        Along::Trial { u, board } => (u, board),
+        Along::Bent(u) => (u, op.out.buffer),
+        Along::Slopes | Along::Curvatures => (op.z, op.out.buffer),
+    };
+    let (list, slots) = (op.list.map(|(list, _)| list), op.z.len / op.classes);
+    let groups = target.class.strided_groups(slots, 16_usize.div_ceil(op.classes));
+    let mut sources = vec![
+        wgsl!("kernels/linear/args"),
+        wgsl!("kernels/linear/targets"),
+        wgsl!("kernels/linear/line"),
+    ];
+    let args = Args {
+        slots: slots as u32,
+        first_row: op.list.map_or(0, |(_, first)| first as u32),
+        x: op.z.start as u32,
+        u: u.start as u32,
+        parts: groups as u32,
+        ..Args::new(list, op.classes, op.out).with_loss(op.loss, &mut sources)
+    };
+    let shader = with_board(&sources, target)
+        .with("LISTED", list.is_some().into())
+        .with("SLOPES", matches!(op.along, Along::Slopes).into())
+        .with("TRIAL", matches!(op.along, Along::Trial { .. }).into())
+        .with("BENT", matches!(op.along, Along::Bent(_)).into())
+        .with("CURVATURES", matches!(op.along, Along::Curvatures).into());
+    let bindings = vec![
+        Binding::read(0, op.z.buffer),
+        Binding::read(1, u.buffer),
+        Binding::write(3, op.out.buffer),
+        bind_list(list, op.targets),
+        Binding::read(5, op.targets),
+        Binding::write(7, scalars),
+    ];
+    Launch::new(shader, bindings, &args, groups)
+}

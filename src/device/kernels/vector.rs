@@ -1,0 +1,101 @@
+//! Launches of `shaders/kernels/vector`.
+
+use bytemuck::{Pod, Zeroable};
+
+use super::{Binding, Launch, Shader, Target};
+use crate::device::Source;
+use crate::device::op::{Map, Over, Settle, Shrinkage, board};
+
+#[repr(C)]
+#[derive(Clone, Copy, Debug, Pod, Zeroable)]
+struct MapArgs {
+    at_0: u32,
+    at_1: u32,
+    at_2: u32,
+    at_3: u32,
+    at_4: u32,
+    at_5: u32,
+    at_6: u32,
+    len: u32,
+    workgroups: u32,
+    bank: u32,
+    classes: u32,
+    penalized: u32,
+    grouped: u32,
+    l2: f32,
+    l1: f32,
+    low: f32,
+    high: f32,
+    radius: f32,
+    unused_0: u32,
+    unused_1: u32,
+    hyper: [f32; 8],
+}
+
+#[repr(C)]
+#[derive(Clone, Copy, Debug, Pod, Zeroable)]
+struct SettleArgs {
+    hyper: [f32; 8],
+}
+
+/// A shader that uses a board.
+pub(super) fn with_board(sources: &[Source], target: Target) -> Shader {
+    Shader::new(&[&[wgsl!("kernels/vector/board"), wgsl!("steps/slots")], sources].concat())
+        .with("THREADS", target.class.threads())
+        .with("PARTIALS", board::PARTIALS)
+        .with("BANK", board::BANK)
+        .with("LIST", board::LIST)
+}
+
+pub(super) fn map<'a>(op: &Map<'a>, target: Target) -> Launch<'a> {
+    let read =
+        op.vectors.iter().rev().fold(0, |bits, vector| 2 * bits + usize::from(vector.is_some()));
+    let (items, classes, grouped) = match op.over {
+        Over::All => (op.len(), 1, 0),
+        Over::Columns { classes, most } => (most * classes, classes, 0),
+        Over::Groups { count, normed } => (count, 1, normed),
+    };
+    let shader =
+        with_board(&[wgsl!("common/prox"), op.kernel.source, wgsl!("kernels/vector/map")], target)
+            .with("READ", read)
+            .with("WRITTEN", read & op.kernel.written as usize)
+            .with("SUMMED", op.bank.is_some().into())
+            .with("LISTED", matches!(op.over, Over::Columns { .. }).into())
+            .with("GROUPED", matches!(op.over, Over::Groups { .. }).into());
+    let buffers = op.vectors.iter().map(|vector| vector.map_or(op.board, |span| span.buffer));
+    let bindings =
+        buffers.chain([op.board]).zip(0..).map(|(buffer, slot)| Binding::write(slot, buffer));
+    let [at_0, at_1, at_2, at_3, at_4, at_5, at_6] =
+        op.vectors.map(|vector| vector.map_or(0, |span| span.start as u32));
+    let Shrinkage { penalized, l2, l1, low, high, radius } = op.penalty;
+    let groups = target.class.strided_groups(items, if grouped > 0 { 1 } else { 16 });
+    let args = MapArgs {
+        at_0,
+        at_1,
+        at_2,
+        at_3,
+        at_4,
+        at_5,
+        at_6,
+        len: op.len() as u32,
+        workgroups: groups as u32,
+        bank: op.bank.unwrap_or(0) as u32,
+        classes: classes as u32,
+        penalized: penalized as u32,
+        grouped: grouped as u32,
+        l2,
+        l1,
+        low,
+        high,
+        radius,
+        hyper: op.kernel.hyper.words,
+        ..MapArgs::zeroed()
+    };
+    Launch::new(shader, bindings.collect(), &args, groups).with_hyper(&op.kernel.hyper)
+}
+
+pub(super) fn settle<'a>(op: &Settle<'a>, target: Target) -> Launch<'a> {
+    let shader = with_board(&[op.kernel.source, wgsl!("kernels/vector/settle")], target);
+    let args = SettleArgs { hyper: op.kernel.hyper.words };
+    Launch::new(shader, vec![Binding::write(7, op.board)], &args, 1).with_hyper(&op.kernel.hyper)
+}

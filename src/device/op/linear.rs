@@ -1,0 +1,188 @@
+//! The operations of a linear model on a table of rows.
+//!
+//! A vector over columns holds each column's classes side by side, and so does one over rows.
+
+use bytemuck::{Pod, Zeroable};
+
+use crate::device::{Buffer, MarginKernel, Span};
+
+/// The most classes. One GPU thread loops over a row's four times, and some drivers stop a thread
+/// silently after 65,535 iterations.
+pub(crate) const MAX_CLASSES: usize = 1 << 12;
+/// The most values stored in a row, for the same reason.
+pub(crate) const MAX_ROW: usize = 1 << 22;
+
+/// Consecutive rows of a data set.
+#[derive(Clone)]
+pub(crate) struct Table {
+    /// Its place in the data set.
+    pub first_row: usize,
+    pub rows: usize,
+    /// A multiple of four.
+    pub width: usize,
+    /// Whole rows, or pairs of a column and a value.
+    pub entries: Buffer,
+    pub sparse: Option<Sparse>,
+}
+
+#[derive(Clone)]
+pub(crate) struct Sparse {
+    /// Each row's first pair, and the end of the last.
+    pub starts: Buffer,
+    /// At least the norm of each column of the whole data set, and never zero.
+    pub norms: Buffer,
+    /// The most pairs in a row.
+    pub longest: usize,
+    /// The pairs in a row, on average; at least 1.
+    pub mean: usize,
+}
+
+impl Table {
+    pub fn dense(entries: Buffer, rows: usize, width: usize) -> Self {
+        Self { first_row: 0, rows, width, entries, sparse: None }
+    }
+
+    /// The values stored in a row, on average.
+    pub fn mean_row(&self) -> usize {
+        self.sparse.as_ref().map_or(self.width, |sparse| sparse.mean)
+    }
+
+    /// The words that [`Sums::scratch`] needs for a result of `len` values.
+    pub fn scratch_len(&self, len: usize) -> usize {
+        if self.sparse.is_some() { self.width + 2 * len + 64 } else { (256 * len).min(1 << 21) }
+    }
+}
+
+/// What is known of each row of a data set.
+#[repr(C)]
+#[derive(Clone, Copy, Debug, Pod, Zeroable)]
+pub(crate) struct Target {
+    /// ±1, or the class.
+    pub label: f32,
+    pub weight: f32,
+    /// Taken from the row's margins before a loss sees them.
+    pub offset: f32,
+    /// The row's squared norm.
+    pub norm: f32,
+}
+
+/// `out = rows · x`.
+pub(crate) struct Product<'a> {
+    pub table: &'a Table,
+    /// The table's rows to take, or all.
+    pub list: Option<Span<'a>>,
+    pub x: Span<'a>,
+    pub classes: usize,
+    /// Whether the table's values are squared first.
+    pub squared: bool,
+    /// Where given, each row's offset is taken from its products.
+    pub targets: Option<&'a Buffer>,
+    pub visit: Option<Visit<'a>>,
+    pub out: Span<'a>,
+}
+
+impl<'a> Product<'a> {
+    pub fn new(table: &'a Table, x: Span<'a>, out: Span<'a>) -> Self {
+        let classes = x.len / table.width;
+        Self { table, list: None, x, classes, squared: false, targets: None, visit: None, out }
+    }
+}
+
+/// Goes on to replace each row's margins by the change in its weighted slopes.
+#[derive(Clone, Copy)]
+pub(crate) struct Visit<'a> {
+    pub loss: MarginKernel,
+    /// The weighted slopes of the whole data set that the change is from, or zeros.
+    pub memory: Option<&'a Buffer>,
+    /// Whether the memory takes the new slopes. No row may then be listed twice.
+    pub commit: bool,
+    /// With q = stiff + stiff_per_norm · weight · norm, a slope goes 1/(1 + q) of the way or, if
+    /// `exact`, takes the loss's dual step.
+    pub stiff: f32,
+    pub stiff_per_norm: f32,
+    pub exact: bool,
+    /// If not zero, the change is divided by ½ + importance · weight · norm.
+    pub importance: f32,
+}
+
+/// `out = scale · rowsᵀ · coefficients`, plus a ridge.
+pub(crate) struct Sums<'a> {
+    pub tables: &'a [Table],
+    /// The rows to take of the one table, or all rows of all.
+    pub list: Option<Span<'a>>,
+    pub coefficients: Span<'a>,
+    /// Whether each row has one coefficient and its outer product with itself is summed.
+    pub gram: bool,
+    pub scale: f32,
+    /// Adds this factor times these values to the leading sums.
+    pub ridge: Option<(f32, Span<'a>)>,
+    /// Zeros, and left so if the tables are sparse. A dense table of few rows needs none.
+    pub scratch: Option<&'a Buffer>,
+    /// For sparse rows: a board on which to list the columns that they touch, and a bound on their
+    /// number. The other columns of `out` are left as they were.
+    pub touched: Option<(&'a Buffer, usize)>,
+    pub out: Span<'a>,
+}
+
+impl<'a> Sums<'a> {
+    pub fn new(
+        tables: &'a [Table],
+        coefficients: Span<'a>,
+        scratch: Option<&'a Buffer>,
+        out: Span<'a>,
+    ) -> Self {
+        let (gram, scale) = (false, 1.0);
+        Self {
+            tables,
+            list: None,
+            coefficients,
+            gram,
+            scale,
+            ridge: None,
+            scratch,
+            touched: None,
+            out,
+        }
+    }
+
+    /// The sums of each column.
+    pub fn classes(&self) -> usize {
+        self.out.len / self.tables[0].width
+    }
+
+    /// Each table with the number of its rows that are taken, and their coefficients.
+    pub fn parts(&self) -> impl Iterator<Item = (&'a Table, usize, Span<'a>)> {
+        let each = if self.gram { 1 } else { self.classes() };
+        self.tables.iter().scan(0, move |done, table| {
+            let rows = self.list.map_or(table.rows, |list| list.len);
+            *done += rows * each;
+            Some((table, rows, self.coefficients.part(*done - rows * each..*done)))
+        })
+    }
+}
+
+/// The loss near given margins, with no look at the table.
+pub(crate) struct Line<'a> {
+    pub loss: MarginKernel,
+    pub targets: &'a Buffer,
+    /// The rows that `z` belongs to, counted from this row; or the leading ones.
+    pub list: Option<(Span<'a>, usize)>,
+    pub classes: usize,
+    pub z: Span<'a>,
+    pub along: Along<'a>,
+    pub out: Span<'a>,
+}
+
+/// All results are weighted.
+#[derive(Clone, Copy)]
+pub(crate) enum Along<'a> {
+    /// `out` becomes the slopes.
+    Slopes,
+    /// `out` becomes one curvature a row.
+    Curvatures,
+    /// `out` becomes each row's Hessian times these margins.
+    Bent(Span<'a>),
+    /// Unless the board's search is done, sums into its second bank, at z + step·u: the slope along
+    /// u, the curvature along u, the loss, and the slope along u less that of the slopes in `out`.
+    Trial { u: Span<'a>, board: &'a Buffer },
+}

@@ -1,0 +1,96 @@
+//! Work on whole vectors, and on the scalars that steer it. Those stay on the device, on a board.
+
+use crate::device::{Buffer, MapKernel, SettleKernel, Span};
+
+/// The layout of a board, in words: scalars, two banks of partial sums, then a list.
+pub(crate) mod board {
+    /// The length of a line search's trial step.
+    pub const STEP: usize = 0;
+    /// Not zero once the search is over, and [`ACCEPTED`] if its last trial is its result.
+    pub const DONE: usize = 1;
+    pub const ACCEPTED: f32 = 1.0;
+    /// Always 1.
+    pub const ONE: usize = 2;
+    /// A method's step size, and its momentum.
+    pub const GAIN: usize = 3;
+    pub const TURN: usize = 4;
+    /// How far a trial's loss is above the current one.
+    pub const RISE: usize = 5;
+    /// The first of a method's own scalars. A line search keeps its own below.
+    pub const OWN: usize = 16;
+    /// The leading scalars that a map may read.
+    pub const SHARED: usize = 32;
+    /// The most workgroups that leave partial sums.
+    pub const GROUPS: usize = 1024;
+    pub const PARTIALS: usize = 2048;
+    /// A count, then four sums from each workgroup.
+    pub const BANK: usize = 4 * (GROUPS + 1);
+    /// A count, then the list.
+    pub const LIST: usize = PARTIALS + 2 * BANK;
+}
+
+/// The most indices in a group. One GPU thread loops over them twice.
+pub(crate) const MAX_GROUP: usize = 1 << 13;
+
+/// Applies a formula at each index of some vectors of one length.
+pub(crate) struct Map<'a> {
+    pub kernel: MapKernel,
+    /// One that is absent reads as zero.
+    pub vectors: [Option<Span<'a>>; 7],
+    pub penalty: Shrinkage,
+    pub over: Over,
+    pub board: &'a Buffer,
+    /// The bank that takes the formula's sums.
+    pub bank: Option<usize>,
+}
+
+impl Map<'_> {
+    pub fn len(&self) -> usize {
+        self.vectors.iter().flatten().next().map_or(0, |vector| vector.len)
+    }
+}
+
+/// What a formula's proximal step applies to the leading `penalized` indices.
+#[derive(Clone, Copy)]
+pub(crate) struct Shrinkage {
+    pub penalized: usize,
+    pub l2: f32,
+    pub l1: f32,
+    pub low: f32,
+    pub high: f32,
+    pub radius: f32,
+}
+
+impl Shrinkage {
+    pub const UNBOUNDED: f32 = 3.4e38;
+    pub const NONE: Self = Self {
+        penalized: 0,
+        l2: 0.0,
+        l1: 0.0,
+        low: -Self::UNBOUNDED,
+        high: Self::UNBOUNDED,
+        radius: 0.0,
+    };
+}
+
+#[derive(Clone, Copy)]
+pub(crate) enum Over {
+    All,
+    /// The board lists at most `most` columns, of `classes` indices each.
+    Columns {
+        classes: usize,
+        most: usize,
+    },
+    /// The board lists `count` groups: where each starts and the last ends, counted from the list's
+    /// own start, then their indices. The leading `normed` are shrunk by their norms.
+    Groups {
+        count: usize,
+        normed: usize,
+    },
+}
+
+/// Totals a board's banks, and runs a formula on them and on its scalars.
+pub(crate) struct Settle<'a> {
+    pub kernel: SettleKernel,
+    pub board: &'a Buffer,
+}

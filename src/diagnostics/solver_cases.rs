@@ -1,0 +1,49 @@
+//! Short runs of the solvers that between them launch every kernel of a linear model.
+
+use super::cases::Case;
+use super::synthetic::Shape;
+use crate::{Device, Loss, Problem, Snapshot, Solver};
+
+pub(super) fn all() -> Vec<Case> {
+    // The first has enough rows for its sums to be taken in parts, and the last enough columns for
+    // steps to skip some.
+    let dense = Shape { rows: 1100, features: 18, stored: None };
+    let wide = Shape { rows: 90, features: 150, stored: None };
+    let sparse = Shape { rows: 300, features: 40, stored: Some(6) };
+    let words = Shape { rows: 120, features: 5000, stored: Some(40) };
+    let plain: fn(Problem) -> Problem = |problem| problem;
+    let lasso: fn(Problem) -> Problem = |problem| problem.l1(0.003);
+    let boxed: fn(Problem) -> Problem = |problem| problem.bounds(-0.02, 0.1);
+    let grouped: fn(Problem) -> Problem = |problem| problem.groups([0..3, 3..4, 6..11], 0.02);
+    let cases = [
+        (dense, Loss::Logistic, plain, Solver::lbfgs().epochs(22)),
+        (sparse, Loss::Softmax, plain, Solver::lbfgs().epochs(22)),
+        (sparse, Loss::SquaredHinge, plain, Solver::lbfgs().epochs(4)),
+        (wide, Loss::Softmax, grouped, Solver::fista().epochs(8)),
+        (dense, Loss::Huber, boxed, Solver::gradient_descent().epochs(6)),
+        (dense, Loss::Softmax, plain, Solver::newton_cg().epochs(4)),
+        (dense, Loss::Hinge, plain, Solver::multiplier().epochs(4)),
+        (wide, Loss::Square, lasso, Solver::saga().epochs(2)),
+        (words, Loss::Softmax, lasso, Solver::saga().batch(8).epochs(2)),
+        (sparse, Loss::Logistic, plain, Solver::sag().line_search(true).epochs(2)),
+        (
+            dense,
+            Loss::SmoothedHinge,
+            plain,
+            Solver::svrg().importance(true).snapshot(Snapshot::Mean).epochs(4),
+        ),
+        (sparse, Loss::Logistic, grouped, Solver::katyusha().epochs(4)),
+        (words, Loss::Logistic, plain, Solver::sdca().batch(8).epochs(2)),
+        (dense, Loss::Hinge, lasso, Solver::sdca().epochs(2)),
+        (sparse, Loss::Huber, plain, Solver::sdca().epochs(2)),
+    ];
+    let case =
+        |(shape, loss, penalize, solver): (Shape, Loss, fn(Problem) -> Problem, Solver)| Case {
+            name: format!("{}, {loss}, {shape}", solver.name()),
+            run: Box::new(move |device: &Device| {
+                let problem = penalize(Problem::new(&shape.dataset(loss)?, loss).l2(0.1));
+                Ok(vec![problem.sample(device, &solver)?])
+            }),
+        };
+    cases.into_iter().map(case).collect()
+}

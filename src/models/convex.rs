@@ -1,0 +1,114 @@
+//! What the solvers that stop by themselves know of a problem.
+
+use super::Space;
+use crate::Result;
+use crate::device::op::{Over, Table};
+use crate::device::{Buffer, Stream};
+
+/// How good a point is.
+pub(crate) struct Check {
+    pub point: Vec<f32>,
+    pub objective: f64,
+    /// What the tolerance is compared with: the relative duality gap, or else the gradient's size.
+    pub distance: f64,
+    /// Whether the distance is a gap.
+    pub certified: bool,
+    /// The part of a gap that the hinge's multipliers owe.
+    pub slack: f64,
+}
+
+/// The work that a method has done, checks and set-up aside.
+#[derive(Clone, Copy, Default)]
+pub(crate) struct Spent {
+    /// Passes over the data, each of them forward and back.
+    pub epochs: usize,
+    pub steps: u64,
+}
+
+/// A mean loss plus a penalty, whose points can be judged.
+pub(crate) trait Judged: Send {
+    fn space(&self) -> &Space;
+    fn spent(&mut self) -> &mut Spent;
+
+    /// Judges `x`. A method that keeps each row's weighted slopes passes them as `dual`.
+    fn check(&mut self, stream: &mut Stream, x: &Buffer, dual: Option<&Buffer>) -> Result<Check>;
+
+    /// The objective of a model that knows nothing, if that is known.
+    fn idle(&self) -> Option<f64>;
+
+    /// Says that the point last checked has been abandoned.
+    fn forget(&mut self) {}
+}
+
+/// How to read a trial's sums.
+#[derive(Clone, Copy)]
+pub(crate) struct Terrain {
+    /// What they are multiplied by.
+    pub scale: f32,
+    /// Whether slopes alone can judge a step. If not, a trial also sets the board's `RISE`.
+    pub convex: bool,
+    /// A bound on the curvature at the problem's rates, and its mean over the indices.
+    pub most: f64,
+    pub mean: f64,
+}
+
+/// A problem as full-gradient methods see it. It has a current point.
+pub(crate) trait Smooth: Judged {
+    /// Each index's rate: the inverse of a diagonal that stands in for the Hessian.
+    fn rates(&self) -> &Buffer;
+    fn terrain(&self) -> Terrain;
+
+    /// The rows' margins at the current point and along the last direction, where there are any. A
+    /// method moves the former along with its point, and then calls [`moved`](Self::moved).
+    fn margins(&self) -> Option<[&Buffer; 2]>;
+
+    /// The rows' weighted slopes at the current point, where there are any.
+    fn slopes(&self) -> Option<&Buffer>;
+
+    /// Makes `x` the current point, and works out its margins afresh.
+    fn place(&mut self, stream: &mut Stream, x: &Buffer) -> Result<()>;
+    fn moved(&mut self, stream: &mut Stream) -> Result<()>;
+
+    /// The mean loss's gradient at the current point `x`, with the ridge's if `ridge`.
+    fn gradient(&mut self, stream: &mut Stream, x: &Buffer, ridge: bool, to: &Buffer)
+    -> Result<()>;
+
+    /// Readies trials along a direction.
+    fn aim(&mut self, stream: &mut Stream, direction: &Buffer) -> Result<()>;
+
+    /// Sums into the board's second bank what [`Along::Trial`](crate::device::op::Along) does.
+    fn trial(&mut self, stream: &mut Stream, x: &Buffer, direction: &Buffer) -> Result<()>;
+
+    /// Whether a line search is over. Where trials are cheap it says no, and spares a readback.
+    fn searched(&mut self, stream: &mut Stream) -> Result<bool>;
+
+    /// A table T for which TᵀT is about the Hessian's inverse, where that can be afforded.
+    fn inverse_root(&mut self, stream: &mut Stream) -> Result<Option<Table>>;
+}
+
+/// A problem as SVRG sees it.
+pub(crate) trait Stochastic: Judged {
+    /// The passes in a stage: a snapshot, and an epoch of differences.
+    const STAGE: usize;
+
+    fn rates(&self) -> &Buffer;
+
+    /// How a step goes over the indices and, if it skips some, the chance that it reaches each.
+    fn reach(&self) -> (Over, Option<&Buffer>);
+
+    /// Makes `x` the snapshot, and gives the mean loss's gradient there.
+    fn snapshot(&mut self, stream: &mut Stream, x: &Buffer, gradient: &Buffer) -> Result<()>;
+
+    /// Draws an epoch's batches. Returns their number.
+    fn draw(&mut self, stream: &mut Stream) -> Result<usize>;
+
+    /// The gradient of the epoch's batch `index` at `x`, less that at the snapshot if `relative`.
+    fn batch(
+        &mut self,
+        stream: &mut Stream,
+        index: usize,
+        x: &Buffer,
+        relative: bool,
+        to: &Buffer,
+    ) -> Result<()>;
+}

@@ -1,0 +1,257 @@
+//! The duality gap, in `f64` on the host, from margins and sums that the device works out afresh.
+//!
+//! For dual variables α and v = mean(α·row), the gap is the mean of ℓ(z) + ℓ*(α) − α·z over the rows,
+//! plus R(w) + R*(−v) + v·w. Both parts are at least zero, so neither cancels the other.
+
+use rayon::prelude::*;
+
+use super::{Design, Linear, Metric};
+use crate::device::op::{Along, Line, Op, Target};
+use crate::device::{Buffer, Stream};
+use crate::models::Check;
+use crate::{Loss, Result};
+
+/// The relative rounding of an `f32`.
+const ROUNDING: f64 = f32::EPSILON as f64 / 2.0;
+/// No gap is reported below this, which covers the rounding of `f64` and of the data to `f32`.
+const FLOOR: f64 = 1e-12;
+/// The rows that one thread takes.
+const BLOCK: usize = 1 << 11;
+
+/// Weighted means over the rows.
+#[derive(Clone, Copy, Default)]
+struct Means {
+    loss: f64,
+    /// The rows' part of the gap.
+    gap: f64,
+    /// Of each class's squared slope, and of its squared margin and offset.
+    slopes: f64,
+    margins: f64,
+}
+
+impl Linear<'_> {
+    pub(super) fn certify(
+        &self,
+        stream: &mut Stream,
+        x: &Buffer,
+        dual: Option<&Buffer>,
+    ) -> Result<Check> {
+        let (design, penalty, classes) = (self.design, self.penalty, self.design.classes);
+        design.margins(stream, x, Some(&design.device_targets), &self.u)?;
+        if dual.is_none() {
+            let (loss, targets) = (design.loss.margin_kernel(), &design.device_targets);
+            stream.record(Op::Line(Line {
+                loss,
+                targets,
+                z: self.u.all(),
+                out: self.spare.all(),
+                ..self.line(Along::Slopes)
+            }))?;
+        }
+        let mut point =
+            stream.read(&[x.all(), self.u.all(), dual.unwrap_or(&self.spare).all()])?.wait()?;
+        let mut z = point.split_off(x.len());
+        let mut alpha = z.split_off(self.u.len());
+        let (penalized, (low, high)) = (design.intercepts().start, penalty.inner_bounds());
+        // An average of points within the bounds may be rounded past them.
+        point[..penalized].iter_mut().for_each(|w| *w = w.clamp(low, high));
+        // The model that is saved has its bias rounded, and it is the one to be judged.
+        let lifts: Vec<_> =
+            design.biases(&point).into_iter().map(|bias| f64::from(bias as f32) - bias).collect();
+        let slack = if design.loss == Loss::Hinge {
+            design.means(&z, &lifts, &alpha, 1.0).gap
+        } else {
+            0.0
+        };
+
+        let certified = penalty.is_coercive(design.features);
+        if certified && design.intercept {
+            design.balance(&mut alpha);
+        }
+        stream.write(self.spare.all(), &alpha)?;
+        self.mean(stream, &self.spare, None, &self.v)?;
+        let widen = |values: &[f32]| values.iter().copied().map(f64::from).collect::<Vec<_>>();
+        let (v, x) = (widen(&stream.fetch(self.v.all())?), widen(&point));
+        let (w, rows) = (&x[..penalized], design.means(&z, &lifts, &alpha, 1.0));
+        let objective = rows.loss + penalty.value(w, classes);
+        let relative = |part: f64| if part <= 0.0 { 0.0 } else { part / objective };
+        let distance = match certified {
+            true => {
+                let (of_weights, share) = self.weights_gap(w, v, rows.slopes);
+                let of_rows = if share < 1.0 {
+                    design.means(&z, &lifts, &alpha, share).gap
+                } else {
+                    rows.gap
+                };
+                relative(of_weights + self.with_rounding(of_rows, &x, rows.margins)).max(FLOOR)
+            }
+            false => self.gradient_size(&x, &v).max(relative(rows.gap)),
+        };
+        let is_sound = distance.is_finite() && z.iter().all(|z| z.is_finite());
+        let (objective, distance) =
+            if is_sound { (objective, distance) } else { (f64::NAN, f64::NAN) };
+        Ok(Check { point, objective, distance, certified, slack: relative(slack) })
+    }
+
+    /// The weights' part of the gap, with room for the rounding of `v`, and the factor that makes
+    /// the dual variables feasible.
+    fn weights_gap(&self, w: &[f64], mut v: Vec<f64>, mean_slope: f64) -> (f64, f64) {
+        let (design, penalty, classes) = (self.design, self.penalty, self.design.classes);
+        v.truncate(w.len());
+        let spread = 8.0 * (mean_slope / design.rows() as f64).sqrt();
+        let noise_of = |(index, v): (usize, &f64)| {
+            ROUNDING * (2.0 * v.abs() + spread * design.squares[index / classes].sqrt())
+        };
+        let (mut noise, mut room): (Vec<_>, _) =
+            (v.iter().enumerate().map(noise_of).collect(), 0.0);
+        let (low, high) = penalty.inner_bounds();
+        for (index, slope) in penalty.slopes(w, classes).into_iter().enumerate() {
+            // In a column so large that rounding outweighs the ridge, an error within the rounding
+            // is charged as a change of the data, which can cost no more than error × weight.
+            let is_free = w[index] != 0.0 && w[index] > low.into() && w[index] < high.into();
+            if is_free && noise[index] > 2.0 * penalty.l2 * w[index].abs() {
+                let noise = std::mem::take(&mut noise[index]);
+                v[index] -= (v[index] + slope).max(-noise).min(noise);
+                room += noise * w[index].abs();
+            }
+        }
+        let share = penalty.feasible_share(&v, classes);
+        let best = penalty.minimizer(v.iter().map(|v| -share * v), |_| 0.0, classes);
+        let mut gap = penalty.value(w, classes) - penalty.value(&best, classes);
+        for ((v, noise), (w, best)) in v.iter().zip(noise).zip(w.iter().zip(best)) {
+            gap += share * v * (w - best);
+            room += noise * (w - best).abs()
+                + if penalty.l2 > 0.0 && *w != 0.0 {
+                    0.5 * noise * noise / penalty.l2
+                } else {
+                    0.0
+                };
+        }
+        (gap.max(0.0) + room, share)
+    }
+
+    /// The rows' part of the gap, with room for the rounding of the margins.
+    fn with_rounding(&self, gap: f64, x: &[f64], mean_margin: f64) -> f64 {
+        let design = self.design;
+        let terms: f64 = x
+            .iter()
+            .enumerate()
+            .map(|(index, x)| x * x * design.squares[index / design.classes])
+            .sum();
+        let noise = 2.0 * ROUNDING * (terms + mean_margin).sqrt();
+        match design.loss {
+            Loss::Hinge => gap.max(0.0) + noise,
+            loss => (gap.max(0.0).sqrt() + noise * (0.5 * loss.smoothness()).sqrt()).powi(2),
+        }
+    }
+
+    /// The length of a preconditioned proximal gradient step, against the loss of an idle model.
+    fn gradient_size(&self, x: &[f64], v: &[f64]) -> f64 {
+        let (design, penalized) = (self.design, self.design.intercepts().start);
+        let rates = Metric::Diagonal.rates(design, self.penalty);
+        let stiffness = |index: usize| rates[index / design.classes].recip();
+        let pull = (0..penalized).map(|index| stiffness(index) * x[index] - v[index]);
+        let mut next = self.penalty.minimizer(pull, stiffness, design.classes);
+        next.extend(design.intercepts().map(|index| x[index] - v[index] / stiffness(index)));
+        let squares: f64 = next
+            .iter()
+            .enumerate()
+            .map(|(index, next)| stiffness(index) * (next - x[index]).powi(2))
+            .sum();
+        if squares == 0.0 {
+            0.0
+        } else {
+            (squares / design.idle_loss().max(f64::MIN_POSITIVE)).sqrt()
+        }
+    }
+}
+
+impl Design {
+    /// The mean loss at a point of zeros.
+    pub(super) fn idle_loss(&self) -> f64 {
+        let zeros = vec![0.0; self.classes];
+        let at = |t: &Target| {
+            f64::from(t.weight) * self.loss.judge(&[-f64::from(t.offset)], 1.0, &zeros).0
+        };
+        match self.loss.takes_classes() {
+            true => self.loss.judge(&zeros, 1.0, &zeros).0,
+            false => self.targets.iter().map(at).sum::<f64>() / self.rows() as f64,
+        }
+    }
+
+    /// At margins `z + lifts`, with the weighted slopes `share · alpha`.
+    fn means(&self, z: &[f32], lifts: &[f64], alpha: &[f32], share: f64) -> Means {
+        let (classes, each) = (self.classes, BLOCK.div_ceil(self.classes));
+        let block = |((targets, z), alpha): ((&[Target], &[f32]), &[f32])| {
+            let (mut sums, mut margins, mut slopes) =
+                (Means::default(), vec![0.0; classes], vec![0.0; classes]);
+            let rows = targets.iter().zip(z.chunks_exact(classes).zip(alpha.chunks_exact(classes)));
+            for (target, (z, alpha)) in rows.filter(|(target, _)| target.weight > 0.0) {
+                let weight = f64::from(target.weight);
+                for k in 0..classes {
+                    (margins[k], slopes[k]) =
+                        (f64::from(z[k]) + lifts[k], share * f64::from(alpha[k]) / weight);
+                    sums.slopes += f64::from(alpha[k]).powi(2) / classes as f64;
+                    sums.margins +=
+                        weight * (margins[k].powi(2) + f64::from(target.offset).powi(2));
+                }
+                let (loss, gap) = self.loss.judge(&margins, target.label.into(), &slopes);
+                (sums.loss, sums.gap) = (sums.loss + weight * loss, sums.gap + weight * gap);
+            }
+            sums
+        };
+        let blocks = self
+            .targets
+            .par_chunks(each)
+            .zip(z.par_chunks(each * classes))
+            .zip(alpha.par_chunks(each * classes));
+        let blocks: Vec<_> = blocks.map(block).collect();
+        let mean =
+            |part: fn(&Means) -> f64| blocks.iter().map(part).sum::<f64>() / self.rows() as f64;
+        Means {
+            loss: mean(|m| m.loss),
+            gap: mean(|m| m.gap),
+            slopes: mean(|m| m.slopes),
+            margins: mean(|m| m.margins),
+        }
+    }
+
+    /// Moves weighted slopes within their domain until each class's sum to zero, as a free
+    /// intercept demands.
+    fn balance(&self, alpha: &mut [f32]) {
+        if self.loss == Loss::Softmax {
+            return self.balance_classes(alpha);
+        }
+        let mut sides = [0.0; 2];
+        alpha.iter().for_each(|&alpha| sides[usize::from(alpha > 0.0)] += f64::from(alpha.abs()));
+        let shares = sides.map(|side| if side > 0.0 { sides[0].min(sides[1]) / side } else { 1.0 });
+        alpha.iter_mut().for_each(|alpha| {
+            *alpha = (f64::from(*alpha) * shares[usize::from(*alpha > 0.0)]) as f32
+        });
+    }
+
+    /// Takes each class's excess from its probabilities, and mixes in just enough of the classes'
+    /// frequencies to keep them all positive.
+    fn balance_classes(&self, alpha: &mut [f32]) {
+        let (classes, rows) = (self.classes, self.rows() as f64);
+        let (mut excess, mut frequency) = (vec![0.0; classes], vec![0.0; classes]);
+        for (target, alpha) in self.targets.iter().zip(alpha.chunks_exact(classes)) {
+            frequency[target.label as usize] += f64::from(target.weight) / rows;
+            excess
+                .iter_mut()
+                .zip(alpha)
+                .for_each(|(excess, &alpha)| *excess += f64::from(alpha) / rows);
+        }
+        let needed = excess.iter().zip(&frequency).filter(|(excess, _)| **excess > 0.0);
+        let mix =
+            needed.map(|(excess, frequency)| excess / (frequency + excess)).fold(0.0, f64::max);
+        for (target, alpha) in self.targets.iter().zip(alpha.chunks_exact_mut(classes)) {
+            for (k, alpha) in alpha.iter_mut().enumerate() {
+                let own = f64::from(k == target.label as usize);
+                let shift = mix * (frequency[k] - own) - (1.0 - mix) * excess[k];
+                *alpha =
+                    ((1.0 - mix) * f64::from(*alpha) + f64::from(target.weight) * shift) as f32;
+            }
+        }
+    }
+}

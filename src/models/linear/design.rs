@@ -1,0 +1,319 @@
+//! A linear model's data on a device.
+//!
+//! With an intercept, dense columns and regression targets are centred, which changes nothing but
+//! the intercept's meaning. The intercept is the weight of a column of ones, after the features.
+
+use std::sync::Arc;
+
+use ndarray::{Array1, Array2};
+use rand::seq::SliceRandom;
+
+use crate::data::{Draw, Labels, Packing, Schema, Targets, generator};
+use crate::device::op::{MAX_CLASSES, Op, Product, Table, Target};
+use crate::device::{Buffer, HostMatrix, Stream, padded};
+use crate::models::{Layer, Model, Penalty, Weights};
+use crate::{Dataset, Device, Error, Loss, Result};
+
+/// The most weights in a linear model.
+const MAX_WEIGHTS: usize = 1 << 24;
+/// Larger data sets are shuffled, so that their leading rows are a fair sample.
+pub(super) const SAMPLE: usize = 1 << 13;
+/// The largest mean square of a column or of the targets. Sums of such squares still fit an `f32`.
+const MAX_SQUARE: f64 = 1e28;
+
+/// All of a problem but its penalty.
+#[derive(Clone, Debug)]
+pub(crate) struct Specification {
+    pub data: Dataset,
+    pub loss: Loss,
+    pub intercept: bool,
+    /// Each class's. Empty if they are equal.
+    pub class_weights: Vec<f64>,
+}
+
+impl Specification {
+    /// The margins of each row.
+    pub fn classes(&self) -> usize {
+        if self.loss == Loss::Softmax { self.data.outputs() } else { 1 }
+    }
+
+    pub fn check(&self) -> Result<()> {
+        let (loss, outputs) = (self.loss, self.data.outputs());
+        loss.check_suits(&self.data)?;
+        if loss != Loss::Softmax && outputs > 1 + usize::from(loss.takes_classes()) {
+            let reason = match loss.takes_classes() {
+                true => {
+                    format!("{loss} is for two classes, and the data has {outputs}: use softmax")
+                }
+                false => format!("a linear model takes one target, and the data has {outputs}"),
+            };
+            return Err(Error::setting("loss", reason));
+        }
+        if outputs > MAX_CLASSES {
+            return Err(Error::Limit(format!(
+                "{outputs} classes are past the limit of {MAX_CLASSES}"
+            )));
+        }
+        match padded(self.data.features() + usize::from(self.intercept)) * self.classes() {
+            ..=MAX_WEIGHTS => Ok(()),
+            weights => Err(Error::Limit(format!(
+                "{weights} weights are past a linear model's limit of {MAX_WEIGHTS}"
+            ))),
+        }
+    }
+
+    /// Each listed row's target, with weights of mean 1, and what regression targets are centred on.
+    fn targets(&self, rows: &[u32]) -> Result<(Vec<Target>, f64)> {
+        let row = |&row: &u32| {
+            let weight =
+                self.data.weights.as_ref().map_or(1.0, |weights| f64::from(weights[row as usize]));
+            match &self.data.targets {
+                Targets::Values(values) => (0.0, weight, f64::from(values[(row as usize, 0)])),
+                Targets::Classes { of_row, .. } => {
+                    let class = of_row[row as usize];
+                    let label = if self.loss == Loss::Softmax {
+                        class as f32
+                    } else {
+                        2.0 * class as f32 - 1.0
+                    };
+                    (label, weight * self.class_weights.get(class as usize).unwrap_or(&1.0), 0.0)
+                }
+            }
+        };
+        let (total, sum) = rows
+            .iter()
+            .map(row)
+            .fold((0.0, 0.0), |(total, sum), (_, w, y)| (total + w, sum + w * y));
+        let mut counted = rows.iter().map(row).filter(|row| row.1 > 0.0).map(|row| row.0);
+        let first = counted.next();
+        if first.is_none() || self.loss.takes_classes() && counted.all(|label| Some(label) == first)
+        {
+            return Err(Error::Data(
+                "too few rows have any weight: a classifier needs two classes with some".into(),
+            ));
+        }
+        let (centre, unit) =
+            (if self.intercept { sum / total } else { 0.0 }, rows.len() as f64 / total);
+        let target = |(label, weight, y): (f32, f64, f64)| Target {
+            label,
+            weight: (weight * unit) as f32,
+            offset: (y - centre) as f32,
+            norm: 0.0,
+        };
+        Ok((rows.iter().map(row).map(target).collect(), centre))
+    }
+}
+
+pub(crate) struct Design {
+    pub device: Device,
+    pub loss: Loss,
+    pub intercept: bool,
+    pub features: usize,
+    pub classes: usize,
+    pub tables: Vec<Table>,
+    pub(super) targets: Vec<Target>,
+    pub(super) device_targets: Buffer,
+    /// The mean square of each column of the tables.
+    pub(super) squares: Vec<f64>,
+    /// The squared norm of the features' mean in the tables.
+    pub(super) mean_norm: f64,
+    /// For sparse tables: the rows that store each column.
+    pub(super) stored: Option<Vec<u32>>,
+    shifts: Vec<f32>,
+    centre: f64,
+    labels: Option<Arc<Labels>>,
+    schema: Arc<Schema>,
+}
+
+impl Design {
+    pub fn upload(device: &Device, specification: &Specification) -> Result<Self> {
+        let &Specification { ref data, loss, intercept, .. } = specification;
+        let (statistics, count, mut stream) = (&data.statistics, data.rows(), device.stream());
+        let is_centred = |column: usize| {
+            intercept
+                && statistics
+                    .stored
+                    .as_ref()
+                    .is_none_or(|stored| 2 * stored[column] as usize > count)
+        };
+        let shift = |column| if is_centred(column) { statistics.mean[column] as f32 } else { 0.0 };
+        let shifts: Vec<_> = (0..data.features()).map(shift).collect();
+        let means = || {
+            statistics
+                .mean
+                .iter()
+                .zip(&shifts)
+                .map(|(mean, &shift)| (mean - f64::from(shift)).powi(2))
+        };
+        let mut squares: Vec<_> = means()
+            .zip(&statistics.deviation)
+            .map(|(mean, spread)| mean + spread * spread)
+            .collect();
+        if let Some(column) = squares.iter().position(|&square| square > MAX_SQUARE) {
+            return Err(too_large(&format!("feature {column} (counting from 0) is")));
+        }
+        let packing = Packing::new(&data.matrix, shifts.clone(), intercept);
+        squares.extend(intercept.then_some(1.0));
+        squares.resize(packing.width, 0.0);
+        let stored = statistics.stored.as_ref().map(|stored| {
+            let full = |column: usize| {
+                shifts
+                    .get(column)
+                    .map_or(intercept && column == shifts.len(), |&shift| shift != 0.0)
+            };
+            let of = |column| {
+                if full(column) { count as u32 } else { stored.get(column).copied().unwrap_or(0) }
+            };
+            (0..packing.width).map(of).collect()
+        });
+
+        let mut rows = data.members.to_vec();
+        if count > SAMPLE || packing.cut(device, &rows)?.len() > 1 {
+            rows.shuffle(&mut generator(0, Draw::Placement));
+        }
+        let (targets, centre) = specification.targets(&rows)?;
+        if targets.iter().any(|target| f64::from(target.offset).powi(2) > MAX_SQUARE) {
+            return Err(too_large("the targets are"));
+        }
+        let device_targets = device.upload(&mut stream, &targets)?;
+        let norm = |square: &f64| (1.01 * (square * count as f64).sqrt()).max(1e-18) as f32;
+        let norms = device.upload(&mut stream, &squares.iter().map(norm).collect::<Vec<_>>())?;
+        let runs = packing.cut(device, &rows)?.into_iter();
+        let tables = runs
+            .map(|run| packing.table(device, &mut stream, &rows, run, &norms))
+            .collect::<Result<_>>()?;
+        stream.submit()?;
+        Ok(Self {
+            device: device.clone(),
+            loss,
+            intercept,
+            features: data.features(),
+            classes: specification.classes(),
+            tables,
+            targets,
+            device_targets,
+            squares,
+            mean_norm: means().sum(),
+            stored,
+            shifts,
+            centre,
+            labels: data.class_labels().cloned(),
+            schema: data.schema.clone(),
+        })
+    }
+
+    pub fn rows(&self) -> usize {
+        self.targets.len()
+    }
+
+    pub fn width(&self) -> usize {
+        self.squares.len()
+    }
+
+    /// The indices of the intercept in a point. Empty without one.
+    pub fn intercepts(&self) -> std::ops::Range<usize> {
+        self.features * self.classes..(self.features + usize::from(self.intercept)) * self.classes
+    }
+
+    /// `out = rows · x`, less the offsets of `targets`.
+    pub(super) fn margins(
+        &self,
+        stream: &mut Stream,
+        x: &Buffer,
+        targets: Option<&Buffer>,
+        out: &Buffer,
+    ) -> Result<()> {
+        self.tables.iter().try_for_each(|table| {
+            let out = out.span(
+                table.first_row * self.classes..(table.first_row + table.rows) * self.classes,
+            );
+            stream.record(Op::Product(Product { targets, ..Product::new(table, x.all(), out) }))
+        })
+    }
+
+    /// The leading rows, at most `most`.
+    pub(super) fn sample(&self, most: usize) -> Table {
+        Table { rows: self.tables[0].rows.min(most), ..self.tables[0].clone() }
+    }
+
+    /// What centring adds to a class's intercept.
+    fn lift(&self, point: &[f32], class: usize) -> f64 {
+        let weights = point[class..].iter().step_by(self.classes);
+        weights.zip(&self.shifts).map(|(&w, &shift)| f64::from(w) * f64::from(shift)).sum::<f64>()
+            - self.centre
+    }
+
+    /// Each class's bias for the features as given.
+    pub(super) fn biases(&self, point: &[f32]) -> Vec<f64> {
+        let bias = |class| {
+            point[self.intercepts()]
+                .get(class)
+                .map_or(0.0, |&b| f64::from(b) - self.lift(point, class))
+        };
+        (0..self.classes).map(bias).collect()
+    }
+
+    pub fn model(&self, point: &[f32]) -> Model {
+        let weight = Array2::from_shape_fn((self.classes, self.features), |(class, feature)| {
+            point[feature * self.classes + class]
+        });
+        let bias = Array1::from_iter(self.biases(point).into_iter().map(|bias| bias as f32));
+        Model {
+            weights: Weights { layers: vec![Layer { weight, bias }] },
+            activations: Vec::new(),
+            linear: true,
+            loss: self.loss,
+            labels: self.labels.clone(),
+            schema: self.schema.clone(),
+        }
+    }
+
+    /// The point of `start`, or of zeros, moved within the bounds.
+    pub fn point(&self, start: Option<&Layer>, penalty: &Penalty) -> Vec<f32> {
+        let (mut point, (low, high)) =
+            (vec![0.0; self.width() * self.classes], penalty.inner_bounds());
+        for (index, w) in point[..self.intercepts().start].iter_mut().enumerate() {
+            // A column of zeros moves no loss, so sparse steps never reach its weight.
+            let (feature, class) = (index / self.classes, index % self.classes);
+            let given = start
+                .filter(|_| self.squares[feature] > 0.0)
+                .map_or(0.0, |layer| layer.weight[(class, feature)]);
+            *w = given.clamp(low, high);
+        }
+        for (class, (index, &bias)) in
+            self.intercepts().zip(start.iter().flat_map(|layer| &layer.bias)).enumerate()
+        {
+            point[index] = (f64::from(bias) + self.lift(&point, class)) as f32;
+        }
+        point
+    }
+}
+
+fn too_large(what: &str) -> Error {
+    Error::Data(format!("{what} too large for f32 arithmetic: scale them to below 1e14"))
+}
+
+/// A linear model's scores for the listed rows. The device holds one table of them at a time.
+pub(crate) fn score(
+    device: &Device,
+    layer: &Layer,
+    matrix: &HostMatrix,
+    rows: &[u32],
+) -> Result<Vec<f32>> {
+    let (packing, classes) =
+        (Packing::new(matrix, vec![0.0; matrix.columns()], true), layer.bias.len());
+    let mut point: Vec<_> = layer.weight.t().iter().chain(&layer.bias).copied().collect();
+    point.resize(packing.width * classes, 0.0);
+    let (mut stream, mut scores) = (device.stream(), Vec::new());
+    let x = device.upload(&mut stream, &point)?;
+    for rows in rows.chunks((MAX_WEIGHTS / classes).min(device.limits().binding / classes).max(1)) {
+        for run in packing.cut(device, rows)? {
+            let out = device.alloc(run.len() * classes)?;
+            // Only sums need a table's norms.
+            let table = packing.table(device, &mut stream, rows, run, &x)?;
+            stream.record(Op::Product(Product::new(&table, x.all(), out.all())))?;
+            scores.extend(stream.fetch(out.all())?);
+        }
+    }
+    Ok(scores)
+}

@@ -1,0 +1,100 @@
+//! Diagonal preconditioning: a rate for each column.
+
+use super::Design;
+use crate::Result;
+use crate::device::{Buffer, Stream};
+use crate::models::Penalty;
+
+/// Beyond this many features, sparse columns are taken for words, which scaling makes slower.
+const FEW_FEATURES: usize = 1024;
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Metric {
+    /// The inverse of the Hessian's diagonal, at the loss's greatest curvature.
+    Diagonal,
+    /// 1, but less for the few columns that dwarf the rest.
+    Outliers,
+    /// 1.
+    Plain,
+}
+
+impl Metric {
+    /// The choice for methods that take full gradients.
+    pub fn for_full_gradients(design: &Design) -> Self {
+        if design.stored.is_some() && design.features > FEW_FEATURES {
+            Self::Outliers
+        } else {
+            Self::Diagonal
+        }
+    }
+
+    /// The choice for stochastic methods. Scaling a rare column up would lengthen its rows, and so
+    /// shorten every step.
+    pub fn for_batches(design: &Design, penalty: &Penalty) -> Self {
+        let diagonal = diagonal(design, penalty);
+        let used = diagonal.iter().zip(&design.squares).filter(|(_, square)| **square > 0.0);
+        let (least, most) =
+            used.fold((f64::MAX, 0.0), |(least, most), (d, _)| (d.min(least), d.max(most)));
+        match design.stored {
+            Some(_) => Self::Outliers,
+            None if most > 100.0 * least => Self::Diagonal,
+            None => Self::Plain,
+        }
+    }
+
+    /// Each column's rate. A group's columns share one.
+    pub(super) fn rates(self, design: &Design, penalty: &Penalty) -> Vec<f64> {
+        let squares = &design.squares[..design.features];
+        let mut stiffness = match self {
+            Self::Diagonal => diagonal(design, penalty),
+            Self::Outliers | Self::Plain => {
+                let level =
+                    if self == Self::Plain { f64::MAX } else { 100.0 * typical_large(squares) };
+                let mut stiffness: Vec<_> =
+                    design.squares.iter().map(|square| (square / level).max(1.0)).collect();
+                if design.intercept {
+                    // A column of ones would set the step for rows of far smaller values.
+                    let largest = squares.iter().copied().fold(design.mean_norm, f64::max);
+                    stiffness[design.features] =
+                        if largest > 1e-20 { largest.min(1.0).recip() } else { 1.0 };
+                }
+                stiffness
+            }
+        };
+        for group in penalty.groups.iter() {
+            let mean =
+                group.iter().map(|&feature| stiffness[feature]).sum::<f64>() / group.len() as f64;
+            group.iter().for_each(|&feature| stiffness[feature] = mean);
+        }
+        stiffness.into_iter().map(f64::recip).collect()
+    }
+}
+
+/// Uploads each column's value once for each class.
+pub(super) fn spread(
+    design: &Design,
+    stream: &mut Stream,
+    values: &[f64],
+    classes: usize,
+) -> Result<Buffer> {
+    let words = values.iter().flat_map(|&value| std::iter::repeat_n(value as f32, classes));
+    design.device.upload(stream, &words.collect::<Vec<_>>())
+}
+
+fn diagonal(design: &Design, penalty: &Penalty) -> Vec<f64> {
+    let entry = |(column, square): (usize, &f64)| {
+        let entry = design.loss.smoothness() * square
+            + if column < design.features { penalty.l2 } else { 0.0 };
+        if entry > 1e-30 { entry } else { 1.0 }
+    };
+    design.squares.iter().enumerate().map(entry).collect()
+}
+
+/// The 32nd largest of the positive values, or their median if they are few.
+fn typical_large(squares: &[f64]) -> f64 {
+    let mut used: Vec<_> = squares.iter().copied().filter(|&square| square > 0.0).collect();
+    match used.len() {
+        0 => 1.0,
+        len => *used.select_nth_unstable_by((len / 2).min(31), |a, b| b.total_cmp(a)).1,
+    }
+}

@@ -1,0 +1,14 @@
+//! The objective of a linear model: a mean loss on the rows' margins, plus a penalty.
+
+mod certificate;
+mod design;
+mod hessian;
+mod margins;
+mod metric;
+mod objective;
+mod sampled;
+
+pub(crate) use design::{Design, Specification, score};
+pub(crate) use metric::Metric;
+pub(crate) use objective::Linear;
+pub(crate) use sampled::{Batching, Constants, Sampled};

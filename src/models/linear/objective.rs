@@ -1,0 +1,200 @@
+//! A linear model's objective, as full-gradient methods see it.
+
+use super::margins::rounded_hinge;
+use super::metric::spread;
+use super::{Design, Metric};
+use crate::Result;
+use crate::device::op::{Along, Line, Op, Sums, Table, Target};
+use crate::device::{Buffer, MarginKernel, Span, Stream};
+use crate::models::{Check, Judged, Penalty, Smooth, Space, Spent, Terrain};
+
+pub(crate) struct Linear<'a> {
+    pub design: &'a Design,
+    pub penalty: &'a Penalty,
+    pub(super) space: Space,
+    pub(super) spent: Spent,
+    /// Each column's rate on the host, and each index's on the device.
+    pub(super) host_rates: Vec<f64>,
+    pub(super) rates: Buffer,
+    /// The loss as methods see it. The multiplier method shifts and rounds the hinge.
+    pub(super) kernel: MarginKernel,
+    pub(super) targets: Buffer,
+    smoothness: f64,
+    /// For each row and class: the margin, its change along a direction, the weighted slope, and
+    /// room to work in. A check overwrites the second and the last.
+    pub(super) z: Buffer,
+    pub(super) u: Buffer,
+    pub(super) r: Buffer,
+    pub(super) spare: Buffer,
+    /// The gradient that a check's dual variables give.
+    pub(super) v: Buffer,
+    pub(super) scratch: Buffer,
+}
+
+impl<'a> Linear<'a> {
+    pub fn new(
+        design: &'a Design,
+        penalty: &'a Penalty,
+        metric: Metric,
+        stream: &mut Stream,
+    ) -> Result<Self> {
+        let (device, classes, host_rates) =
+            (&design.device, design.classes, metric.rates(design, penalty));
+        let (len, by_row) = (design.width() * classes, || device.alloc(design.rows() * classes));
+        Ok(Self {
+            design,
+            penalty,
+            space: Space::new(device, stream, len, penalty, (design.features, classes))?,
+            spent: Spent::default(),
+            rates: spread(design, stream, &host_rates, classes)?,
+            host_rates,
+            kernel: design.loss.margin_kernel(),
+            targets: design.device_targets.clone(),
+            smoothness: design.loss.smoothness(),
+            z: by_row()?,
+            u: by_row()?,
+            r: by_row()?,
+            spare: by_row()?,
+            v: device.alloc(len)?,
+            scratch: device.alloc(design.tables[0].scratch_len(len))?,
+        })
+    }
+
+    /// An operation on the current margins and slopes.
+    pub(super) fn line<'b>(&'b self, along: Along<'b>) -> Line<'b> {
+        let (loss, classes) = (self.kernel, self.design.classes);
+        Line {
+            loss,
+            targets: &self.targets,
+            list: None,
+            classes,
+            z: self.z.all(),
+            along,
+            out: self.r.all(),
+        }
+    }
+
+    pub(super) fn ridge<'b>(&self, x: &'b Buffer) -> (f32, Span<'b>) {
+        (self.penalty.l2 as f32, x.span(0..self.design.intercepts().start))
+    }
+
+    /// The mean of the rows, each times its coefficients, plus the ridge's gradient at `ridge`.
+    pub(super) fn mean(
+        &self,
+        stream: &mut Stream,
+        coefficients: &Buffer,
+        ridge: Option<&Buffer>,
+        to: &Buffer,
+    ) -> Result<()> {
+        let sums =
+            Sums::new(&self.design.tables, coefficients.all(), Some(&self.scratch), to.all());
+        let (scale, ridge) = ((self.design.rows() as f32).recip(), ridge.map(|x| self.ridge(x)));
+        stream.record(Op::Sums(Sums { scale, ridge, ..sums }))
+    }
+
+    /// The Hessian at the current point, times `direction`.
+    pub fn bend(&mut self, stream: &mut Stream, direction: &Buffer, to: &Buffer) -> Result<()> {
+        self.aim(stream, direction)?;
+        stream.record(Op::Line(Line {
+            out: self.spare.all(),
+            ..self.line(Along::Bent(self.u.all()))
+        }))?;
+        self.mean(stream, &self.spare, Some(direction), to)
+    }
+
+    /// Replaces the hinge by its smoothing over a width `gamma` about the current slopes, which are
+    /// zero at first. The point must then be placed again.
+    pub fn recentre_hinge(&mut self, stream: &mut Stream, gamma: f64) -> Result<()> {
+        let shift = |(target, slope): (&Target, f32)| Target {
+            offset: -gamma as f32 * slope / target.weight.max(1e-30),
+            ..*target
+        };
+        let targets: Vec<_> =
+            self.design.targets.iter().zip(stream.fetch(self.r.all())?).map(shift).collect();
+        if self.targets.id() == self.design.device_targets.id() {
+            self.targets = self.design.device.alloc(self.targets.len())?;
+        }
+        (self.kernel, self.smoothness) = (rounded_hinge(gamma as f32), gamma.recip());
+        stream.write(self.targets.all(), &targets)
+    }
+}
+
+impl Judged for Linear<'_> {
+    fn space(&self) -> &Space {
+        &self.space
+    }
+
+    fn spent(&mut self) -> &mut Spent {
+        &mut self.spent
+    }
+
+    fn check(&mut self, stream: &mut Stream, x: &Buffer, dual: Option<&Buffer>) -> Result<Check> {
+        self.certify(stream, x, dual)
+    }
+
+    fn idle(&self) -> Option<f64> {
+        Some(self.design.idle_loss())
+    }
+}
+
+impl Smooth for Linear<'_> {
+    fn rates(&self) -> &Buffer {
+        &self.rates
+    }
+
+    fn terrain(&self) -> Terrain {
+        let design = self.design;
+        let trace: f64 =
+            design.squares.iter().zip(&self.host_rates).map(|(square, rate)| square * rate).sum();
+        let heaviest = design.targets.iter().map(|target| target.weight).fold(1.0, f32::max);
+        let trace = self.smoothness * trace.max(1e-10);
+        let (most, mean) = (trace * f64::from(heaviest), trace / design.width() as f64);
+        Terrain { scale: (design.rows() as f32).recip(), convex: true, most, mean }
+    }
+
+    fn margins(&self) -> Option<[&Buffer; 2]> {
+        Some([&self.z, &self.u])
+    }
+
+    fn slopes(&self) -> Option<&Buffer> {
+        Some(&self.r)
+    }
+
+    fn place(&mut self, stream: &mut Stream, x: &Buffer) -> Result<()> {
+        self.design.margins(stream, x, Some(&self.targets), &self.z)?;
+        self.moved(stream)
+    }
+
+    fn moved(&mut self, stream: &mut Stream) -> Result<()> {
+        stream.record(Op::Line(self.line(Along::Slopes)))
+    }
+
+    fn gradient(
+        &mut self,
+        stream: &mut Stream,
+        x: &Buffer,
+        ridge: bool,
+        to: &Buffer,
+    ) -> Result<()> {
+        self.mean(stream, &self.r, ridge.then_some(x), to)
+    }
+
+    /// This half of a pass counts for the whole, since a sum over the rows goes with each.
+    fn aim(&mut self, stream: &mut Stream, direction: &Buffer) -> Result<()> {
+        self.spent.epochs += 1;
+        self.design.margins(stream, direction, None, &self.u)
+    }
+
+    fn trial(&mut self, stream: &mut Stream, _: &Buffer, _: &Buffer) -> Result<()> {
+        stream
+            .record(Op::Line(self.line(Along::Trial { u: self.u.all(), board: &self.space.board })))
+    }
+
+    fn searched(&mut self, _: &mut Stream) -> Result<bool> {
+        Ok(false)
+    }
+
+    fn inverse_root(&mut self, stream: &mut Stream) -> Result<Option<Table>> {
+        self.factor_hessian(stream)
+    }
+}

@@ -1,0 +1,374 @@
+//! A linear model's objective, as stochastic methods see it: its batches and its constants.
+
+use rand::RngExt;
+
+use super::Linear;
+use super::design::SAMPLE;
+use super::metric::spread;
+use crate::data::{Blocks, Draw, Sampling, generator};
+use crate::device::op::{Along, Line, Op, Over, Product, Sums, Target, Visit};
+use crate::device::{Buffer, Span, Stream};
+use crate::models::{Check, Judged, Space, Spent, Stochastic};
+use crate::{Loss, Result};
+
+/// What step sizes are made of, all at the problem's rates.
+#[derive(Clone, Copy)]
+pub(crate) struct Constants {
+    pub rows: f64,
+    /// The mean size of a batch.
+    pub batch: f64,
+    /// The loss's greatest curvature.
+    pub curvature: f64,
+    /// A little over the top eigenvalue of the mean of weight·row·rowᵀ.
+    pub spectrum: f64,
+    /// The greatest and the mean of weight·‖row‖².
+    pub longest: f64,
+    pub mean: f64,
+    /// The strong convexity that the ridge assures.
+    pub convexity: f64,
+}
+
+impl Constants {
+    /// The batches in an epoch.
+    pub fn blocks(&self) -> f64 {
+        self.rows / self.batch
+    }
+
+    /// The share of pairs of rows that meet in a batch.
+    pub fn overlap(&self) -> f64 {
+        if self.rows > 1.0 { (self.batch - 1.0) / (self.rows - 1.0) } else { 1.0 }
+    }
+
+    /// The part of a batch's expected smoothness that sampling causes (Gower et al. 2019).
+    pub fn variance(&self) -> f64 {
+        self.curvature * self.longest * (1.0 - self.overlap()) / self.batch
+    }
+
+    pub fn smoothness(&self) -> f64 {
+        self.variance() + self.curvature * self.spectrum * self.overlap() * self.blocks()
+    }
+
+    /// The default step of SAGA, SVRG and SGD.
+    pub fn step(&self) -> f64 {
+        (self.smoothness() + self.variance()).recip()
+    }
+
+    /// The default step where rows are drawn by their size (Xiao and Zhang 2014).
+    pub fn weighted_step(&self) -> f64 {
+        let longest = 2.0 * self.longest * self.mean / (self.longest + self.mean);
+        (self.curvature * (self.spectrum + (2.0 * longest - self.spectrum) / self.batch)).recip()
+    }
+}
+
+/// What a method asks of its batches.
+pub(crate) struct Batching<'a> {
+    /// The size, given the constants at batch 1.
+    pub size: &'a dyn Fn(&Constants) -> usize,
+    pub seed: u64,
+    /// Whether blocks are drawn with replacement.
+    pub random_blocks: bool,
+    /// Whether longer rows are drawn more often.
+    pub importance: bool,
+    /// Whether a step may skip the columns that its batch does not touch.
+    pub may_skip: bool,
+}
+
+pub(crate) struct Sampled<'a> {
+    pub linear: Linear<'a>,
+    pub constants: Constants,
+    blocks: Blocks,
+    sampling: Sampling,
+    seed: u64,
+    drawn: usize,
+    /// Where steps skip columns: the most that a batch touches, and its chance to touch each index.
+    lazy: Option<(usize, Buffer)>,
+}
+
+impl<'a> Sampled<'a> {
+    pub fn new(
+        mut linear: Linear<'a>,
+        stream: &mut Stream,
+        batching: &Batching<'_>,
+    ) -> Result<Self> {
+        let design = linear.design;
+        let (rows, targets) = (design.rows() as f64, linear.measure_rows(stream)?);
+        linear.targets = design.device.upload(stream, &targets)?;
+        let sizes =
+            || targets.iter().map(|target| f64::from(target.weight) * f64::from(target.norm));
+        let (longest, mean) =
+            (sizes().fold(1e-30, f64::max), (sizes().sum::<f64>() / rows).max(1e-30));
+        let slowest = linear.host_rates[..design.features].iter().copied().fold(f64::MAX, f64::min);
+        let mut constants = Constants {
+            rows,
+            batch: 1.0,
+            curvature: design.loss.smoothness(),
+            spectrum: (1.05 * linear.top_eigenvalue(stream)?).max(longest / rows),
+            longest,
+            mean,
+            convexity: linear.penalty.l2 * slowest,
+        };
+        let blocks = Blocks::new(&design.device, &design.tables, (batching.size)(&constants))?;
+        constants.batch = rows / blocks.count() as f64;
+        let sampling = match batching {
+            Batching { importance: true, .. } => Sampling::weighted(
+                &design.tables,
+                &sizes().map(|size| size + mean).collect::<Vec<_>>(),
+            )?,
+            Batching { random_blocks: true, .. } => Sampling::RandomBlock,
+            _ => Sampling::Shuffle,
+        };
+        let lazy = if batching.may_skip {
+            linear.chances(stream, blocks.largest(), constants.batch)?
+        } else {
+            None
+        };
+        Ok(Self { linear, constants, blocks, sampling, seed: batching.seed, drawn: 0, lazy })
+    }
+
+    /// Each row's weighted slopes, as last remembered.
+    pub fn memory(&self) -> &Buffer {
+        &self.linear.r
+    }
+
+    /// The gradient that the remembered slopes give.
+    pub fn remembered_gradient(&self, stream: &mut Stream, to: &Buffer) -> Result<()> {
+        self.linear.mean(stream, self.memory(), None, to)
+    }
+
+    /// A visit that gives each row's slopes, less those remembered if `relative`.
+    pub fn visit(&self, relative: bool, commit: bool) -> Visit<'_> {
+        let weighted = matches!(self.sampling, Sampling::Weighted { .. });
+        Visit {
+            loss: self.linear.kernel,
+            memory: relative.then(|| self.memory()),
+            commit,
+            stiff: 0.0,
+            stiff_per_norm: 0.0,
+            exact: false,
+            importance: if weighted { (0.5 / self.constants.mean) as f32 } else { 0.0 },
+        }
+    }
+
+    /// The margins of the epoch's batch `index` at `x`, in the leading part of `room`.
+    fn product<'b>(&'b self, index: usize, x: &'b Buffer, room: &'b Buffer) -> Product<'b> {
+        let ((table, list), design) = (self.blocks.get(index), self.linear.design);
+        let product =
+            Product::new(&design.tables[table], x.all(), room.span(0..list.len * design.classes));
+        Product { list: Some(list), targets: Some(&self.linear.targets), ..product }
+    }
+
+    /// The mean of a batch's rows, each times its coefficients. A short batch counts as padded.
+    fn sums<'b>(&'b self, index: usize, coefficients: Span<'b>, to: &'b Buffer) -> Sums<'b> {
+        let (table, list) = self.blocks.get(index);
+        let sums = Sums::new(
+            &self.linear.design.tables[table..=table],
+            coefficients,
+            Some(&self.linear.scratch),
+            to.all(),
+        );
+        let touched = self.lazy.as_ref().map(|&(most, _)| (&self.linear.space.board, most));
+        Sums { list: Some(list), scale: self.constants.batch.recip() as f32, touched, ..sums }
+    }
+
+    /// Visits a batch at `x`, and gives the mean of its rows times what the visit leaves, with the
+    /// ridge's gradient if `ridge`.
+    pub fn sum(
+        &self,
+        stream: &mut Stream,
+        index: usize,
+        x: &Buffer,
+        (visit, ridge): (Visit<'_>, bool),
+        to: &Buffer,
+    ) -> Result<()> {
+        let product = Product { visit: Some(visit), ..self.product(index, x, &self.linear.u) };
+        let sums = Sums {
+            ridge: ridge.then(|| self.linear.ridge(x)),
+            ..self.sums(index, product.out, to)
+        };
+        stream.record(Op::Product(product))?;
+        stream.record(Op::Sums(sums))
+    }
+
+    /// Readies trials of a batch's loss along its preconditioned gradient, and leaves that gradient's
+    /// squared norm in the board's first bank. `room` is two vectors.
+    pub fn aim(
+        &self,
+        stream: &mut Stream,
+        index: usize,
+        x: &Buffer,
+        [gradient, direction]: &[Buffer; 2],
+    ) -> Result<()> {
+        let Linear { space, rates, z, u, spare, .. } = &self.linear;
+        let (at, along) = (self.product(index, x, z), self.product(index, direction, u));
+        let slopes = spare.span(0..at.out.len);
+        stream.record(Op::Product(at))?;
+        stream.record(Op::Line(self.line(index, Along::Slopes)))?;
+        stream.record(Op::Sums(self.sums(index, slopes, gradient)))?;
+        space.multiply(stream, direction.all(), gradient.all(), rates.all())?;
+        space.dot(stream, direction.all(), gradient.all())?;
+        stream.record(Op::Product(Product { targets: None, ..along }))
+    }
+
+    /// A trial along what [`aim`](Self::aim) readied.
+    pub fn trial(&self, stream: &mut Stream, index: usize) -> Result<()> {
+        let u = self.linear.u.span(0..self.blocks.get(index).1.len * self.linear.design.classes);
+        stream
+            .record(Op::Line(self.line(index, Along::Trial { u, board: &self.linear.space.board })))
+    }
+
+    fn line<'b>(&'b self, index: usize, along: Along<'b>) -> Line<'b> {
+        let ((table, list), linear) = (self.blocks.get(index), &self.linear);
+        let (first, len) =
+            (linear.design.tables[table].first_row, list.len * linear.design.classes);
+        Line {
+            list: Some((list, first)),
+            z: linear.z.span(0..len),
+            out: linear.spare.span(0..len),
+            ..linear.line(along)
+        }
+    }
+}
+
+impl Linear<'_> {
+    /// The targets, with each row's squared norm at the problem's rates.
+    fn measure_rows(&self, stream: &mut Stream) -> Result<Vec<Target>> {
+        let (design, rates) = (self.design, spread(self.design, stream, &self.host_rates, 1)?);
+        for table in &design.tables {
+            let out = self.u.span(table.first_row..table.first_row + table.rows);
+            stream.record(Op::Product(Product {
+                squared: true,
+                ..Product::new(table, rates.all(), out)
+            }))?;
+        }
+        let norms = stream.fetch(self.u.span(0..design.rows()))?;
+        Ok(design
+            .targets
+            .iter()
+            .zip(norms)
+            .map(|(target, norm)| Target { norm, ..*target })
+            .collect())
+    }
+
+    /// By power iteration on a sample of the rows.
+    fn top_eigenvalue(&self, stream: &mut Stream) -> Result<f64> {
+        let (sample, mut random) = ([self.design.sample(4 * SAMPLE)], generator(0, Draw::Weights));
+        let (rows, width, x) =
+            (sample[0].rows, sample[0].width, self.design.device.alloc(sample[0].width)?);
+        let (z, weighted, sums) =
+            (self.u.span(0..rows), self.spare.span(0..rows), self.v.span(0..width));
+        let roots: Vec<_> = self.host_rates.iter().map(|rate| rate.sqrt()).collect();
+        let (mut vector, mut value): (Vec<f64>, _) =
+            (roots.iter().map(|_| random.random::<f64>() - 0.25).collect(), 0.0);
+        for _ in 0..20 {
+            let norm = vector.iter().map(|v| v * v).sum::<f64>().sqrt().max(1e-150);
+            let scaled = vector.iter().zip(&roots).map(|(v, root)| (v * root / norm) as f32);
+            stream.write(x.all(), &scaled.collect::<Vec<_>>())?;
+            stream.record(Op::Product(Product::new(&sample[0], x.all(), z)))?;
+            let loss = Loss::Square.margin_kernel();
+            stream.record(Op::Line(Line {
+                loss,
+                classes: 1,
+                z,
+                out: weighted,
+                ..self.line(Along::Slopes)
+            }))?;
+            stream.record(Op::Sums(Sums {
+                scale: (rows as f32).recip(),
+                ..Sums::new(&sample, weighted, Some(&self.scratch), sums)
+            }))?;
+            vector = stream
+                .fetch(sums)?
+                .into_iter()
+                .zip(&roots)
+                .map(|(sum, root)| f64::from(sum) * root)
+                .collect();
+            let before =
+                std::mem::replace(&mut value, vector.iter().map(|v| v * v).sum::<f64>().sqrt());
+            if (value - before).abs() <= 1e-3 * value {
+                break;
+            }
+        }
+        Ok(value)
+    }
+
+    /// See [`Sampled::lazy`]. Nothing, unless a step over all columns would dominate.
+    fn chances(
+        &self,
+        stream: &mut Stream,
+        largest: usize,
+        batch: f64,
+    ) -> Result<Option<(usize, Buffer)>> {
+        let (design, width) = (self.design, self.design.width());
+        let pays = width >= 4096
+            && width > 8 * largest * design.tables[0].mean_row()
+            && !self.penalty.is_grouped();
+        let Some(stored) = design.stored.as_ref().filter(|_| pays) else { return Ok(None) };
+        let chance = |&rows: &u32| {
+            -(batch * (-f64::from(rows.max(1)) / design.rows() as f64).ln_1p()).exp_m1()
+        };
+        let chances =
+            spread(design, stream, &stored.iter().map(chance).collect::<Vec<_>>(), design.classes)?;
+        let longest =
+            design.tables.iter().flat_map(|table| &table.sparse).map(|sparse| sparse.longest).max();
+        Ok(Some(((largest * longest.unwrap_or(0)).clamp(1, width), chances)))
+    }
+}
+
+impl Judged for Sampled<'_> {
+    fn space(&self) -> &Space {
+        &self.linear.space
+    }
+
+    fn spent(&mut self) -> &mut Spent {
+        &mut self.linear.spent
+    }
+
+    fn check(&mut self, stream: &mut Stream, x: &Buffer, dual: Option<&Buffer>) -> Result<Check> {
+        self.linear.check(stream, x, dual)
+    }
+
+    fn idle(&self) -> Option<f64> {
+        self.linear.idle()
+    }
+}
+
+impl Stochastic for Sampled<'_> {
+    const STAGE: usize = 2;
+
+    fn rates(&self) -> &Buffer {
+        &self.linear.rates
+    }
+
+    fn reach(&self) -> (Over, Option<&Buffer>) {
+        match &self.lazy {
+            Some((most, chances)) => {
+                (Over::Columns { classes: self.linear.design.classes, most: *most }, Some(chances))
+            }
+            None => (self.linear.space.over, None),
+        }
+    }
+
+    fn snapshot(&mut self, stream: &mut Stream, x: &Buffer, gradient: &Buffer) -> Result<()> {
+        self.linear.spent.epochs += 1;
+        crate::models::Smooth::place(&mut self.linear, stream, x)?;
+        self.remembered_gradient(stream, gradient)
+    }
+
+    fn draw(&mut self, stream: &mut Stream) -> Result<usize> {
+        self.drawn += 1;
+        self.linear.spent.epochs += 1;
+        self.blocks.draw(stream, &self.sampling, generator(self.seed, Draw::Epoch(self.drawn)))?;
+        Ok(self.blocks.count())
+    }
+
+    fn batch(
+        &mut self,
+        stream: &mut Stream,
+        index: usize,
+        x: &Buffer,
+        relative: bool,
+        to: &Buffer,
+    ) -> Result<()> {
+        self.sum(stream, index, x, (self.visit(relative, false), false), to)
+    }
+}

@@ -1,0 +1,200 @@
+//! The penalty on the weights, in `f64` on the host: its value, its proximal map and its conjugate.
+//!
+//! Slices here hold the penalised weights alone, with each feature's classes side by side.
+
+use std::sync::Arc;
+
+use crate::bounds::Bounds;
+use crate::device::op::{MAX_GROUP, Over, Shrinkage};
+use crate::{Error, Result};
+
+/// (l2/2)‖w‖² + l1‖w‖₁ + strength·Σ‖w_G‖, for w within [low, high].
+#[derive(Clone, Debug)]
+pub(crate) struct Penalty {
+    pub l2: f64,
+    pub l1: f64,
+    pub low: f64,
+    pub high: f64,
+    /// Each group's features. Empty if the strength is zero.
+    pub groups: Arc<[Vec<usize>]>,
+    pub strength: f64,
+}
+
+impl Penalty {
+    pub fn new(l2: f64, l1: f64) -> Self {
+        Self {
+            l2,
+            l1,
+            low: f64::NEG_INFINITY,
+            high: f64::INFINITY,
+            groups: Arc::default(),
+            strength: 0.0,
+        }
+    }
+
+    pub fn check(&self, features: usize, classes: usize) -> Result<()> {
+        for (name, value) in [("l2", self.l2), ("l1", self.l1), ("strength", self.strength)] {
+            let bounds = if value > 0.0 { Bounds::Positive } else { Bounds::NonNegative };
+            bounds.check(name, value)?;
+        }
+        let (low, high) = self.inner_bounds();
+        if !(low <= high && self.low <= self.high) {
+            return Err(Error::setting(
+                "bounds",
+                format!("no f32 lies from {} to {}", self.low, self.high),
+            ));
+        }
+        if self.is_bounded() && self.is_grouped() {
+            return Err(Error::setting("bounds", "they cannot be combined with groups"));
+        }
+        let mut owners = std::collections::HashMap::new();
+        for (group, members) in (1..).zip(self.groups.iter()) {
+            let refuse =
+                |why: String| Err(Error::setting("groups", format!("group {group} {why}")));
+            if members.len() * classes > MAX_GROUP {
+                return refuse(format!(
+                    "has {} weights, past the limit of {MAX_GROUP}",
+                    members.len() * classes
+                ));
+            }
+            for &feature in members {
+                if feature >= features {
+                    return refuse(format!("reaches past the data's {features} features"));
+                }
+                if let Some(owner) = owners.insert(feature, group) {
+                    return refuse(format!(
+                        "repeats a feature of group {owner}: groups must not overlap"
+                    ));
+                }
+            }
+        }
+        Ok(())
+    }
+
+    pub fn is_bounded(&self) -> bool {
+        self.low.is_finite() || self.high.is_finite()
+    }
+
+    pub fn is_grouped(&self) -> bool {
+        !self.groups.is_empty()
+    }
+
+    pub fn is_smooth(&self) -> bool {
+        self.l1 == 0.0 && !self.is_bounded() && !self.is_grouped()
+    }
+
+    /// Whether it grows in every direction of `features` weights, which is what gives a duality gap.
+    pub fn is_coercive(&self, features: usize) -> bool {
+        let grouped: usize = self.groups.iter().map(Vec::len).sum();
+        self.l2 > 0.0 || self.l1 > 0.0 || grouped == features || (self.high - self.low).is_finite()
+    }
+
+    /// The bounds, rounded inwards.
+    pub fn inner_bounds(&self) -> (f32, f32) {
+        let (low, high) = (self.low as f32, self.high as f32);
+        let low = if f64::from(low) < self.low { low.next_up() } else { low };
+        let high = if f64::from(high) > self.high { high.next_down() } else { high };
+        (low.max(-Shrinkage::UNBOUNDED), high.min(Shrinkage::UNBOUNDED))
+    }
+
+    pub(super) fn shrinkage(&self, penalized: usize) -> Shrinkage {
+        let (low, high) = self.inner_bounds();
+        Shrinkage {
+            penalized,
+            l2: self.l2 as f32,
+            l1: self.l1 as f32,
+            low,
+            high,
+            radius: self.strength as f32,
+        }
+    }
+
+    fn members(&self, classes: usize) -> impl Iterator<Item = impl Iterator<Item = usize> + Clone> {
+        self.groups.iter().map(move |group| {
+            group.iter().flat_map(move |feature| feature * classes..(feature + 1) * classes)
+        })
+    }
+
+    /// The board's list for [`Over::Groups`], in which every other index is a group of its own.
+    pub(super) fn group_list(&self, len: usize, classes: usize) -> (Over, Vec<u32>) {
+        if !self.is_grouped() {
+            return (Over::All, Vec::new());
+        }
+        let (mut indices, mut ends, mut free) = (Vec::new(), vec![0], vec![true; len]);
+        for members in self.members(classes) {
+            indices.extend(members.inspect(|&index| free[index] = false));
+            ends.push(indices.len());
+        }
+        for index in (0..len).filter(|&index| free[index]) {
+            indices.push(index);
+            ends.push(indices.len());
+        }
+        let count = ends.len() - 1;
+        let list =
+            [count].into_iter().chain(ends.into_iter().map(|end| end + count + 2)).chain(indices);
+        (Over::Groups { count, normed: self.groups.len() }, list.map(|word| word as u32).collect())
+    }
+
+    pub fn value(&self, w: &[f64], classes: usize) -> f64 {
+        let norms: f64 = self.members(classes).map(|group| norm(group.map(|index| w[index]))).sum();
+        w.iter().map(|w| 0.5 * self.l2 * w * w + self.l1 * w.abs()).sum::<f64>()
+            + self.strength * norms
+    }
+
+    /// The penalty's gradient, where a weight is neither zero nor at a bound.
+    pub fn slopes(&self, w: &[f64], classes: usize) -> Vec<f64> {
+        let mut slopes: Vec<_> = w.iter().map(|w| self.l2 * w + self.l1.copysign(*w)).collect();
+        for group in self.members(classes) {
+            let pull = self.strength
+                / norm(group.clone().map(|index| w[index])).max(f64::MIN_POSITIVE.sqrt());
+            group.for_each(|index| slopes[index] += pull * w[index]);
+        }
+        slopes
+    }
+
+    /// The w that minimises the penalty plus Σ (stiffness/2)w² − pull·w. A group shares a stiffness.
+    pub fn minimizer(
+        &self,
+        pull: impl Iterator<Item = f64>,
+        stiffness: impl Fn(usize) -> f64,
+        classes: usize,
+    ) -> Vec<f64> {
+        let mut w: Vec<_> = pull.map(|pull| self.soft(pull)).collect();
+        for group in self.members(classes) {
+            let kept = (1.0 - self.strength / norm(group.clone().map(|index| w[index]))).max(0.0);
+            group.for_each(|index| w[index] *= kept);
+        }
+        for (index, w) in w.iter_mut().enumerate() {
+            let free = if *w == 0.0 { 0.0 } else { *w / (self.l2 + stiffness(index)) };
+            *w = free.clamp(self.low, self.high);
+        }
+        w
+    }
+
+    /// The largest factor, up to 1, at which a gradient `v` leaves v·w + penalty bounded below.
+    pub fn feasible_share(&self, v: &[f64], classes: usize) -> f64 {
+        if self.l2 > 0.0 {
+            return 1.0;
+        }
+        let alone = |v: f64| {
+            let unbounded = if v > 0.0 { self.low } else { self.high }.is_infinite();
+            if unbounded && v.abs() > self.l1 { self.l1 / v.abs() } else { 1.0 }
+        };
+        let mut shares: Vec<_> = v.iter().map(|&v| alone(v)).collect();
+        for group in self.members(classes) {
+            let together = self.strength / norm(group.clone().map(|index| self.soft(v[index])));
+            let each = group.clone().map(|index| shares[index]).fold(1.0, f64::min);
+            group.for_each(|index| shares[index] = together.max(each));
+        }
+        // The margin keeps rounding from leaving the result just outside.
+        shares.into_iter().fold(1.0, f64::min) * (1.0 - 1e-14)
+    }
+
+    fn soft(&self, v: f64) -> f64 {
+        v - v.clamp(-self.l1, self.l1)
+    }
+}
+
+fn norm(values: impl Iterator<Item = f64>) -> f64 {
+    values.map(|value| value * value).sum::<f64>().sqrt()
+}

@@ -1,0 +1,190 @@
+//! The vectors that a solver works on, and the scalars that steer it.
+
+use bytemuck::{Pod, Zeroable};
+
+use super::Penalty;
+use crate::Result;
+use crate::device::op::{Map, Op, Over, Settle, Shrinkage, board};
+use crate::device::{
+    Buffer, Device, MapFormula, MapKernel, SettleKernel, Site, Source, Span, Stream, Values,
+};
+
+/// Vectors of one length, under a penalty, with a board.
+pub(crate) struct Space {
+    pub device: Device,
+    pub len: usize,
+    pub board: Buffer,
+    pub shrinkage: Shrinkage,
+    /// How a proximal step goes over the indices.
+    pub over: Over,
+}
+
+impl Space {
+    /// The penalty reaches the leading `features`, of `classes` indices each.
+    pub fn new(
+        device: &Device,
+        stream: &mut Stream,
+        len: usize,
+        penalty: &Penalty,
+        (features, classes): (usize, usize),
+    ) -> Result<Self> {
+        let (over, list) = penalty.group_list(len, classes);
+        // Without groups, the list has room for every column.
+        let board = device.alloc(board::LIST + list.len().max(1 + len / classes))?;
+        stream.write(board.span(board::LIST..board::LIST + list.len()), &list)?;
+        let space = Self {
+            device: device.clone(),
+            len,
+            board,
+            shrinkage: penalty.shrinkage(features * classes),
+            over,
+        };
+        space.set(stream, board::ONE, 1.0).map(|()| space)
+    }
+
+    /// `N` vectors of zeros.
+    pub fn vectors<const N: usize>(&self) -> Result<[Buffer; N]> {
+        let all: Vec<_> = (0..N).map(|_| self.device.alloc(self.len)).collect::<Result<_>>()?;
+        Ok(std::array::from_fn(|index| all[index].clone()))
+    }
+
+    pub fn set(&self, stream: &mut Stream, slot: usize, value: f32) -> Result<()> {
+        stream.write(self.board.span(slot..slot + 1), &[value])
+    }
+
+    /// Waits for a scalar.
+    pub fn get(&self, stream: &mut Stream, slot: usize) -> Result<f32> {
+        Ok(stream.fetch(self.board.span(slot..slot + 1))?[0])
+    }
+
+    /// A map of every index that keeps no sums.
+    pub fn map<'a>(&'a self, kernel: impl Into<MapKernel>, given: &[Option<Span<'a>>]) -> Map<'a> {
+        let vectors = std::array::from_fn(|index| given.get(index).copied().flatten());
+        Map {
+            kernel: kernel.into(),
+            vectors,
+            penalty: self.shrinkage,
+            over: Over::All,
+            board: &self.board,
+            bank: None,
+        }
+    }
+
+    /// `to = keep·to + add·from`.
+    pub fn combine(
+        &self,
+        stream: &mut Stream,
+        to: Span<'_>,
+        how: Combine,
+        from: Span<'_>,
+    ) -> Result<()> {
+        stream.record(Op::Map(self.map(how, &[Some(to), Some(from)])))
+    }
+
+    /// `to = left ⊙ right`.
+    pub fn multiply(
+        &self,
+        stream: &mut Stream,
+        to: Span<'_>,
+        left: Span<'_>,
+        right: Span<'_>,
+    ) -> Result<()> {
+        let how = Combine { weighted: 1, ..Combine::new(0.0, 1.0) };
+        stream.record(Op::Map(self.map(how, &[to, left, right].map(Some))))
+    }
+
+    /// `to = left − right`.
+    pub fn subtract(
+        &self,
+        stream: &mut Stream,
+        to: Span<'_>,
+        left: Span<'_>,
+        right: Span<'_>,
+    ) -> Result<()> {
+        let how = Combine { other: -1.0, ..Combine::new(0.0, 1.0) };
+        stream.record(Op::Map(self.map(how, &[Some(to), Some(left), None, Some(right)])))
+    }
+
+    /// A map that leaves a·b, l2·a·a, l2·a·c and a·(b − c) in a bank.
+    pub fn dots<'a>(
+        &'a self,
+        bank: usize,
+        a: Span<'a>,
+        b: Span<'a>,
+        c: Option<Span<'a>>,
+    ) -> Map<'a> {
+        Map { bank: Some(bank), ..self.map(Dot::zeroed(), &[Some(a), Some(b), c]) }
+    }
+
+    /// Leaves a·b in the first bank.
+    pub fn dot(&self, stream: &mut Stream, a: Span<'_>, b: Span<'_>) -> Result<()> {
+        stream.record(Op::Map(self.dots(0, a, b, None)))
+    }
+
+    pub fn settle(&self, stream: &mut Stream, kernel: impl Into<SettleKernel>) -> Result<()> {
+        stream.record(Op::Settle(Settle { kernel: kernel.into(), board: &self.board }))
+    }
+}
+
+/// The factors of [`Space::combine`].
+#[repr(C)]
+#[derive(Clone, Copy, Debug, Pod, Zeroable)]
+pub(crate) struct Combine {
+    keep: f32,
+    keep_slot: u32,
+    add: f32,
+    add_slot: u32,
+    weighted: u32,
+    other: f32,
+}
+
+impl Combine {
+    pub fn new(keep: f32, add: f32) -> Self {
+        let one = board::ONE as u32;
+        Self { keep, keep_slot: one, add, add_slot: one, ..Self::zeroed() }
+    }
+
+    /// Multiplies `keep` by a scalar of the board.
+    pub fn keeping(self, slot: usize) -> Self {
+        Self { keep_slot: slot as u32, ..self }
+    }
+
+    /// Multiplies `add` by a scalar of the board.
+    pub fn adding(self, slot: usize) -> Self {
+        Self { add_slot: slot as u32, ..self }
+    }
+}
+
+impl MapFormula for Combine {
+    const SOURCE: Source = wgsl!("steps/combine");
+    const WRITTEN: u32 = 1;
+
+    #[inline(always)]
+    fn apply(&self, v: &mut Values, site: &mut Site<'_>) -> [f32; 4] {
+        let kept =
+            if self.keep == 0.0 { 0.0 } else { self.keep * site.scalar(self.keep_slot) * v[0] };
+        let added = self.add
+            * site.scalar(self.add_slot)
+            * v[1]
+            * if self.weighted != 0 { v[2] } else { 1.0 };
+        v[0] = kept + added + self.other * v[3];
+        [0.0; 4]
+    }
+}
+
+#[repr(C)]
+#[derive(Clone, Copy, Debug, Pod, Zeroable)]
+struct Dot {
+    unused: u32,
+}
+
+impl MapFormula for Dot {
+    const SOURCE: Source = wgsl!("steps/dot");
+    const WRITTEN: u32 = 0;
+
+    #[inline(always)]
+    fn apply(&self, v: &mut Values, site: &mut Site<'_>) -> [f32; 4] {
+        let l2 = site.penalty.l2;
+        [v[0] * v[1], v[0] * (l2 * v[0]), v[0] * (l2 * v[2]), v[0] * (v[1] - v[2])]
+    }
+}

@@ -1,0 +1,206 @@
+//! Proximal gradient descent and FISTA (Beck and Teboulle 2009), with backtracking and restarts
+//! (O'Donoghue and Candès 2015).
+//!
+//! A step is judged by the change in slope along it, which has none of the cancellation of a
+//! difference of losses. A refused step costs an iteration, and so needs no readback.
+
+use bytemuck::{Pod, Zeroable};
+
+use super::Resumable;
+use crate::Result;
+use crate::device::op::board::{GAIN, OWN, RISE, STEP, TURN};
+use crate::device::op::{Map, Op};
+use crate::device::{Buffer, MapFormula, SettleFormula, Site, Source, Stream, Values};
+use crate::models::Smooth;
+use crate::scheduler::Method;
+
+/// The iterations between checks, and between fresh margins.
+const CHECK_EVERY: usize = 10;
+const PLACE_EVERY: usize = 50;
+
+const TAKEN: usize = OWN;
+const LAST_TURN: usize = OWN + 1;
+const THETA: usize = OWN + 2;
+
+pub(crate) struct Fista {
+    x: Buffer,
+    /// The point at which the gradient is taken, which is the problem's current one.
+    ahead: Buffer,
+    momentum: Buffer,
+    /// The momentum's margins, where there are any.
+    margin_momentum: Option<Buffer>,
+    /// The gradient, the step and where it lands.
+    room: [Buffer; 3],
+    judge: Momentum,
+    iterations: usize,
+}
+
+impl Fista {
+    pub fn new(
+        problem: &mut impl Smooth,
+        stream: &mut Stream,
+        x: Buffer,
+        accelerated: bool,
+    ) -> Result<Self> {
+        let (space, terrain) = (problem.space(), problem.terrain());
+        space.set(stream, STEP, 1.0)?;
+        space.set(stream, GAIN, terrain.mean.recip() as f32)?;
+        let [ahead, momentum] = space.vectors()?;
+        stream.copy(&x, &ahead)?;
+        let mut fista = Self {
+            x,
+            ahead,
+            momentum,
+            margin_momentum: problem
+                .margins()
+                .map(|[z, _]| space.device.alloc(z.len()))
+                .transpose()?,
+            room: space.vectors()?,
+            judge: Momentum {
+                scale: terrain.scale,
+                least: 0.0,
+                convex: terrain.convex.into(),
+                accelerated: accelerated.into(),
+            },
+            iterations: 0,
+        };
+        fista.resume(problem, stream).map(|()| fista)
+    }
+
+    fn iterate(&self, problem: &mut impl Smooth, stream: &mut Stream) -> Result<()> {
+        let Self { x, ahead, momentum, room: [gradient, step, landing], .. } = self;
+        problem.forget();
+        problem.gradient(stream, ahead, false, gradient)?;
+        let space = problem.space();
+        let vectors =
+            [ahead, gradient, problem.rates(), momentum, step, landing].map(|v| Some(v.all()));
+        stream.record(Op::Map(Map {
+            over: space.over,
+            bank: Some(0),
+            ..space.map(Propose::zeroed(), &vectors)
+        }))?;
+        problem.aim(stream, step)?;
+        problem.trial(stream, ahead, step)?;
+        let space = problem.space();
+        space.settle(stream, self.judge)?;
+        stream.record(Op::Map(space.map(
+            Extrapolate { lands: 1 },
+            &[ahead, momentum, step, x, landing].map(|v| Some(v.all())),
+        )))?;
+        if let Some(([z, u], momentum)) = problem.margins().zip(self.margin_momentum.as_ref()) {
+            stream.record(Op::Map(
+                space.map(Extrapolate { lands: 0 }, &[z, momentum, u].map(|v| Some(v.all()))),
+            ))?;
+        }
+        problem.spent().steps += 1;
+        problem.moved(stream)
+    }
+}
+
+impl<P: Smooth> Method<P> for Fista {
+    /// Without margins, a trial is a pass of its own.
+    fn cost(&self) -> usize {
+        if self.margin_momentum.is_some() { 1 } else { 2 }
+    }
+
+    fn round(&mut self, problem: &mut P, stream: &mut Stream, cap: usize) -> Result<()> {
+        for _ in 0..CHECK_EVERY {
+            if problem.spent().epochs + Method::<P>::cost(self) > cap {
+                break;
+            }
+            if self.iterations > 0 && self.iterations.is_multiple_of(PLACE_EVERY) {
+                problem.place(stream, &self.ahead)?;
+            }
+            self.iterate(problem, stream)?;
+            self.iterations += 1;
+        }
+        Ok(())
+    }
+
+    fn point(&self) -> &Buffer {
+        &self.x
+    }
+
+    fn dual(&self, problem: &P) -> Option<Buffer> {
+        problem.slopes().cloned()
+    }
+}
+
+impl<P: Smooth> Resumable<P> for Fista {
+    fn resume(&mut self, problem: &mut P, stream: &mut Stream) -> Result<()> {
+        self.judge.least = problem.terrain().most.recip() as f32;
+        problem.place(stream, &self.ahead)
+    }
+}
+
+#[repr(C)]
+#[derive(Clone, Copy, Debug, Pod, Zeroable)]
+struct Propose {
+    unused: u32,
+}
+
+impl MapFormula for Propose {
+    const SOURCE: Source = wgsl!("steps/propose");
+    const WRITTEN: u32 = 0b11_0000;
+
+    #[inline(always)]
+    fn apply(&self, v: &mut Values, site: &mut Site<'_>) -> [f32; 4] {
+        (v[5], v[4]) = site.prox(v[0], v[1], site.scalars[GAIN] * v[2], 0);
+        let scaled = v[4] / v[2];
+        [scaled * v[4], scaled * (site.scalars[TURN] * v[3] + v[4]), v[1] * v[4], 0.0]
+    }
+}
+
+#[repr(C)]
+#[derive(Clone, Copy, Debug, Pod, Zeroable)]
+struct Momentum {
+    scale: f32,
+    least: f32,
+    convex: u32,
+    accelerated: u32,
+}
+
+impl SettleFormula for Momentum {
+    const SOURCE: Source = wgsl!("steps/momentum");
+
+    fn settle(&self, [size, turn, slope, _]: [f32; 4], second: [f32; 4], s: &mut [f32]) {
+        let (gain, bend) = (s[GAIN], self.scale * second[3]);
+        let allowed = size / gain;
+        let (is_finite, falls) = (
+            bend.is_finite() && allowed.is_finite(),
+            self.convex != 0 || s[RISE] <= slope + allowed,
+        );
+        let taken = gain <= self.least || (is_finite && bend <= allowed && falls);
+        s[TAKEN] = f32::from(taken);
+        if !taken {
+            let cut =
+                if is_finite && bend > 0.0 { (allowed / bend).clamp(0.0625, 0.5) } else { 0.0625 };
+            s[GAIN] = (gain * cut).max(self.least);
+            return;
+        }
+        s[GAIN] = if size > 0.0 { (gain / 0.9).min(1e12) } else { gain };
+        let theta = if turn < 0.0 || self.accelerated == 0 { 1.0 } else { s[THETA].max(1.0) };
+        s[THETA] = 0.5 + (0.25 + theta * theta).sqrt();
+        (s[LAST_TURN], s[TURN]) = (s[TURN], (theta - 1.0) / s[THETA]);
+    }
+}
+
+#[repr(C)]
+#[derive(Clone, Copy, Debug, Pod, Zeroable)]
+struct Extrapolate {
+    lands: u32,
+}
+
+impl MapFormula for Extrapolate {
+    const SOURCE: Source = wgsl!("steps/extrapolate");
+    const WRITTEN: u32 = 0b1011;
+
+    #[inline(always)]
+    fn apply(&self, v: &mut Values, site: &mut Site<'_>) -> [f32; 4] {
+        if site.scalars[TAKEN] != 0.0 {
+            (v[1], v[3]) = (site.scalars[LAST_TURN] * v[1] + v[2], v[4]);
+            v[0] = site.scalars[TURN] * v[1] + if self.lands != 0 { v[4] } else { v[0] + v[2] };
+        }
+        [0.0; 4]
+    }
+}

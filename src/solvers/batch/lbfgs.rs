@@ -1,0 +1,189 @@
+//! L-BFGS (Liu and Nocedal 1989), preconditioned by a diagonal and then, if it can be, by the Hessian.
+
+use super::Resumable;
+use super::search::search;
+use super::two_loop::{DOTS, FACTORS, TwoLoop, WITH_NEWEST};
+use crate::Result;
+use crate::device::op::{Op, Product, Sums, Table, board};
+use crate::device::{Buffer, PORTABLE_BINDING, Span, Stream};
+use crate::models::{Combine, Smooth, Space, Terrain};
+use crate::scheduler::Method;
+
+/// The iterations between checks, and between fresh margins.
+const CHECK_EVERY: usize = 5;
+const PLACE_EVERY: usize = 20;
+/// The Hessian is taken after this many iterations, and after every doubling.
+const FIRST_HESSIAN: usize = 10;
+/// Two trials are usual. A search that runs out carries on in the next iteration.
+const TRIALS: u32 = 6;
+
+pub(crate) struct Lbfgs {
+    x: Buffer,
+    gradient: Buffer,
+    last_gradient: Buffer,
+    direction: Buffer,
+    room: [Buffer; 3],
+    /// Steps and changes of gradient, a row each, in a ring.
+    history: [Buffer; 2],
+    capacity: usize,
+    pairs: usize,
+    /// Whether the last step has yet to become a pair.
+    stepped: bool,
+    iterations: usize,
+    inverse_root: Option<Table>,
+    terrain: Terrain,
+}
+
+impl Lbfgs {
+    pub fn new(problem: &mut impl Smooth, stream: &mut Stream, x: Buffer) -> Result<Self> {
+        problem.place(stream, &x)?;
+        let space = problem.space();
+        space.set(stream, board::GAIN, 1.0)?;
+        // A long history of long vectors would cost more than the passes that it saves.
+        let wanted = if space.len <= 1 << 18 { 30 } else { 10 };
+        let capacity =
+            (space.device.limits().binding.min(PORTABLE_BINDING) / space.len).clamp(1, wanted);
+        let [gradient, last_gradient, direction] = space.vectors()?;
+        Ok(Self {
+            x,
+            gradient,
+            last_gradient,
+            direction,
+            room: space.vectors()?,
+            history: [
+                space.device.alloc(capacity * space.len)?,
+                space.device.alloc(capacity * space.len)?,
+            ],
+            capacity,
+            pairs: 0,
+            stepped: false,
+            iterations: 0,
+            inverse_root: None,
+            terrain: problem.terrain(),
+        })
+    }
+
+    /// `to = M · from`, for the preconditioner M.
+    fn precondition(
+        &self,
+        problem: &impl Smooth,
+        stream: &mut Stream,
+        from: Span<'_>,
+        to: &Buffer,
+    ) -> Result<()> {
+        let Some(root) = &self.inverse_root else {
+            return problem.space().multiply(stream, to.all(), from, problem.rates().all());
+        };
+        let [_, _, half] = &self.room;
+        stream.record(Op::Product(Product::new(root, from, half.all())))?;
+        stream.record(Op::Sums(Sums::new(std::slice::from_ref(root), half.all(), None, to.all())))
+    }
+
+    /// Turns the gradient into a direction, after entering the last step in the history.
+    fn steer(&mut self, problem: &impl Smooth, stream: &mut Stream) -> Result<()> {
+        let fresh = std::mem::take(&mut self.stepped);
+        self.pairs += usize::from(fresh);
+        let (space, [rest, scaled, _], gradient) =
+            (problem.space(), &self.room, self.gradient.all());
+        if self.pairs == 0 {
+            self.precondition(problem, stream, gradient, scaled)?;
+            return space.combine(
+                stream,
+                self.direction.all(),
+                Combine::new(0.0, -1.0),
+                scaled.all(),
+            );
+        }
+        let (count, newest) = (self.pairs.min(self.capacity), (self.pairs - 1) % self.capacity);
+        let [steps, changes] =
+            self.history.each_ref().map(|rows| [Table::dense(rows.clone(), count, space.len)]);
+        let slots = |first: usize| space.board.span(first..first + count);
+        if fresh {
+            let [step, change] = self.history.each_ref().map(|rows| row(space, rows, newest));
+            space.combine(
+                stream,
+                step,
+                Combine::new(0.0, 1.0).adding(board::STEP),
+                self.direction.all(),
+            )?;
+            space.subtract(stream, change, gradient, self.last_gradient.all())?;
+            self.precondition(problem, stream, change, scaled)?;
+            space.dot(stream, change, scaled.all())?;
+            stream.record(Op::Product(Product::new(&steps[0], change, slots(WITH_NEWEST))))?;
+        }
+        let pass = |second: bool| TwoLoop {
+            second_loop: second.into(),
+            count: count as u32,
+            newest: newest as u32,
+            fresh: fresh.into(),
+        };
+        let blend = |rows, to| Sums { scale: -1.0, ..Sums::new(rows, slots(FACTORS), None, to) };
+
+        stream.record(Op::Product(Product::new(&steps[0], gradient, slots(DOTS))))?;
+        space.settle(stream, pass(false))?;
+        stream.record(Op::Sums(Sums {
+            ridge: Some((1.0, gradient)),
+            ..blend(&changes, rest.all())
+        }))?;
+        self.precondition(problem, stream, rest.all(), scaled)?;
+        stream.record(Op::Product(Product::new(&changes[0], scaled.all(), slots(DOTS))))?;
+        space.settle(stream, pass(true))?;
+        stream.record(Op::Sums(blend(&steps, self.direction.all())))?;
+        space.combine(
+            stream,
+            self.direction.all(),
+            Combine::new(1.0, -1.0).adding(board::GAIN),
+            scaled.all(),
+        )
+    }
+}
+
+fn row<'a>(space: &Space, rows: &'a Buffer, index: usize) -> Span<'a> {
+    rows.span(index * space.len..(index + 1) * space.len)
+}
+
+impl<P: Smooth> Method<P> for Lbfgs {
+    fn round(&mut self, problem: &mut P, stream: &mut Stream, cap: usize) -> Result<()> {
+        for _ in 0..CHECK_EVERY {
+            if problem.spent().epochs >= cap {
+                break;
+            }
+            if self.iterations > 0 && self.iterations.is_multiple_of(PLACE_EVERY) {
+                problem.place(stream, &self.x)?;
+            }
+            if self.iterations.is_multiple_of(FIRST_HESSIAN)
+                && (self.iterations / FIRST_HESSIAN).is_power_of_two()
+            {
+                self.inverse_root = problem.inverse_root(stream)?;
+            }
+            std::mem::swap(&mut self.gradient, &mut self.last_gradient);
+            problem.gradient(stream, &self.x, true, &self.gradient)?;
+            self.steer(problem, stream)?;
+            search(
+                problem,
+                stream,
+                self.terrain,
+                [&self.x, &self.gradient, &self.direction],
+                TRIALS,
+            )?;
+            (self.stepped, self.iterations) = (true, self.iterations + 1);
+        }
+        Ok(())
+    }
+
+    fn point(&self) -> &Buffer {
+        &self.x
+    }
+
+    fn dual(&self, problem: &P) -> Option<Buffer> {
+        problem.slopes().cloned()
+    }
+}
+
+impl<P: Smooth> Resumable<P> for Lbfgs {
+    /// The pairs stay, but the last step cannot be one.
+    fn resume(&mut self, problem: &mut P, stream: &mut Stream) -> Result<()> {
+        self.stepped = false;
+        problem.place(stream, &self.x)
+    }
+}

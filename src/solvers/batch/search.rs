@@ -1,0 +1,113 @@
+//! The line search: the twin of `shaders/steps/search.wgsl`.
+
+use bytemuck::{Pod, Zeroable};
+
+use crate::Result;
+use crate::device::op::Op;
+use crate::device::op::board::{ACCEPTED, DONE, RISE, STEP};
+use crate::device::{Buffer, SettleFormula, Source, Stream};
+use crate::models::{Combine, Smooth, Terrain};
+
+const EXHAUSTED: f32 = 2.0;
+pub(super) const UPHILL: f32 = 3.0;
+/// The bracket. `HIGH` is zero until a trial has overshot.
+const LOW: usize = 8;
+const HIGH: usize = 9;
+/// The slope at the start, and the ridge's curvature and slope.
+const SLOPE: usize = 10;
+const BEND: usize = 11;
+const TILT: usize = 12;
+/// Where to start after a search that found no step short enough.
+const RESUME: usize = 13;
+
+/// Moves `x` along `direction` to about where the slope vanishes. The step is left in `STEP`.
+pub(super) fn search(
+    problem: &mut impl Smooth,
+    stream: &mut Stream,
+    terrain: Terrain,
+    [x, gradient, direction]: [&Buffer; 3],
+    trials: u32,
+) -> Result<()> {
+    let at =
+        |trial| Search { trial, last: trials, scale: terrain.scale, convex: terrain.convex.into() };
+    stream.record(Op::Map(problem.space().dots(
+        0,
+        direction.all(),
+        gradient.all(),
+        Some(x.all()),
+    )))?;
+    problem.space().settle(stream, at(0))?;
+    problem.aim(stream, direction)?;
+    for trial in 1..=trials {
+        problem.trial(stream, x, direction)?;
+        problem.space().settle(stream, at(trial))?;
+        if problem.searched(stream)? {
+            break;
+        }
+    }
+    for [point, along] in [[x, direction]].into_iter().chain(problem.margins()) {
+        problem.space().combine(
+            stream,
+            point.all(),
+            Combine::new(1.0, 1.0).adding(STEP),
+            along.all(),
+        )?;
+    }
+    problem.spent().steps += 1;
+    problem.moved(stream)
+}
+
+#[repr(C)]
+#[derive(Clone, Copy, Debug, Pod, Zeroable)]
+struct Search {
+    trial: u32,
+    last: u32,
+    scale: f32,
+    convex: u32,
+}
+
+fn begin([slope, bend, tilt, _]: [f32; 4], s: &mut [f32]) {
+    let descends = slope < 0.0 && slope.is_finite() && bend.is_finite();
+    (s[STEP], s[DONE]) =
+        if descends { (if s[RESUME] > 0.0 { s[RESUME] } else { 1.0 }, 0.0) } else { (0.0, UPHILL) };
+    (s[LOW], s[HIGH], s[SLOPE], s[BEND], s[TILT], s[RESUME]) = (0.0, 0.0, slope, bend, tilt, 0.0);
+}
+
+fn next_step(newton: f32, low: f32, high: f32) -> f32 {
+    match (newton.is_finite() && newton > low, low, high) {
+        (true, _, 0.0) => newton.min(1e3 * low),
+        (false, _, 0.0) => 10.0 * low,
+        (true, ..) if newton < high => newton,
+        (_, 0.0, _) => 0.1 * high,
+        _ => low.sqrt() * high.sqrt(),
+    }
+}
+
+impl SettleFormula for Search {
+    const SOURCE: Source = wgsl!("steps/search");
+
+    fn settle(&self, first: [f32; 4], second: [f32; 4], s: &mut [f32]) {
+        if self.trial == 0 {
+            return begin(first, s);
+        }
+        if s[DONE] != 0.0 {
+            return;
+        }
+        let (step, convex) = (s[STEP], self.convex != 0);
+        let change = self.scale * second[3] + step * s[BEND];
+        let (slope, rise) = (s[SLOPE] + change, s[RISE] + step * (s[TILT] + 0.5 * step * s[BEND]));
+        let sound = slope.is_finite() && (convex || rise <= 1e-4 * step * s[SLOPE]);
+        if sound && slope.abs() <= -s[SLOPE] * if convex { 0.1 } else { 0.9 } {
+            s[DONE] = ACCEPTED;
+            return;
+        }
+        s[if sound && slope < 0.0 { LOW } else { HIGH }] = step;
+        let bend = if convex { self.scale * second[1] + s[BEND] } else { change / step };
+        s[STEP] =
+            next_step(if sound && bend > 0.0 { step - slope / bend } else { 0.0 }, s[LOW], s[HIGH]);
+        if self.trial == self.last {
+            s[RESUME] = if s[LOW] == 0.0 { s[STEP] } else { 0.0 };
+            (s[STEP], s[DONE]) = (s[LOW], EXHAUSTED);
+        }
+    }
+}

@@ -1,0 +1,186 @@
+//! Running a solver on a linear model: each method's defaults, and what it asks of the data.
+
+use super::batch::{Fista, Lbfgs, Multiplier, NewtonCg};
+use super::solver::{Kind, USUAL_BATCH};
+use super::stochastic::{ByRule, ProximalSgd};
+use super::variance_reduced::{Estimate, Katyusha, Saga, Sdca, Svrg};
+use super::{Snapshot, Solver};
+use crate::device::{Buffer, Stream};
+use crate::models::linear::{Batching, Constants, Design, Linear, Metric, Sampled};
+use crate::models::{Layer, Penalty};
+use crate::scheduler::{Method, Outcome, Plan, Started, Watcher};
+use crate::{Average, Loss, Result};
+
+/// A problem on a device, with a solver that suits it.
+pub(crate) struct Job<'a> {
+    pub design: &'a Design,
+    pub penalty: &'a Penalty,
+    pub start: Option<&'a Layer>,
+    pub solver: &'a Solver,
+}
+
+impl<'a> Job<'a> {
+    pub fn run(&self, started: &Started<'_>, watcher: Watcher<'_>) -> Result<Outcome> {
+        let (stream, plan) = (&mut self.design.device.stream(), self.plan());
+        if self.solver.takes_full_gradients() {
+            let (mut problem, mut method) = self.full_gradient_method(stream)?;
+            plan.run((&mut problem, &mut *method), stream, started, watcher)
+        } else {
+            let (mut problem, mut method) = self.stochastic_method(stream)?;
+            plan.run((&mut problem, &mut *method), stream, started, watcher)
+        }
+    }
+
+    /// The points after two rounds, with no check. For comparing backends.
+    pub fn sample(&self) -> Result<Vec<f32>> {
+        fn two_rounds<P>(
+            (mut problem, mut method): (P, Box<dyn Method<P> + '_>),
+            stream: &mut Stream,
+            cap: usize,
+        ) -> Result<Vec<f32>> {
+            method.round(&mut problem, stream, cap / 2)?;
+            method.round(&mut problem, stream, cap)?;
+            stream.fetch(method.point().all())
+        }
+        let (stream, cap) = (&mut self.design.device.stream(), self.plan().cap);
+        match self.solver.takes_full_gradients() {
+            true => two_rounds(self.full_gradient_method(stream)?, stream, cap),
+            false => two_rounds(self.stochastic_method(stream)?, stream, cap),
+        }
+    }
+
+    pub fn plan(&self) -> Plan {
+        // Without a ridge or a smooth loss, the gap falls only as fast as the error in the weights.
+        let tolerance = match self.penalty {
+            _ if self.design.loss == Loss::Hinge => 1e-4,
+            penalty if penalty.l2 == 0.0 && !penalty.is_smooth() => 1e-5,
+            _ => 1e-6,
+        };
+        Plan {
+            tolerance: self.solver.tolerance.unwrap_or(tolerance),
+            cap: self.solver.cap(),
+            guard: self.solver.guard(),
+        }
+    }
+
+    fn objective(&self, stream: &mut Stream) -> Result<(Linear<'a>, Buffer)> {
+        let &Self { design, penalty, solver, .. } = self;
+        let metric = match (solver.kind, solver.precondition) {
+            (Kind::Sdca | Kind::DualFreeSdca | Kind::Rule, _) | (_, Some(false)) => Metric::Plain,
+            (_, Some(true)) => Metric::Diagonal,
+            _ if solver.takes_full_gradients() => Metric::for_full_gradients(design),
+            _ => Metric::for_batches(design, penalty),
+        };
+        let x = design.device.upload(stream, &design.point(self.start, penalty))?;
+        Ok((Linear::new(design, penalty, metric, stream)?, x))
+    }
+
+    fn full_gradient_method(
+        &self,
+        stream: &mut Stream,
+    ) -> Result<(Linear<'a>, Box<dyn Method<Linear<'a>>>)> {
+        let (mut linear, x) = self.objective(stream)?;
+        let problem = &mut linear;
+        let method: Box<dyn Method<Linear<'a>>> = match self.solver.kind {
+            Kind::Multiplier if self.penalty.is_smooth() => {
+                Box::new(Multiplier::new(problem, stream, |p, s| Lbfgs::new(p, s, x))?)
+            }
+            Kind::Multiplier => {
+                Box::new(Multiplier::new(problem, stream, |p, s| Fista::new(p, s, x, true))?)
+            }
+            Kind::Lbfgs => Box::new(Lbfgs::new(problem, stream, x)?),
+            Kind::NewtonCg => Box::new(NewtonCg::new(problem, stream, x)?),
+            kind => Box::new(Fista::new(problem, stream, x, kind == Kind::Fista)?),
+        };
+        Ok((linear, method))
+    }
+
+    fn batch(&self, constants: &Constants) -> usize {
+        let wanted = match self.solver.kind {
+            Kind::Sgd | Kind::Rule => USUAL_BATCH,
+            Kind::Katyusha => Katyusha::batch(constants),
+            _ => USUAL_BATCH.max(8.0 * constants.longest / constants.spectrum),
+        };
+        self.solver.batch_for(self.design.rows(), wanted)
+    }
+
+    /// The average that SGD returns.
+    fn average(&self, steps: f64) -> Option<Average> {
+        let Solver { average, schedule, .. } = *self.solver;
+        average.or(schedule.is_none().then(|| Average::tail((steps / 2.0) as u32)))
+    }
+
+    fn stochastic_method(
+        &self,
+        stream: &mut Stream,
+    ) -> Result<(Sampled<'a>, Box<dyn Method<Sampled<'a>>>)> {
+        let ((linear, x), solver, seed) =
+            (self.objective(stream)?, self.solver, self.solver.seed.unwrap_or(0));
+        // A mean of the iterates, momentum and moments all change every weight at every step.
+        let may_skip = match solver.kind {
+            Kind::Saga | Kind::Sdca | Kind::DualFreeSdca => true,
+            Kind::Sag => !solver.line_search,
+            Kind::Svrg => solver.snapshot != Snapshot::Mean && !solver.importance,
+            Kind::Sgd => self.average(0.0).is_none(),
+            _ => false,
+        };
+        let batching = Batching {
+            size: &|constants| self.batch(constants),
+            seed,
+            random_blocks: solver.kind == Kind::Sag,
+            importance: solver.importance,
+            may_skip,
+        };
+        let problem = Sampled::new(linear, stream, &batching)?;
+        let constants = problem.constants;
+        let default = if solver.importance { constants.weighted_step() } else { constants.step() };
+        let (eta, warm) = (solver.step.unwrap_or(default), self.start.is_some());
+        let method: Box<dyn Method<Sampled<'a>>> = match solver.kind {
+            Kind::Saga => {
+                Box::new(Saga::new(&problem, stream, (x, warm), Estimate::Unbiased, solver.step)?)
+            }
+            Kind::Sag => {
+                let estimate =
+                    if solver.line_search { Estimate::MeanWithSearch } else { Estimate::Mean };
+                Box::new(Saga::new(&problem, stream, (x, warm), estimate, solver.step)?)
+            }
+            Kind::Svrg => {
+                Box::new(Svrg::new(&problem, x, eta, solver.snapshot, solver.sgd_start, seed)?)
+            }
+            Kind::Katyusha => Box::new(Katyusha::new(&problem, stream, x, eta)?),
+            Kind::Sdca | Kind::DualFreeSdca => Box::new(Sdca::new(
+                &problem,
+                x,
+                solver.kind != Kind::Sdca,
+                solver.step.unwrap_or(1.0),
+            )?),
+            Kind::Sgd => {
+                let (schedule, average) = (
+                    solver.schedule.unwrap_or_default(),
+                    self.average(self.plan().cap as f64 * constants.blocks()),
+                );
+                let gamma = if constants.convexity > 0.0 {
+                    2.0 / (constants.convexity * default)
+                } else {
+                    constants.blocks()
+                };
+                let fitted = schedule.or_gamma(gamma);
+                let steps =
+                    solver.step.map_or((default / fitted.peak(), fitted), |step| (step, schedule));
+                Box::new(ProximalSgd::new(&problem, stream, x, steps, average)?)
+            }
+            _ => {
+                let mut recipe = solver.recipe.clone().expect("a rule has its recipe");
+                recipe.rule.common.lr = solver.step.unwrap_or(recipe.rule.common.lr);
+                recipe.average = solver.average.or(recipe.average);
+                Box::new(ByRule::new(
+                    &problem,
+                    stream,
+                    x,
+                    solver.schedule.into_iter().fold(recipe, crate::Recipe::schedule),
+                )?)
+            }
+        };
+        Ok((problem, method))
+    }
+}

@@ -1,0 +1,323 @@
+//! A convex problem, before and after its data is on a device.
+
+use std::ops::ControlFlow;
+use std::sync::Arc;
+
+use super::linear::Job;
+use super::{Solution, Solver};
+use crate::bounds::Bounds;
+use crate::data::Labeler;
+use crate::models::linear::{Design, Specification};
+use crate::models::{Layer, Penalty};
+use crate::scheduler::{Started, Watcher};
+use crate::{Dataset, Device, Error, Loss, Model, Report, Result, Round};
+
+/// A linear model to fit: the minimum, over weights w and an intercept b, of
+///
+/// ```text
+/// weighted mean of loss(row·w + b)  +  (l2/2)‖w‖²  +  l1‖w‖₁  +  strength·Σ‖w_group‖
+/// ```
+///
+/// on the features as given. The intercept is not penalised.
+///
+/// ```
+/// use gradwell::ndarray::array;
+/// use gradwell::{Dataset, Device, Loss, Problem, Solver};
+///
+/// let x = array![[0.0, 1.0], [1.0, 3.0], [2.0, 0.0], [3.0, 1.0]];
+/// let data = Dataset::classes(x.view(), ["no", "no", "yes", "yes"])?;
+/// let device = Device::auto()?;
+/// let solution = Problem::new(&data, Loss::Logistic).l2(0.1).solve(&device, Solver::auto())?;
+/// assert!(solution.converged() && solution.gap().unwrap() <= 1e-6);
+/// assert_eq!(solution.model().accuracy(&device, &data)?, 1.0);
+/// # Ok::<(), gradwell::Error>(())
+/// ```
+#[derive(Clone, Debug)]
+pub struct Problem {
+    data: Dataset,
+    loss: Loss,
+    intercept: bool,
+    class_weights: Vec<(String, f64)>,
+    balanced: bool,
+    penalty: Penalty,
+    start: Option<Model>,
+}
+
+impl Problem {
+    /// A problem with an intercept, and an L2 penalty of 1/rows.
+    pub fn new(data: &Dataset, loss: Loss) -> Self {
+        let penalty = Penalty::new(1.0 / data.rows() as f64, 0.0);
+        Self {
+            data: data.clone(),
+            loss,
+            intercept: true,
+            class_weights: Vec::new(),
+            balanced: false,
+            penalty,
+            start: None,
+        }
+    }
+
+    /// Sets the L2 penalty.
+    #[must_use]
+    pub fn l2(mut self, l2: f64) -> Self {
+        self.penalty.l2 = l2;
+        self
+    }
+
+    /// Sets the L1 penalty. The default is 0.
+    #[must_use]
+    pub fn l1(mut self, l1: f64) -> Self {
+        self.penalty.l1 = l1;
+        self
+    }
+
+    /// Penalises the norm of each group of features, counted from 0, so that whole groups become
+    /// zero. Groups must not overlap. Under the softmax a group holds every class's weights.
+    #[must_use]
+    pub fn groups(
+        mut self,
+        groups: impl IntoIterator<Item: IntoIterator<Item = usize>>,
+        strength: f64,
+    ) -> Self {
+        self.penalty.groups =
+            groups.into_iter().map(Vec::from_iter).filter(|_| strength != 0.0).collect();
+        self.penalty.strength = strength;
+        self
+    }
+
+    /// Keeps every weight from `low` to `high`. Either may be infinite.
+    #[must_use]
+    pub fn bounds(mut self, low: f64, high: f64) -> Self {
+        (self.penalty.low, self.penalty.high) = (low, high);
+        self
+    }
+
+    /// Whether the model has an intercept.
+    #[must_use]
+    pub fn intercept(self, intercept: bool) -> Self {
+        Self { intercept, ..self }
+    }
+
+    /// Multiplies the weights of the rows that have this label. Repeat it for several.
+    #[must_use]
+    pub fn class_weight(mut self, label: impl ToString, weight: f64) -> Self {
+        self.class_weights.push((label.to_string(), weight));
+        self
+    }
+
+    /// Whether to weigh each row by the inverse of its class's total weight.
+    #[must_use]
+    pub fn balanced(self, balanced: bool) -> Self {
+        Self { balanced, ..self }
+    }
+
+    /// Starts from a linear model of the same features and classes. SDCA, whose state is the dual,
+    /// takes only the intercept.
+    #[must_use]
+    pub fn start_from(self, model: &Model) -> Self {
+        Self { start: Some(model.clone()), ..self }
+    }
+
+    /// Fails as [`solve`](Self::solve) would for its settings, before any work.
+    pub fn check(&self, solver: &Solver) -> Result<()> {
+        self.resolve(&self.specification()?, solver).map(drop)
+    }
+
+    /// Finds the minimum. A run that does not converge is no error: see [`Solution::converged`].
+    pub fn solve(&self, device: &Device, solver: impl Into<Solver>) -> Result<Solution> {
+        self.solve_with(device, solver, |_| ControlFlow::Continue(()))
+    }
+
+    /// [`solve`](Self::solve), with an observer that sees the start and each round, and may end the run.
+    pub fn solve_with(
+        &self,
+        device: &Device,
+        solver: impl Into<Solver>,
+        mut observer: impl FnMut(&Round) -> ControlFlow<()>,
+    ) -> Result<Solution> {
+        let (started, specification) = (Report::start(device), self.specification()?);
+        let solver = self.resolve(&specification, &solver.into())?;
+        self.run(&Design::upload(device, &specification)?, &solver, started, &mut observer)
+    }
+
+    /// Puts the data on a device, for several solves.
+    pub fn upload(&self, device: &Device) -> Result<Uploaded> {
+        let specification = self.specification()?;
+        Ok(Uploaded {
+            design: Arc::new(Design::upload(device, &specification)?),
+            specification,
+            problem: self.clone(),
+        })
+    }
+
+    fn specification(&self) -> Result<Specification> {
+        let specification = Specification {
+            data: self.data.clone(),
+            loss: self.loss,
+            intercept: self.intercept,
+            class_weights: self.weights_of_classes()?,
+        };
+        specification.check().map(|()| specification)
+    }
+
+    fn weights_of_classes(&self) -> Result<Vec<f64>> {
+        let refuse = |reason: String| Error::setting("class weights", reason);
+        let Some(labels) = self.data.class_labels() else {
+            let unused = self.class_weights.is_empty() && !self.balanced;
+            return unused
+                .then(Vec::new)
+                .ok_or_else(|| refuse("the data has values, not classes".into()));
+        };
+        let mut weights = vec![1.0; labels.len()];
+        if self.balanced {
+            weights = self
+                .data
+                .class_totals()
+                .into_iter()
+                .map(|total| total.max(f64::MIN_POSITIVE).recip())
+                .collect();
+        }
+        for (label, weight) in &self.class_weights {
+            Bounds::NonNegative.check("class weights", *weight)?;
+            let mut given = Labeler::default();
+            given.push(label);
+            let unknown = || refuse(format!("the data has no class {label:?}"));
+            weights[labels.matching(&given.finish().0)[0].ok_or_else(unknown)?] *= weight;
+        }
+        Ok(weights)
+    }
+
+    fn resolve(&self, specification: &Specification, solver: &Solver) -> Result<Solver> {
+        let widths = [self.data.features(), specification.classes()];
+        self.penalty.check(widths[0], widths[1])?;
+        if let Some(start) = &self.start {
+            if start.weights.widths() != widths {
+                let given = start.weights.widths();
+                return Err(Error::Shape(format!(
+                    "the starting model has widths {given:?}, and the problem {widths:?}"
+                )));
+            }
+            self.data.check_matches(start.labels.as_deref(), &start.schema)?;
+        }
+        solver.resolve(self.loss, &self.penalty, |_| true)
+    }
+
+    fn job<'a>(&'a self, design: &'a Design, solver: &'a Solver) -> Job<'a> {
+        let start: Option<&Layer> = self.start.as_ref().map(|model| &model.weights.layers[0]);
+        Job { design, penalty: &self.penalty, start, solver }
+    }
+
+    fn run(
+        &self,
+        design: &Design,
+        solver: &Solver,
+        started: Started<'_>,
+        watcher: Watcher<'_>,
+    ) -> Result<Solution> {
+        let job = self.job(design, solver);
+        let outcome = job.run(&started, watcher)?;
+        let model = design.model(&outcome.best.point);
+        if !model.weights.is_finite() {
+            return Err(Error::Data(
+                "the intercept is too large for an f32: check the data's scale".into(),
+            ));
+        }
+        Ok(Solution::new(model, solver.name(), job.plan(), outcome, started))
+    }
+
+    /// See [`Job::sample`].
+    pub(crate) fn sample(&self, device: &Device, solver: &Solver) -> Result<Vec<f32>> {
+        self.job(&Design::upload(device, &self.specification()?)?, solver).sample()
+    }
+}
+
+/// A [`Problem`] whose data is on a device. Clones share that data, and may differ in their penalty
+/// and their start.
+///
+/// ```
+/// # use gradwell::{Dataset, Device, Loss, Problem, Solver, ndarray::array};
+/// # let data = Dataset::values(array![[1.0, 0.0], [0.0, 1.0], [1.0, 1.0]], array![3.0, 1.0, 4.0])?;
+/// let uploaded = Problem::new(&data, Loss::Square).upload(&Device::auto()?)?;
+/// let lasso_path = uploaded.path(Solver::auto(), [1.0, 0.1, 0.01].map(|l1| (0.0, l1)))?;
+/// assert!(lasso_path.iter().all(|solution| solution.converged()));
+/// # Ok::<(), gradwell::Error>(())
+/// ```
+#[derive(Clone)]
+pub struct Uploaded {
+    problem: Problem,
+    specification: Specification,
+    design: Arc<Design>,
+}
+
+impl Uploaded {
+    /// See [`Problem::l2`].
+    #[must_use]
+    pub fn l2(self, l2: f64) -> Self {
+        Self { problem: self.problem.l2(l2), ..self }
+    }
+
+    /// See [`Problem::l1`].
+    #[must_use]
+    pub fn l1(self, l1: f64) -> Self {
+        Self { problem: self.problem.l1(l1), ..self }
+    }
+
+    /// See [`Problem::groups`].
+    #[must_use]
+    pub fn groups(
+        self,
+        groups: impl IntoIterator<Item: IntoIterator<Item = usize>>,
+        strength: f64,
+    ) -> Self {
+        Self { problem: self.problem.groups(groups, strength), ..self }
+    }
+
+    /// See [`Problem::start_from`].
+    #[must_use]
+    pub fn start_from(self, model: &Model) -> Self {
+        Self { problem: self.problem.start_from(model), ..self }
+    }
+
+    /// See [`Problem::solve`].
+    pub fn solve(&self, solver: impl Into<Solver>) -> Result<Solution> {
+        self.solve_with(solver, |_| ControlFlow::Continue(()))
+    }
+
+    /// See [`Problem::solve_with`].
+    pub fn solve_with(
+        &self,
+        solver: impl Into<Solver>,
+        mut observer: impl FnMut(&Round) -> ControlFlow<()>,
+    ) -> Result<Solution> {
+        let solver = self.problem.resolve(&self.specification, &solver.into())?;
+        self.problem.run(&self.design, &solver, Report::start(&self.design.device), &mut observer)
+    }
+
+    /// Solves at each pair of an L2 and an L1 penalty in turn, starting each from the solution before.
+    /// Strongest first is fastest.
+    pub fn path(
+        &self,
+        solver: impl Into<Solver>,
+        penalties: impl IntoIterator<Item = (f64, f64)>,
+    ) -> Result<Vec<Solution>> {
+        let (solver, mut solutions) = (solver.into(), Vec::<Solution>::new());
+        let stops: Vec<_> =
+            penalties.into_iter().map(|(l2, l1)| self.clone().l2(l2).l1(l1)).collect();
+        stops
+            .iter()
+            .try_for_each(|stop| stop.problem.resolve(&self.specification, &solver).map(drop))?;
+        for stop in stops {
+            let stop =
+                solutions.last().map(Solution::model).into_iter().fold(stop, Self::start_from);
+            solutions.push(stop.solve(solver.clone())?);
+        }
+        Ok(solutions)
+    }
+}
+
+impl std::fmt::Debug for Uploaded {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.debug_tuple("Uploaded").field(&self.problem).field(&self.design.device).finish()
+    }
+}

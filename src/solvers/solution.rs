@@ -1,0 +1,96 @@
+//! What solving a problem gives.
+
+use crate::scheduler::{History, Outcome, Plan, Started};
+use crate::{Model, Report, Round};
+
+/// A fitted linear model, with its certificate and the course of its run.
+#[derive(Clone, Debug)]
+pub struct Solution {
+    model: Model,
+    solver: &'static str,
+    objective: f64,
+    gap: Option<f64>,
+    tolerance: f64,
+    converged: bool,
+    capped: bool,
+    rounds: Vec<Round>,
+    report: Report,
+}
+
+impl Solution {
+    pub(super) fn new(
+        model: Model,
+        solver: &'static str,
+        plan: Plan,
+        outcome: Outcome,
+        started: Started<'_>,
+    ) -> Self {
+        let Outcome { best, converged, capped, rounds } = outcome;
+        let mut history = History::default();
+        rounds.iter().for_each(|round| history.enter(round));
+        let (objective, gap) = (best.objective, best.certified.then_some(best.distance));
+        Self {
+            model,
+            solver,
+            objective,
+            gap,
+            tolerance: plan.tolerance,
+            converged,
+            capped,
+            rounds,
+            report: started.finish(history),
+        }
+    }
+
+    /// The model: the one that met the tolerance, or else the best of the run.
+    pub fn model(&self) -> &Model {
+        &self.model
+    }
+
+    /// The model alone.
+    pub fn into_model(self) -> Model {
+        self.model
+    }
+
+    /// The model's mean loss plus its penalty.
+    pub fn objective(&self) -> f64 {
+        self.objective
+    }
+
+    /// The relative duality gap: a bound on (objective − minimum) / objective. There is none if some
+    /// weight is neither penalised nor bounded.
+    pub fn gap(&self) -> Option<f64> {
+        self.gap
+    }
+
+    /// Whether the gap met the tolerance or, where there is no gap, the gradient did.
+    pub fn converged(&self) -> bool {
+        self.converged
+    }
+
+    /// Whether the run ended at its cap on passes. One that neither converged nor was capped was
+    /// ended by its observer, or had stopped gaining in `f32`.
+    pub fn capped(&self) -> bool {
+        self.capped
+    }
+
+    /// The tolerance that the run was held to.
+    pub fn tolerance(&self) -> f64 {
+        self.tolerance
+    }
+
+    /// The name of the solver that ran, which for `auto` is its choice.
+    pub fn solver(&self) -> &'static str {
+        self.solver
+    }
+
+    /// The state at the start and after each round.
+    pub fn rounds(&self) -> &[Round] {
+        &self.rounds
+    }
+
+    /// The cost of the run.
+    pub fn report(&self) -> &Report {
+        &self.report
+    }
+}

@@ -1,0 +1,331 @@
+//! The choice of a method, and its settings.
+
+use super::Snapshot;
+use crate::bounds::{Bounds, at_least_one};
+use crate::models::Penalty;
+use crate::scheduler::Guard;
+use crate::{Average, Error, Loss, Recipe, Result, Rule, Schedule};
+
+/// The batch of SGD and the update rules, and the least of the other methods.
+pub(super) const USUAL_BATCH: f64 = 64.0;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) enum Kind {
+    Auto,
+    Lbfgs,
+    NewtonCg,
+    Fista,
+    GradientDescent,
+    Multiplier,
+    Saga,
+    Sag,
+    Svrg,
+    Katyusha,
+    Sdca,
+    DualFreeSdca,
+    Sgd,
+    Rule,
+}
+
+const NAMED: [(&str, Kind); 13] = [
+    ("auto", Kind::Auto),
+    ("lbfgs", Kind::Lbfgs),
+    ("newton-cg", Kind::NewtonCg),
+    ("fista", Kind::Fista),
+    ("gd", Kind::GradientDescent),
+    ("multiplier", Kind::Multiplier),
+    ("saga", Kind::Saga),
+    ("sag", Kind::Sag),
+    ("svrg", Kind::Svrg),
+    ("katyusha", Kind::Katyusha),
+    ("sdca", Kind::Sdca),
+    ("dual-free-sdca", Kind::DualFreeSdca),
+    ("sgd", Kind::Sgd),
+];
+
+/// A method for a [`Problem`](crate::Problem), with its settings. None needs tuning: steps and batch
+/// sizes come from the data.
+///
+/// An update rule or a [`Recipe`] converts into one. Its weight decay and FTRL's own L1 are not used,
+/// since the problem has its penalty.
+///
+/// ```
+/// use gradwell::{Adam, Snapshot, Solver};
+///
+/// let svrg = Solver::svrg().snapshot(Snapshot::Mean).batch(16).tolerance(1e-5);
+/// let adam = Solver::from(Adam::new(0.01)).epochs(20);
+/// assert_eq!([svrg.name(), adam.name()], ["svrg", "adam"]);
+/// ```
+#[derive(Clone, Debug)]
+pub struct Solver {
+    name: &'static str,
+    pub(super) kind: Kind,
+    pub(super) recipe: Option<Recipe>,
+    pub(super) tolerance: Option<f64>,
+    pub(super) epochs: Option<usize>,
+    pub(super) batch: Option<usize>,
+    pub(super) step: Option<f64>,
+    pub(super) seed: Option<u64>,
+    pub(super) precondition: Option<bool>,
+    pub(super) line_search: bool,
+    pub(super) snapshot: Snapshot,
+    pub(super) sgd_start: bool,
+    pub(super) importance: bool,
+    pub(super) schedule: Option<Schedule>,
+    pub(super) average: Option<Average>,
+}
+
+macro_rules! constructors {
+    ($($(#[$doc:meta])* $name:ident => $kind:ident,)*) => {$(
+        $(#[$doc])*
+        pub fn $name() -> Self {
+            Self::of(Kind::$kind)
+        }
+    )*};
+}
+
+macro_rules! setters {
+    ($($(#[$doc:meta])* $name:ident: $type:ty,)*) => {$(
+        $(#[$doc])*
+        #[must_use]
+        pub fn $name(self, $name: $type) -> Self {
+            Self { $name: $name.into(), ..self }
+        }
+    )*};
+}
+
+impl Solver {
+    constructors! {
+        /// The fastest method for the problem. Which that is may change between releases.
+        auto => Auto,
+        /// Preconditioned L-BFGS, for a smooth loss with at most an L2 penalty.
+        lbfgs => Lbfgs,
+        /// Newton's method by conjugate gradients, for a smooth loss with at most an L2 penalty.
+        newton_cg => NewtonCg,
+        /// Accelerated proximal gradient descent, for a smooth loss.
+        fista => Fista,
+        /// Proximal gradient descent with a line search, for a smooth loss.
+        gradient_descent => GradientDescent,
+        /// The method of multipliers for the hinge, around L-BFGS or FISTA.
+        multiplier => Multiplier,
+        /// SAGA, for a smooth loss.
+        saga => Saga,
+        /// The stochastic average gradient, for a smooth loss.
+        sag => Sag,
+        /// The stochastic variance-reduced gradient, for a smooth loss.
+        svrg => Svrg,
+        /// Accelerated SVRG, for a smooth loss.
+        katyusha => Katyusha,
+        /// Stochastic dual coordinate ascent, for any loss with an L2 penalty.
+        sdca => Sdca,
+        /// SDCA with gradient steps in the dual, for a smooth loss with an L2 penalty.
+        dual_free_sdca => DualFreeSdca,
+        /// Proximal SGD, for any problem. With no schedule and no average set, it returns the mean of
+        /// the second half of its steps.
+        sgd => Sgd,
+    }
+
+    setters! {
+        /// Sets the relative duality gap at which to stop. The default is 1e-6; 1e-5 for L1 or groups
+        /// with no L2; 1e-4 for the hinge.
+        tolerance: f64,
+        /// Caps the passes over the data. The default is 10,000, or 100 for SGD and the update rules.
+        epochs: usize,
+        /// Sets the most rows in a stochastic method's step. Other methods take every row.
+        batch: usize,
+        /// Sets a stochastic method's step size, or a rule's learning rate; for SDCA, a factor on its
+        /// own. A default step that diverges is rolled back and halved; one set here fails the run.
+        step: f64,
+        /// Sets the seed of a stochastic method's batches. The default is 0.
+        seed: u64,
+        /// Whether to scale each column's step by its size. By default the data decides. SDCA and the
+        /// update rules never do.
+        precondition: bool,
+        /// Whether SAG searches for its step on each batch.
+        line_search: bool,
+        /// Sets where SVRG's stages start.
+        snapshot: Snapshot,
+        /// Whether SVRG begins with an epoch of SGD.
+        sgd_start: bool,
+        /// Whether SVRG draws rows more often the larger they are.
+        importance: bool,
+        /// Varies the step of SGD or of a rule. SGD's default step is then its first, and an
+        /// inverse-time schedule with γ = 0 becomes 2/(l2·(γ + t)).
+        schedule: Schedule,
+        /// Makes SGD or a rule return an average of its iterates.
+        average: Average,
+    }
+
+    /// The solver or update rule of one of [`names`](Self::names), in any letter case.
+    pub fn named(name: &str) -> Result<Self> {
+        let name = crate::bounds::one_of("solver", name, &Self::names().collect::<Vec<_>>())?;
+        match NAMED.iter().find(|(known, _)| *known == name) {
+            Some(&(_, kind)) => Ok(Self::of(kind)),
+            None => Ok(Self { name, step: None, ..Rule::named(name)?.into() }),
+        }
+    }
+
+    /// The names of the solvers, then those of the update rules.
+    pub fn names() -> impl Iterator<Item = &'static str> {
+        NAMED.into_iter().map(|(name, _)| name).chain(Rule::names().filter(|&name| name != "sgd"))
+    }
+
+    /// Its name, as [`named`](Self::named) takes it.
+    pub fn name(&self) -> &'static str {
+        self.name
+    }
+
+    /// The steps that SGD or a rule takes on so many rows, in an epoch and up to the cap, to size a
+    /// [`Schedule`] or an [`Average`] by.
+    pub fn planned_steps(&self, rows: usize) -> (u64, u64) {
+        let per_epoch = rows.div_ceil(self.batch_for(rows, USUAL_BATCH).max(1)) as u64;
+        (per_epoch, per_epoch.saturating_mul(self.cap() as u64))
+    }
+
+    /// The batch size that was set, or else `wanted`, kept to a quarter of the rows.
+    pub(super) fn batch_for(&self, rows: usize, wanted: f64) -> usize {
+        self.batch.unwrap_or((wanted as usize).min(rows / 4).max(1))
+    }
+
+    pub(super) fn cap(&self) -> usize {
+        self.epochs.unwrap_or(if matches!(self.kind, Kind::Sgd | Kind::Rule) {
+            100
+        } else {
+            10_000
+        })
+    }
+
+    fn of(kind: Kind) -> Self {
+        Self {
+            name: NAMED.iter().find(|named| named.1 == kind).map_or("", |named| named.0),
+            kind,
+            recipe: None,
+            tolerance: None,
+            epochs: None,
+            batch: None,
+            step: None,
+            seed: None,
+            precondition: None,
+            line_search: false,
+            snapshot: Snapshot::Last,
+            sgd_start: false,
+            importance: false,
+            schedule: None,
+            average: None,
+        }
+    }
+
+    pub(super) fn takes_full_gradients(&self) -> bool {
+        use Kind::*;
+        matches!(self.kind, Auto | Lbfgs | NewtonCg | Fista | GradientDescent | Multiplier)
+    }
+
+    pub(super) fn guard(&self) -> Guard {
+        match self.step {
+            _ if self.takes_full_gradients() => Guard::Descent,
+            Some(_) => Guard::Fail,
+            None => Guard::Cut,
+        }
+    }
+
+    /// Checks the settings, and that the method suits the problem. Replaces `auto` by its choice.
+    pub(super) fn resolve(
+        &self,
+        loss: Loss,
+        penalty: &Penalty,
+        offered: impl Fn(Kind) -> bool,
+    ) -> Result<Self> {
+        self.check_settings()?;
+        let kind = match self.kind {
+            Kind::Auto if loss == Loss::Hinge => Kind::Multiplier,
+            Kind::Auto if penalty.is_smooth() => Kind::Lbfgs,
+            Kind::Auto => Kind::Fista,
+            kind => kind,
+        };
+        let objection = |solver: &Self| {
+            if offered(solver.kind) {
+                solver.objection(loss, penalty)
+            } else {
+                Some("is for linear models")
+            }
+        };
+        let solver = if kind == self.kind {
+            self.clone()
+        } else {
+            Self { kind, name: Self::of(kind).name, ..self.clone() }
+        };
+        if let Some(why) = objection(&solver) {
+            let others = Self::names()
+                .filter(|name| Self::named(name).is_ok_and(|other| objection(&other).is_none()));
+            let others: Vec<_> = others.collect();
+            return Err(Error::setting(
+                "solver",
+                format!("{} {why}; these fit: {}", solver.name, others.join(", ")),
+            ));
+        }
+        Ok(solver)
+    }
+
+    fn objection(&self, loss: Loss, penalty: &Penalty) -> Option<&'static str> {
+        use Kind::*;
+        match self.kind {
+            Auto | Sgd => None,
+            Multiplier => (loss != Loss::Hinge).then_some("is for the hinge loss"),
+            Rule if self.name == "ftrl" => (penalty.is_bounded() || penalty.is_grouped())
+                .then_some("takes no groups or bounds"),
+            Lbfgs | NewtonCg | Rule if !penalty.is_smooth() => {
+                Some("takes no L1 penalty, groups or bounds")
+            }
+            Sdca | DualFreeSdca if penalty.l2 == 0.0 => Some("needs an L2 penalty"),
+            Sdca | Rule => None,
+            _ => (loss == Loss::Hinge).then_some("needs a smooth loss, which the hinge is not"),
+        }
+    }
+
+    fn check_settings(&self) -> Result<()> {
+        self.tolerance
+            .map_or(Ok(()), |tolerance| Bounds::Fraction.check("tolerance", tolerance))?;
+        self.step.map_or(Ok(()), |step| Bounds::Positive.check("lr", step))?;
+        for (name, count) in [("epochs", self.epochs), ("batch", self.batch)] {
+            count.map_or(Ok(()), |count| at_least_one(name, count as u64))?;
+        }
+        self.recipe.as_ref().map_or(Ok(()), Recipe::check)?;
+        self.schedule.as_ref().map_or(Ok(()), Schedule::check)?;
+        self.average.as_ref().map_or(Ok(()), Average::check)?;
+        let (svrg, plain) = (self.kind == Kind::Svrg, matches!(self.kind, Kind::Sgd | Kind::Rule));
+        let options = [
+            ("line search", self.line_search, self.kind == Kind::Sag, "sag"),
+            ("snapshot", self.snapshot != Snapshot::Last, svrg, "svrg"),
+            ("SGD start", self.sgd_start, svrg, "svrg"),
+            ("importance sampling", self.importance, svrg, "svrg"),
+            ("schedule", self.schedule.is_some(), plain, "sgd and the update rules"),
+            ("average", self.average.is_some(), plain, "sgd and the update rules"),
+        ];
+        match options.into_iter().find(|&(_, set, applies, _)| set && !applies) {
+            Some((name, .., owner)) => Err(Error::setting(
+                name,
+                format!("it is an option of {owner}, not of {}", self.name),
+            )),
+            None => Ok(()),
+        }
+    }
+}
+
+/// [`Solver::auto`].
+impl Default for Solver {
+    fn default() -> Self {
+        Self::auto()
+    }
+}
+
+impl<R: Into<Recipe>> From<R> for Solver {
+    fn from(recipe: R) -> Self {
+        let recipe = recipe.into();
+        Self {
+            name: recipe.rule.name(),
+            step: Some(recipe.rule.common.lr),
+            recipe: Some(recipe),
+            ..Self::of(Kind::Rule)
+        }
+    }
+}

@@ -1,0 +1,9 @@
+//! Methods that step along a batch's gradient as it is.
+
+mod descend;
+mod rule;
+mod sgd;
+
+pub(super) use descend::Descend;
+pub(super) use rule::ByRule;
+pub(super) use sgd::ProximalSgd;

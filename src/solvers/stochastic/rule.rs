@@ -1,0 +1,102 @@
+//! Any update rule on a linear model. The ridge joins the gradient.
+
+use std::ops::Range;
+
+use crate::device::op::Operands;
+use crate::device::{Buffer, Stream};
+use crate::models::linear::Sampled;
+use crate::models::{Judged, Stochastic};
+use crate::scheduler::Method;
+use crate::{Ftrl, OptimizerState, ParamId, Recipe, Result};
+
+pub(crate) struct ByRule {
+    x: Buffer,
+    gradient: Buffer,
+    /// The average, if the recipe keeps one; else `x` again.
+    answer: Buffer,
+    recipe: Recipe,
+    /// An optimizer for each range of `x` that needs its own.
+    parts: Vec<(OptimizerState, ParamId, Range<usize>)>,
+}
+
+impl ByRule {
+    pub fn new(
+        problem: &Sampled<'_>,
+        stream: &mut Stream,
+        x: Buffer,
+        mut recipe: Recipe,
+    ) -> Result<Self> {
+        recipe.rule = recipe.rule.weight_decay(0.0);
+        let [gradient, average] = problem.space().vectors()?;
+        stream.copy(&x, &average)?;
+        let answer = if recipe.average.is_some() { average } else { x.clone() };
+        Ok(Self { x, gradient, answer, parts: optimizers(problem, &recipe)?, recipe })
+    }
+}
+
+/// FTRL applies the L1 penalty itself, and must spare the intercept.
+fn optimizers(
+    problem: &Sampled<'_>,
+    recipe: &Recipe,
+) -> Result<Vec<(OptimizerState, ParamId, Range<usize>)>> {
+    let (design, rule) = (problem.linear.design, &recipe.rule);
+    let with_l1 = |l1: f64| {
+        let beta = rule.settings().find_map(|(name, value)| (name == "beta").then_some(value));
+        let mut recipe = recipe.clone();
+        recipe.rule = Ftrl::new(rule.common.lr).beta(beta.unwrap_or(1.0)).l1(l1).into();
+        recipe
+    };
+    let parts = match problem.linear.penalty.l1 {
+        0.0 if rule.name() == "ftrl" => vec![(with_l1(0.0), 0..problem.space().len)],
+        0.0 => vec![(recipe.clone(), 0..problem.space().len)],
+        l1 => {
+            vec![(with_l1(l1), 0..design.intercepts().start), (with_l1(0.0), design.intercepts())]
+        }
+    };
+    let build = |(recipe, range): (Recipe, Range<usize>)| {
+        let mut optimizer = OptimizerState::new(design.device.clone(), recipe)?;
+        optimizer.add(range.len()).map(|id| (optimizer, id, range))
+    };
+    parts.into_iter().filter(|(_, range)| !range.is_empty()).map(build).collect()
+}
+
+impl Method<Sampled<'_>> for ByRule {
+    fn round(&mut self, problem: &mut Sampled<'_>, stream: &mut Stream, _: usize) -> Result<()> {
+        for index in 0..problem.draw(stream)? {
+            problem.sum(
+                stream,
+                index,
+                &self.x,
+                (problem.visit(false, false), true),
+                &self.gradient,
+            )?;
+            for (optimizer, id, range) in &mut self.parts {
+                let (values, gradient) =
+                    (self.x.span(range.clone()), self.gradient.span(range.clone()));
+                optimizer
+                    .record(stream, vec![(*id, Operands::Device { values, gradient, mask: None })])?
+                    .done();
+            }
+            problem.spent().steps += 1;
+        }
+        let mut averaged = self.parts.iter().filter(|_| self.recipe.average.is_some());
+        averaged.try_for_each(|(optimizer, id, range)| {
+            optimizer.record_average(stream, *id, self.answer.span(range.clone()))
+        })
+    }
+
+    fn point(&self) -> &Buffer {
+        &self.answer
+    }
+
+    fn state(&self, _: &Sampled<'_>) -> Vec<Buffer> {
+        vec![self.x.clone()]
+    }
+
+    /// The moments start afresh.
+    fn cut(&mut self, problem: &Sampled<'_>) -> Result<()> {
+        self.recipe.rule.common.lr /= 2.0;
+        self.parts = optimizers(problem, &self.recipe)?;
+        Ok(())
+    }
+}

@@ -1,0 +1,179 @@
+//! The settings of a run.
+
+use super::batch::{Fista, Lbfgs};
+use super::solver::Kind;
+use super::variance_reduced::Svrg;
+use crate::bounds::{Bounds, at_least_one};
+use crate::data::Shards;
+use crate::device::Stream;
+use crate::models::{Flat, Objective, Penalty};
+use crate::scheduler::{Course, Journal, Method, Observer, Plan, Run, Started};
+use crate::{Adam, Device, Error, Loss, Progress, Recipe, Report, Result, Round, Solver};
+
+/// SVRG's first step on a model whose smoothness is not known.
+const SVRG_STEP: f64 = 0.25;
+
+/// How to train: the rule, the batches and their number.
+///
+/// [`host::train`](crate::host::train) and the `train` of each wgpu module apply it to a model that
+/// brings its own gradient. Each epoch visits every row once, in a new order. A run whose loss stops
+/// being finite ends with [`Error::Diverged`](crate::Error::Diverged).
+#[derive(Clone, Debug)]
+pub struct Trainer {
+    pub(crate) course: Course,
+    pub(super) solver: Option<Solver>,
+    penalty: Penalty,
+}
+
+/// Adam at its defaults.
+impl Default for Trainer {
+    fn default() -> Self {
+        Self::new(Adam::default())
+    }
+}
+
+impl Trainer {
+    /// Trains by a rule or a [`Recipe`], for 30 epochs in batches of 64, with seed 0.
+    pub fn new(recipe: impl Into<Recipe>) -> Self {
+        let course = Course { recipe: recipe.into(), epochs: 30, batch: 64, seed: 0 };
+        Self { course, solver: None, penalty: Penalty::new(0.0, 0.0) }
+    }
+
+    /// Sets the number of passes over the rows.
+    #[must_use]
+    pub fn epochs(self, epochs: usize) -> Self {
+        Self { course: Course { epochs, ..self.course }, ..self }
+    }
+
+    /// Sets the rows in a step. An epoch's last batch may be short.
+    #[must_use]
+    pub fn batch(self, batch: usize) -> Self {
+        Self { course: Course { batch, ..self.course }, ..self }
+    }
+
+    /// Sets the seed. The same seed on the same device gives the same bits, and on another device
+    /// the same batches.
+    #[must_use]
+    pub fn seed(self, seed: u64) -> Self {
+        Self { course: Course { seed, ..self.course }, ..self }
+    }
+
+    /// Trains by SVRG, L-BFGS, FISTA or gradient descent, and not by the rule. The gradient must be
+    /// the same whenever it is asked for the same rows at the same point, so no dropout.
+    ///
+    /// The run ends at the cap on epochs, which L-BFGS may pass by a line search, or when the gradient
+    /// has shrunk by the solver's tolerance. It keeps its best point. Epochs, batch size and seed are
+    /// the trainer's unless the solver sets them.
+    #[must_use]
+    pub fn solver(self, solver: Solver) -> Self {
+        Self { solver: Some(solver), ..self }
+    }
+
+    /// Adds (l2/2)‖x‖² + l1‖x‖₁, over all parameters, to what a [`solver`](Self::solver) minimises.
+    #[must_use]
+    pub fn penalty(self, l2: f64, l1: f64) -> Self {
+        Self { penalty: Penalty::new(l2, l1), ..self }
+    }
+
+    /// The rows in a batch.
+    pub(crate) fn batch_size(&self) -> usize {
+        self.solver.as_ref().and_then(|solver| solver.batch).unwrap_or(self.course.batch)
+    }
+
+    pub(crate) fn check(&self) -> Result<()> {
+        let Course { recipe, epochs, .. } = &self.course;
+        at_least_one("epochs", *epochs as u64)?;
+        at_least_one("batch", self.batch_size() as u64)?;
+        Bounds::Positive.check("lr", recipe.rule.common.lr)?;
+        self.penalty.check(0, 1)?;
+        match &self.solver {
+            Some(solver) if solver.importance => {
+                Err(Error::setting("importance sampling", "it is for linear models"))
+            }
+            Some(solver) => self.resolve(solver).map(drop),
+            None if self.penalty.l2 + self.penalty.l1 > 0.0 => {
+                Err(Error::setting("penalty", "it needs a solver; a rule has weight decay"))
+            }
+            None => recipe.check(),
+        }
+    }
+
+    fn resolve(&self, solver: &Solver) -> Result<Solver> {
+        let offered = |kind| {
+            matches!(
+                kind,
+                Kind::Auto | Kind::Svrg | Kind::Lbfgs | Kind::Fista | Kind::GradientDescent
+            )
+        };
+        solver.resolve(Loss::Square, &self.penalty, offered)
+    }
+
+    /// Trains a caller's model.
+    pub(crate) fn train_own(
+        &self,
+        device: &Device,
+        shards: &Shards,
+        objective: &mut dyn Objective,
+        observer: Observer<'_>,
+    ) -> Result<Report> {
+        self.check()?;
+        let (started, mut stream) = (Report::start(device), device.stream());
+        let journal = match &self.solver {
+            Some(solver) => {
+                self.solve(solver, (device, &mut stream, &started), shards, objective, observer)?
+            }
+            None => {
+                let mut run = Run::new(&self.course, device, &mut stream, shards, objective)?;
+                run.train(None, observer)?;
+                run.probe()?;
+                run.into_journal()
+            }
+        };
+        Ok(started.finish(journal.history))
+    }
+
+    /// Runs a solver, and leaves its best point in the objective.
+    pub(super) fn solve(
+        &self,
+        solver: &Solver,
+        (device, stream, started): (&Device, &mut Stream, &Started<'_>),
+        shards: &Shards,
+        objective: &mut dyn Objective,
+        observer: Observer<'_>,
+    ) -> Result<Journal> {
+        let (solver, mut journal) = (self.resolve(solver)?, Journal::new(objective));
+        let (batch, seed) = (self.batch_size(), solver.seed.unwrap_or(self.course.seed));
+        let (mut flat, x) =
+            Flat::new(device, stream, objective, &self.penalty, (shards, batch, seed))?;
+        let mut method: Box<dyn Method<Flat<'_>>> = match solver.kind {
+            Kind::Svrg => Box::new(Svrg::new(
+                &flat,
+                x,
+                solver.step.unwrap_or(SVRG_STEP),
+                solver.snapshot,
+                solver.sgd_start,
+                seed,
+            )?),
+            Kind::Lbfgs => Box::new(Lbfgs::new(&mut flat, stream, x)?),
+            kind => Box::new(Fista::new(&mut flat, stream, x, kind == Kind::Fista)?),
+        };
+        let cap = solver.epochs.unwrap_or(self.course.epochs);
+        if cap < method.cost() {
+            return Err(Error::setting(
+                "epochs",
+                format!("a round of {} takes {}", solver.name(), method.cost()),
+            ));
+        }
+        let each =
+            if solver.takes_full_gradients() { 1 } else { shards.rows().div_ceil(batch) as u64 };
+        let planned = each.saturating_mul((cap / method.cost()) as u64);
+        let mut watcher = |round: &Round| {
+            journal.history.enter(round);
+            observer(&Progress { history: &journal.history, planned })
+        };
+        let plan = Plan { tolerance: solver.tolerance.unwrap_or(1e-6), cap, guard: solver.guard() };
+        let outcome = plan.run((&mut flat, &mut *method), stream, started, &mut watcher)?;
+        drop(method);
+        flat.finish(stream, &outcome.best.point).map(|()| journal)
+    }
+}

@@ -1,0 +1,17 @@
+//! Stochastic methods that remember one slope for each row and class, and so converge linearly.
+//!
+//! A step is a visit of the batch's rows, a sum by column and a map over the weights.
+
+mod katyusha;
+mod saga;
+mod sdca;
+mod svrg;
+
+pub(super) use katyusha::Katyusha;
+pub(super) use saga::{Estimate, Saga};
+pub(super) use sdca::Sdca;
+pub use svrg::Snapshot;
+pub(super) use svrg::Svrg;
+
+/// A mean gradient that is kept up by increments is summed afresh after this many epochs.
+const RESUM_EVERY: usize = 10;

@@ -1,0 +1,154 @@
+//! SAGA (Defazio et al. 2014) and SAG (Le Roux et al. 2012; line search: Schmidt et al. 2017).
+
+use bytemuck::{Pod, Zeroable};
+
+use super::RESUM_EVERY;
+use crate::Result;
+use crate::device::op::board::{DONE, GAIN, OWN, STEP};
+use crate::device::{Buffer, SettleFormula, Source, Stream};
+use crate::models::linear::{Constants, Sampled};
+use crate::models::{Judged, Stochastic};
+use crate::scheduler::Method;
+use crate::solvers::stochastic::Descend;
+
+/// The most doublings of the smoothness estimate in one step.
+const TRIALS: u32 = 3;
+const BATCH_LOSS: usize = OWN;
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Estimate {
+    /// SAGA's.
+    Unbiased,
+    /// SAG's: the mean of the remembered gradients.
+    Mean,
+    MeanWithSearch,
+}
+
+pub(crate) struct Saga {
+    x: Buffer,
+    sum: Buffer,
+    gradient: Buffer,
+    step: Descend,
+    /// Room for a line search.
+    search: Option<[Buffer; 2]>,
+    /// Whether the memory is yet to be filled from the starting point.
+    warm: bool,
+}
+
+impl Saga {
+    pub fn new(
+        problem: &Sampled<'_>,
+        stream: &mut Stream,
+        (x, warm): (Buffer, bool),
+        estimate: Estimate,
+        eta: Option<f64>,
+    ) -> Result<Self> {
+        let (space, constants) = (problem.space(), problem.constants);
+        let commit = constants.blocks().recip() as f32;
+        let biased = |eta: f64| Descend { fresh: commit, commit, ..Descend::new(eta) };
+        let step = match estimate {
+            Estimate::Unbiased => {
+                Descend { commit, ..Descend::new(eta.unwrap_or(constants.step())) }
+            }
+            Estimate::Mean => biased(eta.unwrap_or(0.5 / constants.smoothness())),
+            Estimate::MeanWithSearch => {
+                space.set(
+                    stream,
+                    GAIN,
+                    eta.map_or(constants.smoothness().recip(), |eta| 2.0 * eta) as f32,
+                )?;
+                Descend { eta_slot: GAIN as u32, ..biased(0.5) }
+            }
+        };
+        let [sum, gradient] = space.vectors()?;
+        let search = (estimate == Estimate::MeanWithSearch).then(|| space.vectors()).transpose()?;
+        Ok(Self { x, sum, gradient, step, search, warm })
+    }
+}
+
+impl Method<Sampled<'_>> for Saga {
+    fn round(&mut self, problem: &mut Sampled<'_>, stream: &mut Stream, _: usize) -> Result<()> {
+        if std::mem::take(&mut self.warm) {
+            return problem.snapshot(stream, &self.x, &self.gradient);
+        }
+        for index in 0..problem.draw(stream)? {
+            if let Some(room) = &self.search {
+                problem.aim(stream, index, &self.x, room)?;
+                for trial in 0..=TRIALS {
+                    problem.trial(stream, index)?;
+                    problem.space().settle(stream, Lipschitz::new(trial, &problem.constants))?;
+                }
+            }
+            problem.sum(stream, index, &self.x, (problem.visit(true, true), false), &self.sum)?;
+            self.step.record(
+                problem,
+                stream,
+                [&self.x, &self.sum],
+                [Some(&self.gradient), None],
+            )?;
+        }
+        if problem.spent().epochs.is_multiple_of(RESUM_EVERY) {
+            problem.remembered_gradient(stream, &self.gradient)?;
+        }
+        Ok(())
+    }
+
+    fn point(&self) -> &Buffer {
+        &self.x
+    }
+
+    fn state(&self, problem: &Sampled<'_>) -> Vec<Buffer> {
+        [&self.x, &self.gradient, problem.memory()].map(Buffer::clone).into()
+    }
+
+    fn cut(&mut self, _: &Sampled<'_>) -> Result<()> {
+        self.step.eta /= 2.0;
+        Ok(())
+    }
+}
+
+#[repr(C)]
+#[derive(Clone, Copy, Debug, Pod, Zeroable)]
+struct Lipschitz {
+    trial: u32,
+    last: u32,
+    scale: f32,
+    growth: f32,
+    least: f32,
+}
+
+impl Lipschitz {
+    fn new(trial: u32, constants: &Constants) -> Self {
+        Self {
+            trial,
+            last: TRIALS,
+            scale: constants.batch.recip() as f32,
+            growth: constants.blocks().recip().exp2() as f32,
+            least: (constants.curvature * constants.longest).recip() as f32,
+        }
+    }
+}
+
+impl SettleFormula for Lipschitz {
+    const SOURCE: Source = wgsl!("steps/lipschitz");
+
+    fn settle(&self, [squares, ..]: [f32; 4], second: [f32; 4], s: &mut [f32]) {
+        let (loss, promised) = (self.scale * second[2], 0.5 * s[GAIN] * squares);
+        let visible = promised > 1e-6 * s[BATCH_LOSS];
+        if self.trial == 0 {
+            (s[BATCH_LOSS], s[GAIN]) = (loss, s[GAIN] * self.growth);
+        } else if s[DONE] == 0.0
+            && s[GAIN] > self.least
+            && visible
+            && loss > s[BATCH_LOSS] - promised
+        {
+            s[GAIN] *= 0.5;
+        } else {
+            s[DONE] = 1.0;
+        }
+        s[STEP] = -s[GAIN];
+        if self.trial == self.last {
+            (s[STEP], s[DONE]) = (0.0, 0.0);
+        }
+    }
+}

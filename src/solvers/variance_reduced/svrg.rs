@@ -1,0 +1,108 @@
+//! SVRG (Johnson and Zhang 2013; proximal: Xiao and Zhang 2014; nonconvex: Reddi et al. 2016).
+
+use rand::RngExt;
+use rand::rngs::Xoshiro256PlusPlus;
+
+use crate::data::{Draw, generator};
+use crate::device::{Buffer, Stream};
+use crate::models::Stochastic;
+use crate::scheduler::Method;
+use crate::solvers::stochastic::Descend;
+use crate::{Error, Result};
+
+/// Where SVRG's next stage starts, and takes its full gradient.
+///
+/// It parses from, and prints as, its name in lower case.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Snapshot {
+    /// The stage's last iterate. This is the fastest in practice.
+    #[default]
+    Last,
+    /// The mean of its iterates.
+    Mean,
+    /// One of its iterates, drawn at random.
+    Random,
+}
+
+impl std::fmt::Display for Snapshot {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.write_str(&format!("{self:?}").to_lowercase())
+    }
+}
+
+impl std::str::FromStr for Snapshot {
+    type Err = Error;
+
+    fn from_str(name: &str) -> Result<Self> {
+        crate::bounds::one_of("snapshot", name, &[Self::Last, Self::Mean, Self::Random])
+    }
+}
+
+pub(crate) struct Svrg {
+    x: Buffer,
+    sum: Buffer,
+    gradient: Buffer,
+    mean: Option<Buffer>,
+    /// Draws the iterate at which a stage ends.
+    random: Option<Xoshiro256PlusPlus>,
+    eta: f64,
+    /// Whether an epoch of SGD is yet to come first.
+    warming: bool,
+}
+
+impl Svrg {
+    pub fn new(
+        problem: &impl Stochastic,
+        x: Buffer,
+        eta: f64,
+        snapshot: Snapshot,
+        warming: bool,
+        seed: u64,
+    ) -> Result<Self> {
+        let [sum, gradient] = problem.space().vectors()?;
+        let mean = (snapshot == Snapshot::Mean)
+            .then(|| problem.space().device.alloc(x.len()))
+            .transpose()?;
+        let random = (snapshot == Snapshot::Random).then(|| generator(seed, Draw::Split));
+        Ok(Self { x, sum, gradient, mean, random, eta, warming })
+    }
+}
+
+impl<P: Stochastic> Method<P> for Svrg {
+    fn cost(&self) -> usize {
+        if self.warming { 1 } else { P::STAGE }
+    }
+
+    fn round(&mut self, problem: &mut P, stream: &mut Stream, _: usize) -> Result<()> {
+        let (x, sum, gradient, mean) = (&self.x, &self.sum, &self.gradient, &self.mean);
+        if std::mem::take(&mut self.warming) {
+            return (0..problem.draw(stream)?).try_for_each(|index| {
+                problem.batch(stream, index, x, false, sum)?;
+                Descend::new(self.eta / 2.0).record(problem, stream, [x, sum], [None, None])
+            });
+        }
+        problem.snapshot(stream, x, gradient)?;
+        let steps = problem.draw(stream)?;
+        for index in 0..self.random.as_mut().map_or(steps, |random| random.random_range(1..=steps))
+        {
+            problem.batch(stream, index, x, true, sum)?;
+            let step = Descend { share: (index as f32 + 1.0).recip(), ..Descend::new(self.eta) };
+            step.record(problem, stream, [x, sum], [Some(gradient), mean.as_ref()])?;
+        }
+        mean.iter().try_for_each(|mean| stream.copy(mean, x))
+    }
+
+    fn point(&self) -> &Buffer {
+        &self.x
+    }
+
+    fn state(&self, _: &P) -> Vec<Buffer> {
+        [&self.x].into_iter().chain(&self.mean).cloned().collect()
+    }
+
+    fn cut(&mut self, _: &P) -> Result<()> {
+        self.eta /= 2.0;
+        Ok(())
+    }
+}

@@ -1,0 +1,123 @@
+//! `train linear` and `compare`.
+
+use serde_json::json;
+
+use crate::Shell;
+
+fn shell() -> Shell {
+    let shell = Shell::new();
+    let row = |i: i32| {
+        format!(
+            "{},{},{},{}\n",
+            i % 7,
+            (i * i) % 11,
+            i % 3,
+            if i % 7 + i % 4 > 4 { "yes" } else { "no" }
+        )
+    };
+    shell.write("train.csv", &format!("a,b,c,kind\n{}", (0..80).map(row).collect::<String>()));
+    shell
+}
+
+#[test]
+fn train_linear_reports_its_certificate_and_saves_a_model_that_predicts() {
+    let shell = shell();
+    let report = shell
+        .json("train linear train.csv --test train.csv --device gpu --out model --plot gap.svg");
+    assert_eq!(
+        [&report["solver"], &report["converged"], &report["rows"], &report["features"]],
+        [&json!("lbfgs"), &json!(true), &json!(80), &json!(3)]
+    );
+    for field in [
+        "epochs",
+        "steps",
+        "seconds",
+        "dispatches",
+        "submits",
+        "readbacks",
+        "objective",
+        "gap",
+        "test_accuracy",
+    ] {
+        assert!(report[field].as_f64().unwrap() > 0.0, "{field}");
+    }
+    shell.write("new.csv", "c,b,a\n0,0,6\n0,0,0\n");
+    assert_eq!(shell.ok("predict model new.csv"), "yes\nno\n");
+    assert!(!shell.ok("predict model new.csv --scores").contains(','));
+    assert!(shell.read("gap.svg").unwrap().starts_with(b"<svg"));
+    assert_eq!(shell.json("train linear train.csv --init model --tol 1e-4")["epochs"], 0);
+    assert_eq!(shell.json("train linear train.csv --l2 0")["gap"], json!(null));
+}
+
+#[test]
+fn each_flag_of_the_problem_changes_its_optimum() {
+    let shell = shell();
+    shell.write("groups", "# a and b\r\n1, 2\r\n\r\n3\r\n");
+    let flags = [
+        "",
+        "--l2 0.1",
+        "--l1 0.01",
+        "--no-intercept",
+        "--loss smoothed-hinge",
+        "--loss softmax",
+        "--groups groups --strength 0.02",
+        "--upper 0.5",
+        "--lower 0.5",
+        "--class-weight balanced",
+        "--class-weight no=3",
+        "--drop a",
+    ];
+    let mut optima = flags.map(|flags| {
+        let report = shell.json(&format!("train linear train.csv {flags}"));
+        assert_eq!(report["converged"], true, "{flags}");
+        report["objective"].as_f64().unwrap()
+    });
+    optima.sort_by(f64::total_cmp);
+    assert!(optima.windows(2).all(|pair| pair[1] - pair[0] > 1e-5), "{optima:?}");
+}
+
+#[test]
+fn a_capped_run_warns_and_a_diverging_one_fails() {
+    let shell = shell();
+    let outcome = shell.run("train linear train.csv --solver saga --epochs 2 --out capped");
+    assert!(
+        outcome.code == 0
+            && outcome.stderr.contains("not converged")
+            && shell.read("capped").is_some()
+    );
+    shell.fails("train linear train.csv --solver sgd --lr 1e9 --out lost", 1, "diverged");
+    assert_eq!(shell.read("lost"), None);
+    shell.write("groups", "1 2\n4\n");
+    for (flags, cause) in [
+        ("--solver sdca --l2 0", "these fit: auto, lbfgs"),
+        ("--solver sga", "saga"),
+        ("--l1 -1", "l1"),
+        ("--groups groups --strength 1", "groups, line 2"),
+        ("--groups groups", "--strength"),
+        ("--class-weight no", "LABEL=X"),
+        ("--line-search", "option of sag"),
+    ] {
+        shell.fails(&format!("train linear train.csv {flags}"), 2, cause);
+    }
+}
+
+#[test]
+fn compare_gives_a_table_and_both_plots() {
+    let shell = shell();
+    let report = shell.json("compare train.csv --solver lbfgs,saga,adam --plot both.svg");
+    let reached = [0, 1, 2].map(|index| report["solvers"][index]["reached"]["epochs"].as_u64());
+    assert!(reached[0] < reached[1] && reached[0].is_some() && reached[2].is_none(), "{reached:?}");
+    let svg = String::from_utf8(shell.read("both.svg").unwrap()).unwrap();
+    assert!(["passes over the data", "seconds", "adam"].iter().all(|word| svg.contains(word)));
+    let table = shell.ok("compare train.csv --loss hinge");
+    assert!(table.contains("multiplier") && table.contains("sdca") && !table.contains("saga"));
+}
+
+#[test]
+fn a_network_trains_by_svrg() {
+    let shell = Shell::new();
+    let report = shell.json("train mlp --solver svrg --hidden 32");
+    assert!(report["test_accuracy"].as_f64().unwrap() > 0.93 && report["epochs"] == 30);
+    shell.fails("train mlp --solver saga", 2, "svrg");
+    shell.fails("train mlp --solver svrg --clip-norm 1", 2, "--clip-norm");
+}

@@ -1,0 +1,149 @@
+//! Each method takes about the passes that an `f64` prototype of it took on one problem, which shows
+//! that it is that method and no other.
+
+use std::ops::ControlFlow;
+
+use gradwell::{Average, Device, Ftrl, Loss, Round, Schedule, Snapshot, Solver};
+
+use super::reference::{Reference, layer};
+use crate::rig::DEVICES;
+
+/// The problem with its minimum, under a ridge alone or an elastic net.
+fn problem(elastic: bool) -> (Reference, f64) {
+    let ridge = Reference::correlated(1024, Loss::Logistic);
+    assert_eq!(ridge.targets.iter().sum::<f64>(), 585.0);
+    if elastic {
+        (Reference { l1: 0.01, ..ridge }, 0.533588454037)
+    } else {
+        (ridge, 0.500943456006)
+    }
+}
+
+/// The prototypes' passes to 1e-6 at batches of 1, 64 and 512, and with the elastic net at 64.
+fn stochastic() -> [(Solver, [usize; 4]); 11] {
+    [
+        (Solver::saga(), [9, 30, 177, 23]),
+        (Solver::sag(), [15, 48, 350, 40]),
+        (Solver::sag().line_search(true), [16, 24, 112, 20]),
+        (Solver::svrg(), [16, 58, 354, 46]),
+        (Solver::svrg().snapshot(Snapshot::Mean), [30, 108, 472, 88]),
+        (Solver::svrg().snapshot(Snapshot::Random), [26, 102, 458, 76]),
+        (Solver::svrg().sgd_start(true), [15, 57, 353, 47]),
+        (Solver::svrg().importance(true), [12, 50, 352, 40]),
+        (Solver::sdca(), [39, 330, 2400, 318]),
+        (Solver::dual_free_sdca(), [84, 362, 250, 345]),
+        (Solver::katyusha(), [20, 20, 132, 18]),
+    ]
+}
+
+fn assert_epochs(device: &Device, elastic: bool, solver: Solver, expected: usize) {
+    let (reference, minimum) = problem(elastic);
+    let reached = |round: &Round| {
+        if round.objective() <= minimum * (1.0 + 1e-6) {
+            ControlFlow::Break(())
+        } else {
+            ControlFlow::Continue(())
+        }
+    };
+    let solution = reference
+        .problem(false)
+        .solve_with(device, solver.clone().epochs(2 * expected), reached)
+        .unwrap();
+    let (excess, epochs) =
+        (reference.assert_honest(&solution, minimum), solution.report().epochs());
+    println!("{} on {}: {epochs} passes for {expected}", solver.name(), device.info().backend());
+    assert!(
+        excess <= 1.1e-6 && 2 * epochs >= expected,
+        "{excess:e} after {epochs} passes, for {expected}: {solver:?}"
+    );
+}
+
+#[test]
+fn variance_reduced_methods_take_their_known_passes() {
+    for (solver, [one, small, large, elastic]) in stochastic() {
+        for device in &*DEVICES {
+            assert_epochs(device, false, solver.clone().batch(64), small);
+        }
+        assert_epochs(&DEVICES[0], true, solver.clone().batch(64), elastic);
+        assert_epochs(&DEVICES[0], false, solver.clone().batch(1), one);
+        assert_epochs(&DEVICES[0], false, solver.batch(512), large);
+    }
+}
+
+#[test]
+#[ignore = "takes minutes on a software adapter"]
+fn full_the_adapter_takes_the_known_passes_at_every_batch_size() {
+    for (solver, [one, _, large, elastic]) in stochastic() {
+        assert_epochs(&DEVICES[1], true, solver.clone().batch(64), elastic);
+        assert_epochs(&DEVICES[1], false, solver.clone().batch(1), one);
+        assert_epochs(&DEVICES[1], false, solver.batch(512), large);
+    }
+}
+
+#[test]
+fn full_gradient_methods_take_their_known_passes() {
+    for device in &*DEVICES {
+        for (solver, elastic, expected) in [
+            (Solver::gradient_descent(), false, 104),
+            (Solver::gradient_descent(), true, 70),
+            (Solver::fista(), false, 33),
+            (Solver::fista(), true, 30),
+            (Solver::lbfgs(), false, 12),
+            (Solver::newton_cg(), false, 28),
+        ] {
+            assert_epochs(device, elastic, solver, expected);
+        }
+    }
+}
+
+#[test]
+fn sgd_reaches_the_known_level_of_each_schedule_and_average() {
+    let (reference, minimum) = problem(false);
+    for (schedule, levels) in [
+        (Schedule::constant(), [2e-2, 2e-4, 2e-5]),
+        (Schedule::inverse_time(0.0), [6e-3, 2e-4, 3e-5]),
+        (Schedule::power(0.5), [2e-3, 6e-3, 3e-3]),
+    ] {
+        for (average, level) in
+            [None, Some(Average::uniform()), Some(Average::tail(240))].into_iter().zip(levels)
+        {
+            for device in &*DEVICES {
+                let solver = average
+                    .into_iter()
+                    .fold(Solver::sgd().schedule(schedule).epochs(30), Solver::average);
+                let solution = reference.problem(false).solve(device, solver).unwrap();
+                let excess = solution.rounds()[30].objective() / minimum - 1.0;
+                assert!(
+                    (level / 5.0..level * 3.0).contains(&excess),
+                    "{excess:e} for {level:e}: {schedule:?} {average:?}"
+                );
+            }
+        }
+    }
+}
+
+#[test]
+fn ftrl_finds_the_elastic_nets_zeros() {
+    let (reference, minimum) = problem(true);
+    for device in &*DEVICES {
+        let solution = reference.problem(false).solve(device, Ftrl::default()).unwrap();
+        assert!(reference.assert_honest(&solution, minimum) < 2e-4);
+        assert_eq!(layer(solution.model()).0.iter().filter(|&&w| w != 0.0).count(), 13);
+    }
+}
+
+#[test]
+fn every_rule_lowers_the_objective() {
+    let (reference, minimum) = problem(false);
+    for name in gradwell::Rule::names() {
+        let [cpu, gpu] = DEVICES.each_ref().map(|device| {
+            reference.problem(false).solve(device, Solver::named(name).unwrap().epochs(8)).unwrap()
+        });
+        reference.assert_honest(&gpu, minimum);
+        assert!(
+            cpu.objective() < 0.68 && (gpu.objective() / cpu.objective() - 1.0).abs() < 1e-4,
+            "{name}: {}",
+            cpu.objective()
+        );
+    }
+}

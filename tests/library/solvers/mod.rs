@@ -1,0 +1,11 @@
+//! Linear models. Every result is judged by an `f64` objective that shares no code with the library.
+
+mod costs;
+mod epochs;
+mod networks;
+#[cfg(feature = "files")]
+mod optima;
+mod problems;
+mod reference;
+mod refusals;
+mod runs;

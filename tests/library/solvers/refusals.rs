@@ -1,0 +1,77 @@
+//! Problems and settings that are refused, before any work.
+
+use gradwell::ndarray::{Array2, array};
+use gradwell::{Adam, Dataset, Device, Features, Loss, Mlp, Problem, Snapshot, Solver};
+
+use super::reference::Reference;
+use crate::close::assert_names;
+
+#[test]
+fn bad_problems_and_unfit_solvers_are_named() {
+    let of = |loss| Reference::correlated(30, loss).problem(false);
+    let (plain, three) =
+        (of(Loss::Logistic), Reference::correlated(30, Loss::Softmax).dataset(false));
+    let (device, auto) = (Device::cpu(), Solver::auto);
+    let other = of(Loss::Softmax).solve(&device, auto()).unwrap();
+    let two_targets = Dataset::values(array![[1.0]], array![[1.0, 2.0]]).unwrap();
+    let huge = Dataset::values(array![[1e20], [-1e20]], array![1.0, 2.0]).unwrap();
+    let cases: [(Problem, Solver, &[&str]); 22] = [
+        (plain.clone().l2(0.0), Solver::sdca(), &["sdca needs an L2", "lbfgs", "saga"]),
+        (plain.clone().l1(0.1), Solver::lbfgs(), &["lbfgs takes no L1", "fista", "ftrl"]),
+        (plain.clone().l1(0.1), Adam::default().into(), &["adam takes no L1"]),
+        (of(Loss::Hinge), Solver::saga(), &["smooth loss", "multiplier, sdca"]),
+        (plain.clone(), Solver::multiplier(), &["hinge"]),
+        (plain.clone(), Solver::saga().snapshot(Snapshot::Mean), &["snapshot", "svrg"]),
+        (plain.clone(), Solver::saga().batch(0), &["batch"]),
+        (plain.clone(), auto().tolerance(f64::NAN), &["tolerance"]),
+        (plain.clone().l2(-1.0), auto(), &["l2"]),
+        (plain.clone().l1(1e-60), auto(), &["l1"]),
+        (plain.clone().bounds(1.0, 0.0), auto(), &["bounds"]),
+        (plain.clone().bounds(f64::NAN, 0.0), auto(), &["bounds"]),
+        (plain.clone().groups([0..3, 2..5], 0.1), auto(), &["group 2", "overlap"]),
+        (plain.clone().groups([[20]], 0.1), auto(), &["group 1", "20 features"]),
+        (plain.clone().class_weight("cat", 2.0), auto(), &["no class \"cat\""]),
+        (plain.clone().class_weight(1, 0.0), auto(), &["two classes"]),
+        (of(Loss::Square).balanced(true), auto(), &["values"]),
+        (plain.start_from(other.model()), auto(), &["starting model"]),
+        (Problem::new(&three, Loss::Logistic), auto(), &["two classes", "softmax"]),
+        (Problem::new(&three, Loss::Square), auto(), &["classes"]),
+        (Problem::new(&two_targets, Loss::Square), auto(), &["one target"]),
+        (Problem::new(&huge, Loss::Square), auto(), &["feature 0", "too large"]),
+    ];
+    let before = device.counters();
+    for (problem, solver, words) in cases {
+        assert!(assert_names(problem.solve(&device, solver), words).is_bad_input());
+    }
+    assert_eq!(device.counters().since(&before).allocations, 0);
+    assert_names(Mlp::new(&[]).loss(Loss::Hinge).train(&device, &three), &["linear models"]);
+    assert_names(
+        Mlp::new(&[]).solver(Solver::saga()).train(&device, &three),
+        &["saga is for linear", "svrg"],
+    );
+}
+
+#[test]
+fn bad_sparse_rows_are_named() {
+    let csr = |starts: &[usize], indices: &[u32], values: &[f32]| {
+        Features::csr(3, starts.into(), indices.into(), values.into())
+    };
+    assert_names(csr(&[0, 1], &[0], &[]), &["1 indices but 0 values"]);
+    assert_names(csr(&[0, 2, 1], &[0], &[1.0]), &["starts"]);
+    assert_names(csr(&[], &[], &[]), &["starts"]);
+    assert_names(csr(&[0, 0, 1], &[3], &[1.0]), &["row 1", "index 3"]);
+    assert_names(csr(&[0, 2], &[1, 1], &[1.0, 1.0]), &["row 0", "twice"]);
+    assert_names(
+        Dataset::classes(csr(&[0, 0, 1], &[2], &[f32::NAN]).unwrap(), [0, 1]),
+        &["feature 2 of row 1"],
+    );
+    assert_names(
+        Dataset::classes(Features::csr(1 << 40, vec![0, 0], vec![], vec![]).unwrap(), [0]),
+        &["limit"],
+    );
+    let many = Dataset::classes(Array2::zeros((5000, 1)), 0..5000).unwrap();
+    assert_names(
+        Problem::new(&many, Loss::Softmax).check(&Solver::auto()),
+        &["5000 classes", "limit"],
+    );
+}
