@@ -17,6 +17,19 @@ pub(crate) struct Check {
     pub slack: f64,
 }
 
+impl Check {
+    /// A duality gap as a share of the lower bound that it gives, and so of the minimum. A bound
+    /// below half the objective says little, and counts as that half.
+    pub fn relative(gap: f64, objective: f64) -> f64 {
+        if gap <= 0.0 { 0.0 } else { gap / (objective - gap).max(0.5 * objective) }
+    }
+
+    /// The lower bound that a [`relative`](Self::relative) gap stands for.
+    pub fn lower_bound(relative: f64, objective: f64) -> f64 {
+        objective * (1.0 - relative / (1.0 + relative.min(1.0)))
+    }
+}
+
 /// The work that a method has done, checks and set-up aside.
 #[derive(Clone, Copy, Default)]
 pub(crate) struct Spent {
@@ -72,6 +85,11 @@ pub(crate) trait Smooth: Judged {
     /// The mean loss's gradient at the current point `x`, with the ridge's if `ridge`.
     fn gradient(&mut self, stream: &mut Stream, x: &Buffer, ridge: bool, to: &Buffer)
     -> Result<()>;
+
+    /// A move from `point` that changes no row's loss and lowers the penalty, if one is known.
+    fn free_move(&self, _point: &[f32]) -> Option<Vec<f32>> {
+        None
+    }
 
     /// Readies trials along a direction.
     fn aim(&mut self, stream: &mut Stream, direction: &Buffer) -> Result<()>;

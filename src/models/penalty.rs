@@ -171,6 +171,19 @@ impl Penalty {
         w
     }
 
+    /// What to add to all of one feature's weights to make their penalty least, with no groups or
+    /// bounds. It is a median of the kinks and of each piece's own minimum (Li and Osher 2009).
+    pub fn best_shift(&self, w: &[f32]) -> f64 {
+        let count = w.len() as f64;
+        let mut points: Vec<_> = w.iter().map(|&w| -f64::from(w)).collect();
+        let centre = if self.l2 > 0.0 { points.iter().sum::<f64>() / count } else { 0.0 };
+        points.extend((0..=w.len()).map(|positive| match count - 2.0 * positive as f64 {
+            0.0 => centre,
+            excess => centre + excess * self.l1 / (count * self.l2),
+        }));
+        *points.select_nth_unstable_by(w.len(), f64::total_cmp).1
+    }
+
     /// The largest factor, up to 1, at which a gradient `v` leaves v·w + penalty bounded below.
     pub fn feasible_share(&self, v: &[f64], classes: usize) -> f64 {
         if self.l2 > 0.0 {

@@ -7,8 +7,6 @@ use crate::device::{Buffer, Stream};
 use crate::models::{Check, Judged};
 use crate::{Error, Result};
 
-/// The checks with no new low of objective or gap after which a descent method has met rounding.
-const PATIENCE: usize = 30;
 /// The most times that a step is halved.
 const MAX_CUTS: u32 = 60;
 
@@ -17,6 +15,12 @@ pub(crate) trait Method<P>: Send + Sync {
     /// The fewest passes that a round takes.
     fn cost(&self) -> usize {
         1
+    }
+
+    /// The checks with no new low of objective or gap after which a method that searches for its
+    /// steps has met rounding.
+    fn patience(&self) -> usize {
+        30
     }
 
     /// Records the work between two checks, and stops short once `cap` passes are spent.
@@ -165,7 +169,7 @@ impl Plan {
         let (mut closest, mut idle_rounds, mut cuts) = (best.distance, 0, 0);
         while go_on
             && !converged
-            && idle_rounds < PATIENCE
+            && idle_rounds < method.patience()
             && problem.spent().epochs + method.cost() <= self.cap
         {
             let check = stream.run(|stream| {
@@ -202,11 +206,10 @@ impl Plan {
         }
         if !converged && best.certified {
             // Any round's lower bound holds for the lowest point too, within the objective's rounding.
-            let bound = |round: &Round| Some(round.objective * (1.0 - round.gap?));
+            let bound = |round: &Round| Some(Check::lower_bound(round.gap?, round.objective));
             let highest = rounds.iter().filter_map(bound).fold(0.0, f64::max);
-            best.distance = best
-                .distance
-                .min((1.0 - highest / best.objective).max(0.0) + f64::from(f32::EPSILON));
+            let gap = Check::relative(best.objective - highest, best.objective);
+            best.distance = best.distance.min(gap + f64::from(f32::EPSILON) * (1.0 + gap).powi(2));
         }
         let capped = !converged && problem.spent().epochs + method.cost() > self.cap;
         Ok(Outcome { best, converged, capped, rounds })

@@ -57,8 +57,9 @@ impl Solution {
         self.objective
     }
 
-    /// The relative duality gap: a bound on (objective − minimum) / objective. There is none if some
-    /// weight is neither penalised nor bounded.
+    /// The relative duality gap: a bound on (objective − minimum) / minimum if it is below 1, and
+    /// always on (objective − minimum) / objective. There is none if some weight is neither penalised
+    /// nor bounded.
     pub fn gap(&self) -> Option<f64> {
         self.gap
     }

@@ -140,6 +140,7 @@ fn single<F: MarginFormula>(s: &Stretch<'_>, out: &mut [f32]) -> [f64; 4] {
                     let row = [z[i], along, targets[i].label, weight, out[i]];
                     (0..5).for_each(|field| rows[field][lane] = row[field]);
                 }
+                #[expect(clippy::needless_range_loop, reason = "a lane runs across several arrays")]
                 for lane in 0..LANES {
                     let [z, along, label, weight, old] = from_fn(|field| rows[field][lane]);
                     let p = F::point(z + s.step * along, 0, label, [0.0; 3], shape);

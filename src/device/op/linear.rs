@@ -47,9 +47,13 @@ impl Table {
         self.sparse.as_ref().map_or(self.width, |sparse| sparse.mean)
     }
 
-    /// The words that [`Sums::scratch`] needs for a result of `len` values.
-    pub fn scratch_len(&self, len: usize) -> usize {
-        if self.sparse.is_some() { self.width + 2 * len + 64 } else { (256 * len).min(1 << 21) }
+    /// The words of [`Sums::scratch`] for a result of `len` values. Dense sums make do with what a
+    /// `binding` holds, and sparse ones may need more.
+    pub fn scratch_len(&self, len: usize, binding: usize) -> usize {
+        match self.sparse {
+            Some(_) => self.width + 2 * len + 64,
+            None => (256 * len).min(1 << 21).min(binding),
+        }
     }
 }
 

@@ -74,7 +74,7 @@ impl Linear<'_> {
         let (v, x) = (widen(&stream.fetch(self.v.all())?), widen(&point));
         let (w, rows) = (&x[..penalized], design.means(&z, &lifts, &alpha, 1.0));
         let objective = rows.loss + penalty.value(w, classes);
-        let relative = |part: f64| if part <= 0.0 { 0.0 } else { part / objective };
+        let relative = |part: f64| Check::relative(part, objective);
         let distance = match certified {
             true => {
                 let (of_weights, share) = self.weights_gap(w, v, rows.slopes);

@@ -17,17 +17,16 @@ impl Linear<'_> {
     /// The inverse of the Cholesky factor of a sample's Hessian at the current margins.
     pub(super) fn factor_hessian(&self, stream: &mut Stream) -> Result<Option<Table>> {
         let (design, width) = (self.design, self.design.width());
-        if width > WIDEST
-            || design.tables[0].scratch_len(width * width) > design.device.limits().binding
-        {
+        let binding = design.device.limits().binding;
+        let room = design.tables[0].scratch_len(width * width, binding);
+        if width > WIDEST || room.max(width * width) > binding {
             return Ok(None);
         }
         let affordable = SPARSE_WORK / design.tables[0].mean_row().pow(2);
         let sample =
             [design.sample(if design.stored.is_some() { affordable.max(SAMPLE) } else { SAMPLE })];
         let (rows, device) = (sample[0].rows, &design.device);
-        let (gram, scratch) =
-            (device.alloc(width * width)?, device.alloc(sample[0].scratch_len(width * width))?);
+        let (gram, scratch) = (device.alloc(width * width)?, device.alloc(room)?);
         let (z, curvatures) = (self.z.span(0..rows * design.classes), self.spare.span(0..rows));
         stream.record(Op::Line(Line { z, out: curvatures, ..self.line(Along::Curvatures) }))?;
         let sums = Sums::new(&sample, curvatures, Some(&scratch), gram.all());

@@ -56,7 +56,7 @@ impl<'a> Linear<'a> {
             r: by_row()?,
             spare: by_row()?,
             v: device.alloc(len)?,
-            scratch: device.alloc(design.tables[0].scratch_len(len))?,
+            scratch: device.alloc(design.tables[0].scratch_len(len, device.limits().binding))?,
         })
     }
 
@@ -177,6 +177,21 @@ impl Smooth for Linear<'_> {
         to: &Buffer,
     ) -> Result<()> {
         self.mean(stream, &self.r, ridge.then_some(x), to)
+    }
+
+    /// The softmax ignores what a feature adds to every class. Only the penalty pulls that way, which
+    /// in a large column is too weakly for steps to follow.
+    fn free_move(&self, point: &[f32]) -> Option<Vec<f32>> {
+        let (penalty, classes) = (self.penalty, self.design.classes);
+        if classes == 1 || penalty.l1 == 0.0 || penalty.is_bounded() || penalty.is_grouped() {
+            return None;
+        }
+        let features = point[..self.design.intercepts().start].chunks_exact(classes);
+        let mut shifts: Vec<_> = features
+            .flat_map(|w| std::iter::repeat_n(penalty.best_shift(w) as f32, classes))
+            .collect();
+        shifts.resize(point.len(), 0.0);
+        shifts.iter().any(|&shift| shift != 0.0).then_some(shifts)
     }
 
     /// This half of a pass counts for the whole, since a sum over the rows goes with each.

@@ -11,7 +11,7 @@ use crate::Result;
 use crate::device::op::board::{GAIN, OWN, RISE, STEP, TURN};
 use crate::device::op::{Map, Op};
 use crate::device::{Buffer, MapFormula, SettleFormula, Site, Source, Stream, Values};
-use crate::models::Smooth;
+use crate::models::{Check, Combine, Smooth};
 use crate::scheduler::Method;
 
 /// The iterations between checks, and between fresh margins.
@@ -123,6 +123,15 @@ impl<P: Smooth> Method<P> for Fista {
 
     fn dual(&self, problem: &P) -> Option<Buffer> {
         problem.slopes().cloned()
+    }
+
+    fn review(&mut self, problem: &mut P, stream: &mut Stream, check: &Check) -> Result<()> {
+        let Some(shifts) = problem.free_move(&check.point) else { return Ok(()) };
+        let (held, add) = (self.room[0].all(), Combine::new(1.0, 1.0));
+        stream.write(held, &shifts)?;
+        [&self.x, &self.ahead]
+            .into_iter()
+            .try_for_each(|point| problem.space().combine(stream, point.all(), add, held))
     }
 }
 

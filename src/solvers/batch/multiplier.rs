@@ -33,6 +33,11 @@ impl<M> Multiplier<M> {
 }
 
 impl<'a, M: Resumable<Linear<'a>>> Method<Linear<'a>> for Multiplier<M> {
+    /// The objective does not fall steadily, since the inner method minimises another.
+    fn patience(&self) -> usize {
+        10 * self.inner.patience()
+    }
+
     fn round(&mut self, problem: &mut Linear<'a>, stream: &mut Stream, cap: usize) -> Result<()> {
         self.inner.round(problem, stream, cap)
     }

@@ -50,8 +50,9 @@ fn memory_is_the_data_and_a_few_values_for_each_row() {
         let solution = problem.solve(&Device::cpu(), Solver::saga().epochs(2)).unwrap();
         solution.report().counters().bytes_allocated as usize
     };
-    // 21 columns padded to 24; at most 9 pairs and a start.
-    for (sparse, row) in [(false, 24), (true, 19)] {
-        assert!(bytes(2000, sparse) - bytes(1000, sparse) <= 1000 * 4 * (row + 14));
+    // 21 columns padded to 24; a start, and pairs for 8 words, the intercept and a centred column.
+    for (sparse, row) in [(false, 24), (true, 21)] {
+        let each = (bytes(4000, sparse) - bytes(3000, sparse)) as f64 / 4000.0;
+        assert!(each <= row as f64 + 14.0, "{each} values for each row of {row}");
     }
 }

@@ -194,7 +194,8 @@ impl Reference {
             "{name}: {} for {objective}",
             solution.objective()
         );
-        let (excess, gap) = (1.0 - lowest / objective, solution.gap().expect("a certificate"));
+        let (excess, gap) =
+            ((objective / lowest - 1.0).min(1.0), solution.gap().expect("a certificate"));
         assert!(gap >= excess, "{name}: a gap of {gap:e} is below {excess:e}");
         assert!(!solution.converged() || gap <= solution.tolerance());
         excess

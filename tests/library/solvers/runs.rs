@@ -145,7 +145,10 @@ fn a_stored_linear_model_opens_whole_and_saves_to_the_same_bytes() {
         model.predict(&DEVICES[0], gradwell::ndarray::array![[1.5, -2.0], [0.0, 0.25]]).unwrap();
     assert_eq!((model.loss(), predictions.labels().unwrap()), (Loss::SquaredHinge, vec!["b", "a"]));
     // As PyTorch scores them, with the file loaded into nn.Linear.
-    crate::close::assert_close(predictions.scores().as_slice().unwrap(), &[0.0, 0.0]);
+    crate::close::assert_close(
+        predictions.scores().as_slice().unwrap(),
+        &[2.68421054, -0.28289476],
+    );
     model.save(copy.path()).unwrap();
     assert_eq!(std::fs::read(copy.path()).unwrap(), std::fs::read(fixture).unwrap());
 }
