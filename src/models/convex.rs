@@ -23,11 +23,6 @@ impl Check {
     pub fn relative(gap: f64, objective: f64) -> f64 {
         if gap <= 0.0 { 0.0 } else { gap / (objective - gap).max(0.5 * objective) }
     }
-
-    /// The lower bound that a [`relative`](Self::relative) gap stands for.
-    pub fn lower_bound(relative: f64, objective: f64) -> f64 {
-        objective * (1.0 - relative / (1.0 + relative.min(1.0)))
-    }
 }
 
 /// The work that a method has done, checks and set-up aside.

@@ -57,7 +57,7 @@ pub(crate) enum Guard {
     Descent,
     /// At twice the starting objective, go back to the best round and halve the step.
     Cut,
-    /// The step is the caller's: at a thousand times, fail.
+    /// The step is the caller's: fail at a thousand times, or at an end that is twice with no gain.
     Fail,
 }
 
@@ -204,12 +204,13 @@ impl Plan {
         if cuts > 0 {
             log::warn!("the step was too long for this data, and was divided by {}", 1_u64 << cuts);
         }
-        if !converged && best.certified {
-            // Any round's lower bound holds for the lowest point too, within the objective's rounding.
-            let bound = |round: &Round| Some(Check::lower_bound(round.gap?, round.objective));
-            let highest = rounds.iter().filter_map(bound).fold(0.0, f64::max);
-            let gap = Check::relative(best.objective - highest, best.objective);
-            best.distance = best.distance.min(gap + f64::from(f32::EPSILON) * (1.0 + gap).powi(2));
+        // A bounded loss cannot grow a thousandfold, however long the step.
+        if let [start, .., last] = rounds[..]
+            && self.guard == Guard::Fail
+            && best.objective >= start.objective
+            && last.objective > 2.0 * baseline
+        {
+            return Err(diverged(last.epochs, baseline, last.objective));
         }
         let capped = !converged && problem.spent().epochs + method.cost() > self.cap;
         Ok(Outcome { best, converged, capped, rounds })

@@ -22,6 +22,7 @@ pub(crate) struct Job<'a> {
 impl<'a> Job<'a> {
     pub fn run(&self, started: &Started<'_>, watcher: Watcher<'_>) -> Result<Outcome> {
         let (stream, plan) = (&mut self.design.device.stream(), self.plan());
+        self.solver.warn_of_unused_step();
         if self.solver.takes_full_gradients() {
             let (mut problem, mut method) = self.full_gradient_method(stream)?;
             plan.run((&mut problem, &mut *method), stream, started, watcher)

@@ -220,6 +220,12 @@ impl Solver {
         matches!(self.kind, Auto | Lbfgs | NewtonCg | Fista | GradientDescent | Multiplier)
     }
 
+    pub(super) fn warn_of_unused_step(&self) {
+        if self.step.is_some() && self.takes_full_gradients() {
+            log::warn!("{} searches for its own steps, so the one given is not used", self.name);
+        }
+    }
+
     pub(super) fn guard(&self) -> Guard {
         match self.step {
             _ if self.takes_full_gradients() => Guard::Descent,

@@ -142,6 +142,7 @@ impl Trainer {
         observer: Observer<'_>,
     ) -> Result<Journal> {
         let (solver, mut journal) = (self.resolve(solver)?, Journal::new(objective));
+        solver.warn_of_unused_step();
         let (batch, seed) = (self.batch_size(), solver.seed.unwrap_or(self.course.seed));
         let (mut flat, x) =
             Flat::new(device, stream, objective, &self.penalty, (shards, batch, seed))?;

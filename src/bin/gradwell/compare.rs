@@ -162,13 +162,14 @@ impl Comparison<'_> {
             gap(self.optimum_gap)
         ))?;
         let row = |entry: &Entry<'_>| {
+            let bound = if entry.suboptimality == RESOLUTION { "<" } else { "" };
             vec![
                 entry.solver.into(),
                 or_dash(entry.reached.map(|round| round.epochs().to_string())),
                 or_dash(entry.reached.map(|round| output::duration(round.seconds()))),
                 entry.epochs.to_string(),
                 output::duration(entry.seconds),
-                format!("{:.1e}", entry.suboptimality),
+                format!("{bound}{:.1e}", entry.suboptimality),
                 gap(entry.gap),
             ]
         };

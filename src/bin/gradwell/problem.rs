@@ -29,7 +29,8 @@ pub struct Flags {
     /// Fit no intercept
     #[arg(long)]
     no_intercept: bool,
-    /// Groups of features to penalise by their norms: a line for each, of indices from 1
+    /// Groups of features to penalise by their norms: a line for each, of indices from 1. They
+    /// must not overlap
     #[arg(long, value_name = "FILE", requires = "strength")]
     pub groups: Option<PathBuf>,
     /// The penalty on each group's norm
@@ -59,8 +60,14 @@ impl Flags {
 
     pub fn read(&self, start: Option<&Model>) -> Result<(Dataset, Problem)> {
         let data = self.reader(start).read(&self.data)?;
-        let usual =
-            if matches!(data.labels(), Some([_, _])) { Loss::Logistic } else { Loss::Softmax };
+        let classes = data.labels().map_or(0, <[String]>::len);
+        if self.loss(start).is_none() && classes > 20.max(data.rows() / 10) {
+            log::warn!(
+                "the labels make {classes} classes of {} rows: if they are values, pass --loss square",
+                data.rows()
+            );
+        }
+        let usual = if classes == 2 { Loss::Logistic } else { Loss::Softmax };
         let mut problem = Problem::new(&data, self.loss(start).unwrap_or(usual))
             .l1(self.l1)
             .intercept(!self.no_intercept)

@@ -19,7 +19,7 @@ pub struct Flags {
     /// Rows in a stochastic step [default: from the data]
     #[arg(long, value_name = "N")]
     batch: Option<usize>,
-    /// The step size [default: from the data, or the rule's own]
+    /// The size of a stochastic step [default: from the data, or the rule's own]
     #[arg(long, value_name = "X")]
     lr: Option<f64>,
     /// The seed of the batches

@@ -99,20 +99,20 @@ impl Linear<'_> {
         let (design, penalty, classes) = (self.design, self.penalty, self.design.classes);
         v.truncate(w.len());
         let spread = 8.0 * (mean_slope / design.rows() as f64).sqrt();
-        let noise_of = |(index, v): (usize, &f64)| {
-            ROUNDING * (2.0 * v.abs() + spread * design.squares[index / classes].sqrt())
-        };
-        let (mut noise, mut room): (Vec<_>, _) =
-            (v.iter().enumerate().map(noise_of).collect(), 0.0);
+        let noise_of = |v: f64, square: f64| ROUNDING * (2.0 * v.abs() + spread * square.sqrt());
+        let noises = v.iter().enumerate().map(|(at, &v)| noise_of(v, design.squares[at / classes]));
+        let (mut noise, mut room): (Vec<_>, _) = (noises.collect(), 0.0);
         let (low, high) = penalty.inner_bounds();
         for (index, slope) in penalty.slopes(w, classes).into_iter().enumerate() {
             // In a column so large that rounding outweighs the ridge, an error within the rounding
             // is charged as a change of the data, which can cost no more than error × weight.
+            // That holds only for the rounding of its usual values.
             let is_free = w[index] != 0.0 && w[index] > low.into() && w[index] < high.into();
             if is_free && noise[index] > 2.0 * penalty.l2 * w[index].abs() {
-                let noise = std::mem::take(&mut noise[index]);
-                v[index] -= (v[index] + slope).max(-noise).min(noise);
-                room += noise * w[index].abs();
+                let usual = noise_of(v[index], design.usual_squares[index / classes]);
+                noise[index] -= usual;
+                v[index] -= (v[index] + slope).max(-usual).min(usual);
+                room += usual * w[index].abs();
             }
         }
         let share = penalty.feasible_share(&v, classes);
@@ -148,7 +148,7 @@ impl Linear<'_> {
     /// The length of a preconditioned proximal gradient step, against the loss of an idle model.
     fn gradient_size(&self, x: &[f64], v: &[f64]) -> f64 {
         let (design, penalized) = (self.design, self.design.intercepts().start);
-        let rates = Metric::Diagonal.rates(design, self.penalty);
+        let rates = Metric::UsualDiagonal.rates(design, self.penalty);
         let stiffness = |index: usize| rates[index / design.classes].recip();
         let pull = (0..penalized).map(|index| stiffness(index) * x[index] - v[index]);
         let mut next = self.penalty.minimizer(pull, stiffness, design.classes);
@@ -158,11 +158,9 @@ impl Linear<'_> {
             .enumerate()
             .map(|(index, next)| stiffness(index) * (next - x[index]).powi(2))
             .sum();
-        if squares == 0.0 {
-            0.0
-        } else {
-            (squares / design.idle_loss().max(f64::MIN_POSITIVE)).sqrt()
-        }
+        // Huber's slopes stop growing with the targets, though its loss does not.
+        let most = if design.loss == Loss::Huber { 0.5 } else { f64::MAX };
+        (squares / design.idle_loss().clamp(f64::MIN_POSITIVE, most)).sqrt()
     }
 }
 

@@ -8,6 +8,7 @@ use std::sync::Arc;
 use ndarray::{Array1, Array2};
 use rand::seq::SliceRandom;
 
+use super::columns::survey;
 use crate::data::{Draw, Labels, Packing, Schema, Targets, generator};
 use crate::device::op::{MAX_CLASSES, Op, Product, Table, Target};
 use crate::device::{Buffer, HostMatrix, Stream, padded};
@@ -20,6 +21,8 @@ const MAX_WEIGHTS: usize = 1 << 24;
 pub(super) const SAMPLE: usize = 1 << 13;
 /// The largest mean square of a column or of the targets. Sums of such squares still fit an `f32`.
 const MAX_SQUARE: f64 = 1e28;
+/// A column's mean square is warned of at this many times its usual one.
+const NOTABLE: f64 = 1e4;
 
 /// All of a problem but its penalty.
 #[derive(Clone, Debug)]
@@ -62,36 +65,46 @@ impl Specification {
         }
     }
 
-    /// Each listed row's target, with weights of mean 1, and what regression targets are centred on.
-    fn targets(&self, rows: &[u32]) -> Result<(Vec<Target>, f64)> {
-        let row = |&row: &u32| {
-            let weight =
-                self.data.weights.as_ref().map_or(1.0, |weights| f64::from(weights[row as usize]));
-            match &self.data.targets {
-                Targets::Values(values) => (0.0, weight, f64::from(values[(row as usize, 0)])),
-                Targets::Classes { of_row, .. } => {
-                    let class = of_row[row as usize];
-                    let label = if self.loss == Loss::Softmax {
-                        class as f32
-                    } else {
-                        2.0 * class as f32 - 1.0
-                    };
-                    (label, weight * self.class_weights.get(class as usize).unwrap_or(&1.0), 0.0)
-                }
+    /// A row's label, weight and value.
+    fn row(&self, row: u32) -> (f32, f64, f64) {
+        let weight =
+            self.data.weights.as_ref().map_or(1.0, |weights| f64::from(weights[row as usize]));
+        match &self.data.targets {
+            Targets::Values(values) => (0.0, weight, f64::from(values[(row as usize, 0)])),
+            Targets::Classes { of_row, .. } => {
+                let class = of_row[row as usize];
+                let label = if self.loss == Loss::Softmax {
+                    class as f32
+                } else {
+                    2.0 * class as f32 - 1.0
+                };
+                (label, weight * self.class_weights.get(class as usize).unwrap_or(&1.0), 0.0)
             }
-        };
-        let (total, sum) = rows
-            .iter()
-            .map(row)
-            .fold((0.0, 0.0), |(total, sum), (_, w, y)| (total + w, sum + w * y));
-        let mut counted = rows.iter().map(row).filter(|row| row.1 > 0.0).map(|row| row.0);
-        let first = counted.next();
-        if first.is_none() || self.loss.takes_classes() && counted.all(|label| Some(label) == first)
+        }
+    }
+
+    /// The data without its rows of no weight, whose values must change nothing.
+    fn weighted_rows(&self) -> Result<Dataset> {
+        let rows: Vec<_> =
+            self.data.members.iter().copied().filter(|&row| self.row(row).1 > 0.0).collect();
+        let mut labels = rows.iter().map(|&row| self.row(row).0);
+        let first = labels.next();
+        if first.is_none() || self.loss.takes_classes() && labels.all(|label| Some(label) == first)
         {
             return Err(Error::Data(
                 "too few rows have any weight: a classifier needs two classes with some".into(),
             ));
         }
+        Ok(if rows.len() < self.data.rows() { self.data.select(&rows) } else { self.data.clone() })
+    }
+
+    /// Each listed row's target, with weights of mean 1, and what regression targets are centred on.
+    fn targets(&self, rows: &[u32]) -> (Vec<Target>, f64) {
+        let row = |&row: &u32| self.row(row);
+        let (total, sum) = rows
+            .iter()
+            .map(row)
+            .fold((0.0, 0.0), |(total, sum), (_, w, y)| (total + w, sum + w * y));
         let (centre, unit) =
             (if self.intercept { sum / total } else { 0.0 }, rows.len() as f64 / total);
         let target = |(label, weight, y): (f32, f64, f64)| Target {
@@ -100,7 +113,7 @@ impl Specification {
             offset: (y - centre) as f32,
             norm: 0.0,
         };
-        Ok((rows.iter().map(row).map(target).collect(), centre))
+        (rows.iter().map(row).map(target).collect(), centre)
     }
 }
 
@@ -115,6 +128,8 @@ pub(crate) struct Design {
     pub(super) device_targets: Buffer,
     /// The mean square of each column of the tables.
     pub(super) squares: Vec<f64>,
+    /// Those, leaving out any few values that swamp the rest.
+    pub(super) usual_squares: Vec<f64>,
     /// The squared norm of the features' mean in the tables.
     pub(super) mean_norm: f64,
     /// For sparse tables: the rows that store each column.
@@ -127,34 +142,26 @@ pub(crate) struct Design {
 
 impl Design {
     pub fn upload(device: &Device, specification: &Specification) -> Result<Self> {
-        let &Specification { ref data, loss, intercept, .. } = specification;
+        let &Specification { loss, intercept, .. } = specification;
+        let data = &specification.weighted_rows()?;
         let (statistics, count, mut stream) = (&data.statistics, data.rows(), device.stream());
-        let is_centred = |column: usize| {
-            intercept
-                && statistics
-                    .stored
-                    .as_ref()
-                    .is_none_or(|stored| 2 * stored[column] as usize > count)
-        };
-        let shift = |column| if is_centred(column) { statistics.mean[column] as f32 } else { 0.0 };
-        let shifts: Vec<_> = (0..data.features()).map(shift).collect();
-        let means = || {
-            statistics
-                .mean
-                .iter()
-                .zip(&shifts)
-                .map(|(mean, &shift)| (mean - f64::from(shift)).powi(2))
-        };
-        let mut squares: Vec<_> = means()
-            .zip(&statistics.deviation)
-            .map(|(mean, spread)| mean + spread * spread)
-            .collect();
+        let columns = survey(data, intercept);
+        let shifts: Vec<_> = columns.iter().map(|column| column.shift).collect();
+        let mut squares: Vec<_> = columns.iter().map(|column| column.square).collect();
         if let Some(column) = squares.iter().position(|&square| square > MAX_SQUARE) {
             return Err(too_large(&format!("feature {column} (counting from 0) is")));
+        }
+        if let Some(column) = columns.iter().position(|c| c.square > NOTABLE * c.usual) {
+            log::warn!(
+                "feature {column} (counting from 0) is far larger in some rows than it varies in most, \
+                 which may keep f32 from the minimum: look for a missing-value code, or transform it"
+            );
         }
         let packing = Packing::new(&data.matrix, shifts.clone(), intercept);
         squares.extend(intercept.then_some(1.0));
         squares.resize(packing.width, 0.0);
+        let others = squares[columns.len()..].iter().copied();
+        let usual_squares = columns.iter().map(|column| column.usual).chain(others).collect();
         let stored = statistics.stored.as_ref().map(|stored| {
             let full = |column: usize| {
                 shifts
@@ -171,7 +178,7 @@ impl Design {
         if count > SAMPLE || packing.cut(device, &rows)?.len() > 1 {
             rows.shuffle(&mut generator(0, Draw::Placement));
         }
-        let (targets, centre) = specification.targets(&rows)?;
+        let (targets, centre) = specification.targets(&rows);
         if targets.iter().any(|target| f64::from(target.offset).powi(2) > MAX_SQUARE) {
             return Err(too_large("the targets are"));
         }
@@ -193,7 +200,8 @@ impl Design {
             targets,
             device_targets,
             squares,
-            mean_norm: means().sum(),
+            usual_squares,
+            mean_norm: columns.iter().map(|column| column.mean.powi(2)).sum(),
             stored,
             shifts,
             centre,

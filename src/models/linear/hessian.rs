@@ -39,7 +39,8 @@ impl Linear<'_> {
         );
         for column in 0..width {
             // Where no sampled row bends, the diagonal keeps the size that one row would give it.
-            let floor = design.loss.smoothness() * design.squares[column] / design.rows() as f64;
+            let floor =
+                design.loss.smoothness() * design.usual_squares[column] / design.rows() as f64;
             let ridge = if column < design.features { self.penalty.l2 } else { 0.0 };
             let entry = hessian[(column, column)].max(floor) + ridge;
             hessian[(column, column)] = if entry > 1e-30 { entry } else { 1.0 };

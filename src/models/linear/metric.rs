@@ -12,6 +12,8 @@ const FEW_FEATURES: usize = 1024;
 pub(crate) enum Metric {
     /// The inverse of the Hessian's diagonal, at the loss's greatest curvature.
     Diagonal,
+    /// That, for the columns' usual values alone. Too long for a step, but a fair measure of a gradient.
+    UsualDiagonal,
     /// 1, but less for the few columns that dwarf the rest.
     Outliers,
     /// 1.
@@ -31,7 +33,7 @@ impl Metric {
     /// The choice for stochastic methods. Scaling a rare column up would lengthen its rows, and so
     /// shorten every step.
     pub fn for_batches(design: &Design, penalty: &Penalty) -> Self {
-        let diagonal = diagonal(design, penalty);
+        let diagonal = diagonal(design, &design.squares, penalty);
         let used = diagonal.iter().zip(&design.squares).filter(|(_, square)| **square > 0.0);
         let (least, most) =
             used.fold((f64::MAX, 0.0), |(least, most), (d, _)| (d.min(least), d.max(most)));
@@ -46,7 +48,8 @@ impl Metric {
     pub(super) fn rates(self, design: &Design, penalty: &Penalty) -> Vec<f64> {
         let squares = &design.squares[..design.features];
         let mut stiffness = match self {
-            Self::Diagonal => diagonal(design, penalty),
+            Self::Diagonal => diagonal(design, &design.squares, penalty),
+            Self::UsualDiagonal => diagonal(design, &design.usual_squares, penalty),
             Self::Outliers | Self::Plain => {
                 let level =
                     if self == Self::Plain { f64::MAX } else { 100.0 * typical_large(squares) };
@@ -81,13 +84,13 @@ pub(super) fn spread(
     design.device.upload(stream, &words.collect::<Vec<_>>())
 }
 
-fn diagonal(design: &Design, penalty: &Penalty) -> Vec<f64> {
+fn diagonal(design: &Design, squares: &[f64], penalty: &Penalty) -> Vec<f64> {
     let entry = |(column, square): (usize, &f64)| {
         let entry = design.loss.smoothness() * square
             + if column < design.features { penalty.l2 } else { 0.0 };
         if entry > 1e-30 { entry } else { 1.0 }
     };
-    design.squares.iter().enumerate().map(entry).collect()
+    squares.iter().enumerate().map(entry).collect()
 }
 
 /// The 32nd largest of the positive values, or their median if they are few.

@@ -1,6 +1,7 @@
 //! The objective of a linear model: a mean loss on the rows' margins, plus a penalty.
 
 mod certificate;
+mod columns;
 mod design;
 mod hessian;
 mod margins;

@@ -118,6 +118,35 @@ fn columns_of_any_scale_and_offset_are_certified() {
     }
 }
 
+#[test]
+fn a_code_for_a_missing_value_is_never_certified_wrongly() {
+    for (loss, l1) in [(Loss::Logistic, 0.01), (Loss::SquaredHinge, 0.0), (Loss::Hinge, 0.0)] {
+        let clean = Reference { l1, ..Reference::correlated(300, loss) };
+        let known = clean.problem(false).solve(&DEVICES[0], Solver::auto()).unwrap();
+        let (w, class) = (weights(&known), clean.targets[0] - 0.5);
+        let strongest = (0..w.len()).max_by(|&a, &b| w[a].abs().total_cmp(&w[b].abs())).unwrap();
+        for (code, sparse) in [(1e5, false), (1e8, false), (1e8, true), (1e10, false)] {
+            // The clean model gets this row right by a wide margin, so it is still a good one.
+            let mut coded = clean.clone();
+            coded.rows[0][strongest].1 = f64::copysign(code, w[strongest] * class);
+            let solver = Solver::auto().epochs(500);
+            let solution = coded.problem(sparse).solve(&DEVICES[0], solver).unwrap();
+            coded.assert_honest(&solution, coded.objective(known.model()));
+        }
+    }
+}
+
+#[test]
+fn a_row_of_no_weight_changes_nothing() {
+    let fitted = |value: f32| {
+        let x = array![[1.0, 0.5], [2.0, -1.0], [0.0, 3.0], [value, value]];
+        let data = Dataset::values(x, array![1.0, 3.0, -1.0, value]).unwrap();
+        let data = data.weighted(&[1.0, 2.0, 1.0, 0.0]).unwrap();
+        weights(&Problem::new(&data, Loss::Square).solve(&DEVICES[0], Solver::auto()).unwrap())
+    };
+    assert_eq!(fitted(1.0), fitted(1e20));
+}
+
 fn weights(solution: &Solution) -> Vec<f64> {
     layer(solution.model()).0.into_iter().collect()
 }

@@ -76,6 +76,13 @@ fn a_default_step_that_diverges_is_cut_and_the_callers_is_an_error() {
 }
 
 #[test]
+fn a_step_that_only_does_harm_is_an_error_under_a_bounded_slope_too() {
+    let problem = Reference::correlated(256, Loss::Logistic).problem(false);
+    let outcome = problem.solve(&DEVICES[0], Solver::saga().step(30.0).epochs(20));
+    assert!(matches!(outcome, Err(Error::Diverged { .. })), "{outcome:?}");
+}
+
+#[test]
 fn a_path_reuses_the_data_and_each_solution() {
     let mut reference = Reference { l2: 0.0, ..Reference::correlated(2000, Loss::Logistic) };
     reference.rows.iter_mut().flatten().for_each(|entry| entry.1 += 3.0);

@@ -14,7 +14,7 @@ use crate::{Global, output, problem, progress, solver};
 pub struct Arguments {
     #[command(flatten)]
     files: Files,
-    /// Start from a saved linear model
+    /// Start from a saved linear model, with its loss unless --loss is given
     #[arg(long, value_name = "MODEL")]
     init: Option<PathBuf>,
     #[command(flatten)]

@@ -1,0 +1,96 @@
+//! What each feature is centred on, and how large it then is.
+//!
+//! A few huge values, such as a code for a missing one, can swamp a column's mean and deviation.
+//! Centring on that mean would round the other values away, and an error that is small beside that
+//! deviation is not small beside them. So a large column's usual spread is sampled too.
+
+use rayon::prelude::*;
+
+use crate::Dataset;
+use crate::device::HostMatrix;
+
+const SAMPLED_ROWS: usize = 1 << 11;
+/// A column whose deviation is this many times its usual spread is swamped.
+const SWAMPED: f64 = 100.0;
+
+/// A feature, as the tables hold it.
+#[derive(Clone, Copy)]
+pub(super) struct Column {
+    /// What is taken from each value.
+    pub shift: f32,
+    /// The mean and the mean square that are left.
+    pub mean: f64,
+    pub square: f64,
+    /// The mean square or, in a swamped column, the most that its usual values account for.
+    pub usual: f64,
+}
+
+/// With `centred`, shifts the columns that most rows store.
+pub(super) fn survey(data: &Dataset, centred: bool) -> Vec<Column> {
+    let statistics = &*data.statistics;
+    let column = |(index, bulk): (usize, Option<Bulk>)| {
+        let (mean, deviation) = (statistics.mean[index], statistics.deviation[index]);
+        let is_full =
+            statistics.stored.as_ref().is_none_or(|n| 2 * n[index] as usize > data.rows());
+        let bulk = bulk.filter(|bulk| deviation > SWAMPED * bulk.spread);
+        let shift = if centred && is_full { bulk.map_or(mean as f32, |b| b.middle) } else { 0.0 };
+        let mean = mean - f64::from(shift);
+        let square = mean * mean + deviation * deviation;
+        Column { shift, mean, square, usual: bulk.map_or(square, |b| (SWAMPED * b.spread).powi(2)) }
+    };
+    bulks(data).into_iter().enumerate().map(column).collect()
+}
+
+/// Where a column's distinct values crowd.
+#[derive(Clone, Copy)]
+struct Bulk {
+    middle: f32,
+    /// What they would span if every step between neighbours were the median one.
+    spread: f64,
+}
+
+impl Bulk {
+    fn of(mut values: Vec<f32>) -> Self {
+        values.sort_unstable_by(f32::total_cmp);
+        values.dedup();
+        let step = |pair: &[f32]| (f64::from(pair[1]) - f64::from(pair[0]), pair[0]);
+        let mut steps: Vec<_> = values.windows(2).map(step).collect();
+        let count = steps.len();
+        if count == 0 {
+            return Self { middle: values[0], spread: SWAMPED.recip() };
+        }
+        let (step, middle) =
+            *steps.select_nth_unstable_by((count - 1) / 2, |a, b| a.0.total_cmp(&b.0)).1;
+        Self { middle, spread: step * count as f64 }
+    }
+}
+
+/// Of the columns whose deviation is above 1, which leaves out text, pixels and scaled data.
+fn bulks(data: &Dataset) -> Vec<Option<Bulk>> {
+    let is_large = |column: usize| data.statistics.deviation[column] > 1.0;
+    let mut bulks = vec![None; data.features()];
+    if !(0..bulks.len()).any(is_large) {
+        return bulks;
+    }
+    let stride = data.rows().div_ceil(SAMPLED_ROWS);
+    let rows = || data.members.iter().step_by(stride).map(|&row| row as usize);
+    let mut entries: Vec<_> = match &data.matrix {
+        HostMatrix::Dense(_) => Vec::new(),
+        HostMatrix::Sparse(matrix) => {
+            rows().flat_map(|row| matrix.row(row)).filter(|entry| is_large(entry.0)).collect()
+        }
+    };
+    entries.par_sort_unstable_by_key(|entry| entry.0);
+    let sample = |column: usize| match &data.matrix {
+        HostMatrix::Dense(matrix) => rows().map(|row| matrix[(row, column)]).collect(),
+        HostMatrix::Sparse(_) => {
+            let [start, end] =
+                [column, column + 1].map(|bound| entries.partition_point(|entry| entry.0 < bound));
+            let zero = (end - start < rows().len()).then_some(0.0);
+            entries[start..end].iter().map(|entry| entry.1).chain(zero).collect()
+        }
+    };
+    let large = bulks.par_iter_mut().enumerate().filter(|(column, _)| is_large(*column));
+    large.for_each(|(column, bulk)| *bulk = Some(Bulk::of(sample(column))));
+    bulks
+}
