@@ -40,8 +40,10 @@ WIDEST = 2000
 NEWTON = "newton-cholesky"
 FIRST_ORDER = ["lbfgs", "saga", "sag"]
 
-# Takes an effort from 1 up, and gives the weights and the seconds.
-Fit = Callable[[int], tuple[Any, float]]
+# The weights and the seconds.
+Run = tuple[Any, float]
+# Takes an effort, from 1 up.
+Fit = Callable[[int], Run]
 
 
 @dataclass
@@ -73,7 +75,7 @@ def read(path: Path, scratch: Path) -> Problem:
 
 
 def scikit_learn(x: Any, y: Any, solver: str, dual: bool = False) -> Fit:
-    def fit(iterations: int) -> tuple[Any, float]:
+    def fit(iterations: int) -> Run:
         model = LogisticRegression(
             solver=solver,
             dual=dual,
@@ -92,7 +94,7 @@ def scikit_learn(x: Any, y: Any, solver: str, dual: bool = False) -> Fit:
 def liblinear(x: Any, y: Any, solver: int, loosest: float) -> Fit:
     problem = liblinearutil.problem(y, scipy.sparse.csr_matrix(x))
 
-    def fit(effort: int) -> tuple[Any, float]:
+    def fit(effort: int) -> Run:
         start = time.perf_counter()
         model = liblinearutil.train(problem, f"-q -s {solver} -e {loosest / effort**3}")
         seconds = time.perf_counter() - start
@@ -113,17 +115,17 @@ def peers(problem: Problem) -> dict[str, Callable[[], Fit]]:
     }
 
 
-def least_effort(fit: Fit, excess: Callable[[Any], float], limit: float) -> tuple[int, bool]:
-    """Doubles, then bisects. Says whether the target was met before a fit took `limit` seconds."""
+def fastest(fit: Fit, excess: Callable[[Any], float], limit: float, rounds: int) -> Run:
+    """The best run at the least effort that meets the target, or a miss of `limit` seconds."""
     low, high = 0, 1
-    while excess((result := fit(high))[0]) > TARGET:
-        if result[1] > limit or high > 1 << 14:
-            return high, False
+    while excess((run := fit(high))[0]) > TARGET:
+        if run[1] > limit or high > 1 << 14:
+            return run
         low, high = high, 2 * high
     while high - low > max(1, high // 16):
         middle = (low + high) // 2
         low, high = (middle, high) if excess(fit(middle)[0]) > TARGET else (low, middle)
-    return high, True
+    return min((fit(high) for _ in range(rounds)), key=lambda run: run[1])
 
 
 def gradwell(options: argparse.Namespace, data: Path, model: Path) -> Any:
@@ -152,10 +154,8 @@ def compare(options: argparse.Namespace, path: Path, scratch: Path) -> None:
     print(f"{path.name}: {problem.x.shape}, optimum {optimum:.12f}, {options.threads} threads")
     best = float("inf")
     for name, make in peers(problem).items():
-        fit = make()
-        effort, reached = least_effort(fit, excess, GIVE_UP * best)
-        runs = [fit(effort) for _ in range(options.rounds if reached else 1)]
-        w, seconds = min(runs, key=lambda run: run[1])
+        w, seconds = fastest(make(), excess, GIVE_UP * best, options.rounds)
+        reached = excess(w) <= TARGET
         show(name, seconds, w, "" if reached else "given up")
         best = min(best, seconds) if reached else best
     reports = [gradwell(options, problem.file, model) for _ in range(options.rounds)]
