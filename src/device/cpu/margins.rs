@@ -133,6 +133,7 @@ fn single<F: MarginFormula>(s: &Stretch<'_>, out: &mut [f32]) -> [f64; 4] {
             for start in (0..len).step_by(LANES) {
                 // Lanes past the end repeat the last row, with no weight.
                 let (last, mut rows) = (len - 1 - start, [[0.0; LANES]; 5]);
+                #[expect(clippy::needless_range_loop, reason = "a lane runs across several arrays")]
                 for lane in 0..LANES {
                     let i = start + lane.min(last);
                     let along = if lane <= last { u[i] } else { 0.0 };
@@ -140,7 +141,6 @@ fn single<F: MarginFormula>(s: &Stretch<'_>, out: &mut [f32]) -> [f64; 4] {
                     let row = [z[i], along, targets[i].label, weight, out[i]];
                     (0..5).for_each(|field| rows[field][lane] = row[field]);
                 }
-                #[expect(clippy::needless_range_loop, reason = "a lane runs across several arrays")]
                 for lane in 0..LANES {
                     let [z, along, label, weight, old] = from_fn(|field| rows[field][lane]);
                     let p = F::point(z + s.step * along, 0, label, [0.0; 3], shape);
