@@ -37,3 +37,20 @@ fn prox(x: f32, g: f32, eta: f32, which: u32) -> Moved {
     }
     return Moved(to, select(by, to - x, vanishes || to != free));
 }
+
+struct Projected {
+    to: f32,
+    // The derivative of `to` or, outside a group's ball, a bound on it.
+    slope: f32,
+}
+
+// The nearest point to t in the ball of this radius, about the index's group or the index alone. The
+// map's own radius must be 1.
+fn project(t: f32, radius: f32) -> Projected {
+    group_squares.x += (t / radius) * (t / radius);
+    if group_pull.x > 0.0 {
+        let share = min(group_pull.x, 1.0);
+        return Projected(share * t, share);
+    }
+    return Projected(clip(vec4f(t), radius).x, select(0.0, 1.0, abs(t) < radius));
+}

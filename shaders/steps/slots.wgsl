@@ -4,4 +4,6 @@ const DONE = 1u;
 const GAIN = 3u;
 const TURN = 4u;
 const RISE = 5u;
+const LARGEST = 6u;
+const UNIT = 7u;
 const OWN = 16u;

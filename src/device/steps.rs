@@ -108,6 +108,17 @@ impl Site<'_> {
         let to = if to > high { high } else { to };
         (to, if vanishes | (to != free) { to - x } else { by })
     }
+
+    /// The nearest point to `t` in a ball, and a bound on its derivative.
+    #[inline(always)]
+    pub fn project(&mut self, t: f32, radius: f32) -> (f32, f32) {
+        self.group_squares[0] += (t / radius) * (t / radius);
+        if self.group_pull[0] > 0.0 {
+            let share = self.group_pull[0].min(1.0);
+            return (share * t, share);
+        }
+        (math::clip(t, radius), f32::from(t.abs() < radius))
+    }
 }
 
 /// A formula at one index. It is its own `Hyper`.

@@ -2,7 +2,7 @@
 
 use super::Space;
 use crate::Result;
-use crate::device::op::{Over, Table};
+use crate::device::op::{Map, Table};
 use crate::device::{Buffer, Stream};
 
 /// How good a point is.
@@ -106,8 +106,15 @@ pub(crate) trait Stochastic: Judged {
 
     fn rates(&self) -> &Buffer;
 
-    /// How a step goes over the indices and, if it skips some, the chance that it reaches each.
-    fn reach(&self) -> (Over, Option<&Buffer>);
+    /// Where steps skip indices: the chance that one reaches each.
+    fn chances(&self) -> Option<&Buffer> {
+        None
+    }
+
+    /// Fits a map to be the step that reads the last batch's gradient, as its vector 1.
+    fn after_batch<'a>(&'a self, map: Map<'a>) -> Map<'a> {
+        map
+    }
 
     /// Makes `x` the snapshot, and gives the mean loss's gradient there.
     fn snapshot(&mut self, stream: &mut Stream, x: &Buffer, gradient: &Buffer) -> Result<()>;
@@ -116,6 +123,7 @@ pub(crate) trait Stochastic: Judged {
     fn draw(&mut self, stream: &mut Stream) -> Result<usize>;
 
     /// The gradient of the epoch's batch `index` at `x`, less that at the snapshot if `relative`.
+    /// A map that has been through [`after_batch`](Self::after_batch) must follow.
     fn batch(
         &mut self,
         stream: &mut Stream,

@@ -5,7 +5,7 @@ use super::{
 };
 use crate::Result;
 use crate::data::{Batch, Draw, Order, Shards, generator};
-use crate::device::op::{HostGradient, Map, Op, Operands, Over, Shrinkage, Table, board};
+use crate::device::op::{HostGradient, Map, Op, Operands, Shrinkage, Table, board};
 use crate::device::{Buffer, Device, Span, Stream, padded};
 
 /// A loss may seem to rise by this share through rounding alone.
@@ -292,10 +292,6 @@ impl Stochastic for Flat<'_> {
 
     fn rates(&self) -> &Buffer {
         &self.ones
-    }
-
-    fn reach(&self) -> (Over, Option<&Buffer>) {
-        (Over::All, None)
     }
 
     fn snapshot(&mut self, stream: &mut Stream, x: &Buffer, gradient: &Buffer) -> Result<()> {

@@ -13,6 +13,8 @@ use crate::device::{
 pub(crate) struct Space {
     pub device: Device,
     pub len: usize,
+    /// The indices of each column.
+    pub classes: usize,
     pub board: Buffer,
     pub shrinkage: Shrinkage,
     /// How a proximal step goes over the indices.
@@ -35,6 +37,7 @@ impl Space {
         let space = Self {
             device: device.clone(),
             len,
+            classes,
             board,
             shrinkage: penalty.shrinkage(features * classes),
             over,
@@ -65,6 +68,9 @@ impl Space {
             vectors,
             penalty: self.shrinkage,
             over: Over::All,
+            classes: self.classes,
+            pending: None,
+            operator: None,
             board: &self.board,
             bank: None,
         }

@@ -4,29 +4,15 @@
 
 @compute @workgroup_size(THREADS)
 fn main(@builtin(workgroup_id) id: vec3u, @builtin(local_invocation_index) lane: u32) {
-    let index = group_index(id) * THREADS + lane;
-    var column = index / args.classes;
-    if LAZY {
-        if column >= atomicLoad(&board[LIST]) {
-            return;
-        }
-        column = atomicLoad(&board[LIST + 1u + column]);
-        atomicStore(&scratch[column], 0u);
-    } else if index >= args.len {
+    let i = group_index(id) * THREADS + lane;
+    if i >= args.len {
         return;
     }
-    let k = index % args.classes;
-    let i = column * args.classes + k;
-    let at = args.width + 2u * i;
-    var words = vec2u(atomicExchange(&scratch[at], 0u), atomicExchange(&scratch[at + 1u], 0u));
-    let negative = words.y >= 0x80000000u;
-    if negative {
-        words = negated(words);
-    }
-    let size = (f32(words.y) + f32(words.x) / LOW_WORD) / ONE;
-    var bound = args.cap * norms[column];
+    let at = sum_slot(args.width, i);
+    let words = vec2u(atomicExchange(&scratch[at], 0u), atomicExchange(&scratch[at + 1u], 0u));
+    var bound = args.cap * norms[i / args.classes];
     if GRAM {
-        bound *= norms[k];
+        bound *= norms[i % args.classes];
     }
-    store_sum(i, select(size, -size, negative) * bound * largest_coefficient());
+    store_sum(i, from_fixed(words) * bound * largest_coefficient());
 }

@@ -1,4 +1,4 @@
-// Finds the largest coefficient's size, a part for each workgroup, and empties the list of columns.
+// Finds the largest coefficient's size, a part for each workgroup.
 
 @group(0) @binding(5) var<storage, read> coefficients: array<u32>;
 
@@ -20,8 +20,5 @@ fn main(@builtin(workgroup_id) id: vec3u, @builtin(local_invocation_index) lane:
     }
     if lane == 0u {
         atomicStore(&scratch[largest_slot(id.x)], bits);
-        if LAZY {
-            atomicStore(&board[LIST], 0u);
-        }
     }
 }

@@ -2,18 +2,17 @@
 // share one class of one row.
 
 override LANES: u32;
+// Whether the columns that the rows touch are listed on the board.
+override LAZY: bool;
 
 @group(0) @binding(2) var<storage, read> norms: array<f32>;
 @group(0) @binding(5) var<storage, read> coefficients: array<f32>;
 
 fn add(i: u32, term: f32) {
-    let size = abs(term) * ONE;
-    var words = vec2u(u32(fract(size) * LOW_WORD), u32(size));
-    if term < 0.0 {
-        words = negated(words);
-    }
-    let before = atomicAdd(&scratch[args.width + 2u * i], words.x);
-    atomicAdd(&scratch[args.width + 2u * i + 1u], words.y + u32(before + words.x < before));
+    let words = to_fixed(term);
+    let at = sum_slot(args.width, i);
+    let before = atomicAdd(&scratch[at], words.x);
+    atomicAdd(&scratch[at + 1u], words.y + u32(before + words.x < before));
 }
 
 @compute @workgroup_size(THREADS)
@@ -25,7 +24,14 @@ fn main(@builtin(workgroup_id) id: vec3u, @builtin(local_invocation_index) threa
     }
     let k = index % classes;
     let row = row_of(index / classes);
-    let coefficient = coefficients[args.u + index] / largest_coefficient() / args.cap;
+    var largest = largest_coefficient();
+    if DEFERRED {
+        largest = bitcast<f32>(max(LEAST_BITS, atomicLoad(&board[LARGEST])));
+        if index == 0u {
+            atomicStore(&board[UNIT], bitcast<u32>(args.scale * args.cap * largest));
+        }
+    }
+    let coefficient = coefficients[args.u + index] / largest / args.cap;
     let end = starts[row + 1u];
     for (var at = starts[row] + thread % LANES; at < end; at += LANES) {
         let entry = entries[at];

@@ -18,6 +18,7 @@ fn finish_row(row: u32, at: u32) {
     let summary = summarize(t.label);
     let q = args.stiff + args.stiff_per_norm * t.weight * t.norm;
     let share = select(1.0, 0.5 + args.importance * t.weight * t.norm, args.importance > 0.0);
+    var largest = 0u;
     for (var k = 0u; k < args.classes; k++) {
         var old = 0.0;
         if REMEMBERED {
@@ -29,9 +30,17 @@ fn finish_row(row: u32, at: u32) {
         } else if q > 0.0 {
             next = old + (next - old) / (1.0 + q);
         }
-        out[at + k] = (next - old) / share;
+        let change = (next - old) / share;
+        out[at + k] = change;
+        largest = max(largest, bitcast<u32>(change) & 0x7fffffffu);
         if COMMITTED {
             memory[row * args.classes + k] = next;
+        }
+    }
+    if DEFERRED {
+        atomicMax(&board[LARGEST], largest);
+        if at == args.out {
+            atomicStore(&board[LIST], 0u);
         }
     }
 }

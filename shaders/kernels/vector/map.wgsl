@@ -10,6 +10,9 @@ override WRITTEN: u32;
 override SUMMED: bool;
 override LISTED: bool;
 override GROUPED: bool;
+// Whether vector 1 is a scratch of fixed-point sums, and whether vector 6 is read through an operator.
+override PENDING: bool;
+override GATHERED: bool;
 
 alias Values = array<f32, 7>;
 
@@ -24,7 +27,7 @@ struct Args {
     len: u32,
     workgroups: u32,
     bank: u32,
-    classes: u32,   // the indices of a listed column
+    classes: u32,   // the indices of a column
     penalized: u32, // the leading indices that the penalty reaches
     grouped: u32,   // the leading groups that have a norm
     l2: f32,
@@ -32,27 +35,65 @@ struct Args {
     low: f32,
     high: f32,
     radius: f32,
+    items: u32,     // the indices or the groups
+    matrix: u32,    // where the operator lies on the board
     @align(16) hyper: Hyper,
 }
 
 @group(1) @binding(0) var<uniform> args: Args;
 @group(0) @binding(0) var<storage, read_write> vector_0: array<f32>;
-@group(0) @binding(1) var<storage, read_write> vector_1: array<f32>;
+@group(0) @binding(1) var<storage, read_write> vector_1: array<u32>;
 @group(0) @binding(2) var<storage, read_write> vector_2: array<f32>;
 @group(0) @binding(3) var<storage, read_write> vector_3: array<f32>;
 @group(0) @binding(4) var<storage, read_write> vector_4: array<f32>;
 @group(0) @binding(5) var<storage, read_write> vector_5: array<f32>;
 @group(0) @binding(6) var<storage, read_write> vector_6: array<f32>;
 
+// A batch's sum, which is cleared for the next batch if `clear`.
+fn collect(i: u32, clear: bool) -> f32 {
+    let width = args.len / args.classes;
+    let column = i / args.classes;
+    let at = sum_slot(width, i);
+    let sum = from_fixed(vec2u(vector_1[at], vector_1[at + 1u]));
+    if clear {
+        vector_1[at] = 0u;
+        vector_1[at + 1u] = 0u;
+        if LISTED && i % args.classes == 0u {
+            vector_1[column] = 0u;
+        }
+    }
+    return sum * bitcast<f32>(vector_1[width + column]) * scalar(UNIT);
+}
+
+// The operator holds where each row's pairs start and the last one's end, then the pairs.
+fn gather(i: u32) -> f32 {
+    let row = args.matrix + i / args.classes;
+    let first = args.at_6 + i % args.classes;
+    let end = board[row + 1u];
+    var sum = 0.0;
+    for (var at = board[row]; at < end; at += 2u) {
+        sum += scalar(at + 1u) * vector_6[first + board[at] * args.classes];
+    }
+    return sum;
+}
+
 fn visit(i: u32, keep: bool) -> vec4f {
     var v = Values();
     if (READ & 1u) != 0u { v[0] = vector_0[args.at_0 + i]; }
-    if (READ & 2u) != 0u { v[1] = vector_1[args.at_1 + i]; }
+    if PENDING {
+        v[1] = collect(i, keep);
+    } else if (READ & 2u) != 0u {
+        v[1] = bitcast<f32>(vector_1[args.at_1 + i]);
+    }
     if (READ & 4u) != 0u { v[2] = vector_2[args.at_2 + i]; }
     if (READ & 8u) != 0u { v[3] = vector_3[args.at_3 + i]; }
     if (READ & 16u) != 0u { v[4] = vector_4[args.at_4 + i]; }
     if (READ & 32u) != 0u { v[5] = vector_5[args.at_5 + i]; }
-    if (READ & 64u) != 0u { v[6] = vector_6[args.at_6 + i]; }
+    if GATHERED {
+        v[6] = gather(i);
+    } else if (READ & 64u) != 0u {
+        v[6] = vector_6[args.at_6 + i];
+    }
     penalty = Penalty(0.0, 0.0, -UNBOUNDED, UNBOUNDED);
     if i < args.penalized {
         penalty = Penalty(args.l2, args.l1, args.low, args.high);
@@ -60,7 +101,7 @@ fn visit(i: u32, keep: bool) -> vec4f {
     let terms = apply(&v, args.hyper);
     if keep {
         if (WRITTEN & 1u) != 0u { vector_0[args.at_0 + i] = v[0]; }
-        if (WRITTEN & 2u) != 0u { vector_1[args.at_1 + i] = v[1]; }
+        if (WRITTEN & 2u) != 0u { vector_1[args.at_1 + i] = bitcast<u32>(v[1]); }
         if (WRITTEN & 4u) != 0u { vector_2[args.at_2 + i] = v[2]; }
         if (WRITTEN & 8u) != 0u { vector_3[args.at_3 + i] = v[3]; }
         if (WRITTEN & 16u) != 0u { vector_4[args.at_4 + i] = v[4]; }
@@ -70,7 +111,7 @@ fn visit(i: u32, keep: bool) -> vec4f {
     return terms;
 }
 
-// The list holds a count, where each group starts and the last one ends, then their indices.
+// After its first word, the list holds where each group starts and the last one ends, then their indices.
 fn visit_group(group: u32) -> vec4f {
     let first = LIST + board[LIST + 1u + group];
     let end = LIST + board[LIST + 2u + group];
@@ -91,9 +132,12 @@ fn visit_group(group: u32) -> vec4f {
 
 @compute @workgroup_size(THREADS)
 fn main(@builtin(workgroup_id) id: vec3u, @builtin(local_invocation_index) lane: u32) {
-    var end = args.len;
-    if LISTED || GROUPED {
+    var end = args.items;
+    if LISTED {
         end = board[LIST] * args.classes;
+    }
+    if PENDING && id.x == 0u && lane == 0u {
+        board[LARGEST] = 0u;
     }
     var sums = vec4f(0.0);
     for (var i = id.x * THREADS + lane; i < end; i += args.workgroups * THREADS) {

@@ -39,7 +39,7 @@ pub(super) fn sums(op: &Sums<'_>) {
             classes,
             gram: op.gram,
         };
-        if let Some((board, _)) = op.touched {
+        if let Some(board) = op.deferred.filter(|_| op.lazy) {
             return terms.scatter_listing(
                 count,
                 &mut write(op.scratch.expect("room for marks")),

@@ -21,7 +21,10 @@ pub(crate) struct Job<'a> {
     scalars: [f32; board::SHARED],
     penalty: Shrinkage,
     over: Over,
-    list: &'a [u32],
+    classes: usize,
+    board: &'a [u32],
+    /// Where an operator lies on the board, and the vector that it multiplies.
+    gathered: Option<(usize, &'a [f32])>,
 }
 
 pub(crate) type RunMap = fn(&Job<'_>, Vectors<'_>, usize) -> [f64; 4];
@@ -29,13 +32,19 @@ pub(crate) type RunMap = fn(&Job<'_>, Vectors<'_>, usize) -> [f64; 4];
 pub(super) fn map(op: &Map<'_>) {
     let mut words = write(op.board);
     let mut guards = op.vectors.map(|vector| vector.map(|span| (write(span.buffer), span.range())));
-    let vectors = guards.each_mut().map(|guard| match guard {
+    let mut vectors = guards.each_mut().map(|guard| match guard {
         Some((words, range)) => &mut words[range.clone()],
         None => &mut [],
     });
-    let (scalars, list) =
-        (from_fn(|slot| words[slot]), bytemuck::cast_slice(&words[board::LIST..]));
-    let job = Job { hyper: op.kernel.hyper, scalars, penalty: op.penalty, over: op.over, list };
+    let job = Job {
+        hyper: op.kernel.hyper,
+        scalars: from_fn(|slot| words[slot]),
+        penalty: op.penalty,
+        over: op.over,
+        classes: op.classes,
+        board: bytemuck::cast_slice(&words),
+        gathered: op.operator.map(|operator| (operator.at, &*std::mem::take(&mut vectors[6]))),
+    };
     let sums = (op.kernel.run)(&job, vectors, op.len());
     if let Some(bank) = op.bank {
         leave_totals(&mut words, bank, sums);
@@ -65,8 +74,10 @@ pub(crate) fn run_map<F: MapFormula>(
     len: usize,
 ) -> [f64; 4] {
     let (formula, mut sums): (F, _) = (job.hyper.get(), [0.0; 4]);
+    let (list, classes) = (&job.board[board::LIST..], job.classes);
     let mut visit = |index: usize, pull: [f32; 2], keep: bool| {
         let mut v: Values = from_fn(|which| vectors[which].get(index).copied().unwrap_or(0.0));
+        job.gather(index, &mut v[6..]);
         let mut site = Site { group_pull: pull, ..job.site(index < job.penalty.penalized) };
         let terms = formula.apply(&mut v, &mut site);
         if keep {
@@ -79,19 +90,17 @@ pub(crate) fn run_map<F: MapFormula>(
     };
     match job.over {
         Over::All => return sweep::<F>(job, vectors, 0, len),
-        Over::Columns { classes, .. } => {
-            for first in job.list[1..][..job.list[0] as usize]
-                .iter()
-                .map(|&column| column as usize * classes)
+        Over::Columns { .. } => {
+            for first in
+                list[1..][..list[0] as usize].iter().map(|&column| column as usize * classes)
             {
                 (first..first + classes).for_each(|index| _ = visit(index, [0.0; 2], true));
             }
         }
         Over::Groups { count, normed } => {
-            for (group, ends) in job.list[1..count + 2].windows(2).enumerate() {
-                let members = job.list[ends[0] as usize..ends[1] as usize]
-                    .iter()
-                    .map(|&index| index as usize);
+            for (group, ends) in list[1..count + 2].windows(2).enumerate() {
+                let members =
+                    list[ends[0] as usize..ends[1] as usize].iter().map(|&index| index as usize);
                 let mut pull = [0.0; 2];
                 if group < normed {
                     let squares = members.clone().map(|index| visit(index, [0.0; 2], false));
@@ -107,6 +116,21 @@ pub(crate) fn run_map<F: MapFormula>(
 }
 
 impl Job<'_> {
+    /// Fills `to` with the operator's products from index `first` on, if there is an operator.
+    #[inline(always)]
+    fn gather(&self, first: usize, to: &mut [f32]) {
+        let Some((at, from)) = self.gathered else { return };
+        let (mut row, mut class) = (at + first / self.classes, first % self.classes);
+        for to in to {
+            let pairs = &self.board[self.board[row] as usize..self.board[row + 1] as usize];
+            let term = |&[column, value]: &[u32; 2]| {
+                f32::from_bits(value) * from[column as usize * self.classes + class]
+            };
+            *to = pairs.as_chunks().0.iter().map(term).sum();
+            (row, class) = if class + 1 == self.classes { (row + 1, 0) } else { (row, class + 1) };
+        }
+    }
+
     #[inline(always)]
     fn site(&self, penalized: bool) -> Site<'_> {
         let penalty = if penalized { self.penalty } else { Shrinkage::NONE };
@@ -128,7 +152,7 @@ fn sweep<F: MapFormula>(
         _ => {
             return vectorized(
                 #[inline(always)]
-                || block::<F>(job, vectors, len, penalized > 0),
+                || block::<F>(job, vectors, (first, len), penalized > 0),
             );
         }
     };
@@ -145,7 +169,7 @@ fn sweep<F: MapFormula>(
 fn block<F: MapFormula>(
     job: &Job<'_>,
     vectors: Vectors<'_>,
-    len: usize,
+    (first, len): (usize, usize),
     penalized: bool,
 ) -> [f64; 4] {
     let (formula, mut sums): (F, _) = (job.hyper.get(), [[0.0; LANES]; 4]);
@@ -157,6 +181,7 @@ fn block<F: MapFormula>(
                 rest => lanes.iter_mut().zip(rest).for_each(|(lane, value)| *lane = *value),
             }
         }
+        job.gather(first + start, &mut lanes[6][..count]);
         for lane in 0..LANES {
             let mut v: Values = from_fn(|which| lanes[which][lane]);
             let terms = formula.apply(&mut v, &mut job.site(penalized));

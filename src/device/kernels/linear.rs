@@ -4,12 +4,14 @@ use bytemuck::{Pod, Zeroable};
 
 use super::vector::with_board;
 use super::{Binding, Launch, Shader, Target};
-use crate::device::op::{Along, Line, Product, Table};
+use crate::device::op::{Along, Line, Product, Table, board};
 use crate::device::{Buffer, MarginKernel, Source, Span};
 
 /// The loop iterations that a thread may spend on products. Some drivers silently stop a thread
 /// after 65,535, all loops counted together.
 pub(super) const BUDGET: usize = 1 << 14;
+
+pub(super) const DEFERRAL: [Source; 2] = [wgsl!("steps/slots"), wgsl!("kernels/linear/deferred")];
 
 #[repr(C)]
 #[derive(Clone, Copy, Debug, Pod, Zeroable)]
@@ -98,12 +100,15 @@ pub(super) fn product<'a>(op: &Product<'a>, target: Target) -> Vec<Launch<'a>> {
         ("OFFSET", op.targets.is_some()),
     ];
     if let Some(visit) = &op.visit {
+        sources.extend(DEFERRAL);
         sources.push(wgsl!("kernels/linear/visit"));
         args = args.with_loss(visit.loss, &mut sources);
         (args.stiff, args.stiff_per_norm, args.importance) =
             (visit.stiff, visit.stiff_per_norm, visit.importance);
         bindings.push(Binding::write(6, visit.memory.unwrap_or(op.out.buffer)));
+        bindings.push(Binding::write(7, visit.board.unwrap_or(op.out.buffer)));
         flags.extend([
+            ("DEFERRED", visit.board.is_some()),
             ("REMEMBERED", visit.memory.is_some()),
             ("COMMITTED", visit.commit),
             ("EXACT", visit.exact),
@@ -116,6 +121,7 @@ pub(super) fn product<'a>(op: &Product<'a>, target: Target) -> Vec<Launch<'a>> {
     let threads = lanes.max(target.class.threads());
     let shader = Shader::new(&sources).with("THREADS", threads).with("LANES", lanes);
     let shader = flags.into_iter().fold(shader, |shader, (name, on)| shader.with(name, on.into()));
+    let shader = op.visit.iter().fold(shader, |shader, _| shader.with("LIST", board::LIST));
     let at_once = (BUDGET / (longest.div_ceil(lanes) + 12)).max(1);
     let launch = |first: usize| {
         let args = Args {

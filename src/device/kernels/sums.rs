@@ -1,6 +1,6 @@
 //! Launches of `shaders/kernels/linear` that give a value for each column.
 
-use super::linear::{Args, BUDGET, bind_list, row_steps};
+use super::linear::{Args, BUDGET, DEFERRAL, bind_list, row_steps};
 use super::{Binding, Launch, Shader, Target};
 use crate::device::Source;
 use crate::device::op::{Sums, board};
@@ -90,29 +90,18 @@ fn sparse<'a>(op: &Sums<'a>, args: Args, target: Target) -> Vec<Launch<'a>> {
     let (threads, scratch) =
         (target.class.threads(), op.scratch.expect("room for fixed-point sums"));
     let fixed = |sources: &[Source], threads: usize| {
-        shader(op, &[&[wgsl!("kernels/linear/fixed")], sources].concat())
+        shader(op, &[&[wgsl!("common/fixed"), wgsl!("kernels/linear/fixed")], sources].concat())
             .with("THREADS", threads)
             .with("GRAM", op.gram.into())
-            .with("LAZY", op.touched.is_some().into())
-            .with("LIST", board::LIST)
     };
-    let listing = Binding::write(7, op.touched.map_or(scratch, |(board, _)| board));
-    let shared =
-        [Binding::read(5, op.coefficients.buffer), Binding::write(6, scratch), listing.clone()];
+    let shared = [Binding::read(5, op.coefficients.buffer), Binding::write(6, scratch)];
     let rows: usize = op.parts().map(|(_, rows, _)| rows).sum();
     // By Cauchy-Schwarz, a column's sum is at most √rows times its norm; more if rows repeat.
     let cap = if op.list.is_some() { rows as f32 } else { (rows as f32).sqrt() };
-    let parts = op.coefficients.len.div_ceil(1 << 16).min(64);
-    let args = Args { parts: parts as u32, cap, ..args };
+    let parts = if op.deferred.is_some() { 0 } else { op.coefficients.len.div_ceil(1 << 16) };
+    let args = Args { parts: parts.min(64) as u32, cap, ..args };
 
-    let all = Args { u: op.coefficients.start as u32, len: op.coefficients.len as u32, ..args };
-    let mut launches = vec![Launch::new(
-        fixed(&[wgsl!("kernels/linear/largest")], 256),
-        shared.to_vec(),
-        &all,
-        parts,
-    )];
-    for (table, rows, coefficients) in op.parts() {
+    let scatters = op.parts().map(|(table, rows, coefficients)| {
         let (sparse, (usual, longest)) =
             (table.sparse.as_ref().expect("all are sparse"), row_steps(table));
         let lanes = target
@@ -120,32 +109,39 @@ fn sparse<'a>(op: &Sums<'a>, args: Args, target: Target) -> Vec<Launch<'a>> {
             .lanes(usual, (longest * if op.gram { longest } else { 1 }).div_ceil(BUDGET));
         let (threads, sources) = (
             lanes.max(threads),
-            [wgsl!("kernels/linear/entries"), wgsl!("kernels/linear/scatter")],
+            [DEFERRAL, [wgsl!("kernels/linear/entries"), wgsl!("kernels/linear/scatter")]],
         );
         let own = [
             Binding::read(0, &table.entries),
             Binding::read(1, &sparse.starts),
             Binding::read(2, &sparse.norms),
             bind_list(op.list, &table.entries),
+            Binding::write(7, op.deferred.unwrap_or(scratch)),
         ];
+        let scatter = fixed(sources.as_flattened(), threads)
+            .with("LANES", lanes)
+            .with("DEFERRED", op.deferred.is_some().into())
+            .with("LAZY", op.lazy.into())
+            .with("LIST", board::LIST);
         let args = Args { slots: rows as u32, u: coefficients.start as u32, ..args };
         let groups = coefficients.len.div_ceil(threads / lanes);
-        launches.push(Launch::new(
-            fixed(&sources, threads).with("LANES", lanes),
-            [&own[..], &shared].concat(),
-            &args,
-            groups,
-        ));
+        Launch::new(scatter, [&own[..], &shared].concat(), &args, groups)
+    });
+    if op.deferred.is_some() {
+        return scatters.collect();
     }
+    let largest = Launch::new(
+        fixed(&[wgsl!("kernels/linear/largest")], 256),
+        shared.to_vec(),
+        &Args { u: op.coefficients.start as u32, len: op.coefficients.len as u32, ..args },
+        args.parts as usize,
+    );
     let norms = &op.tables[0].sparse.as_ref().expect("all are sparse").norms;
-    let collect =
-        fixed(&[wgsl!("kernels/linear/result"), wgsl!("kernels/linear/collect")], threads);
-    let len = op.touched.map_or(op.out.len, |(_, most)| most * op.classes());
-    launches.push(Launch::new(
-        collect,
-        with_result(op, &[Binding::read(0, norms), listing]),
+    let collect = Launch::new(
+        fixed(&[wgsl!("kernels/linear/result"), wgsl!("kernels/linear/collect")], threads),
+        with_result(op, &[Binding::read(0, norms)]),
         &args,
-        len.div_ceil(threads),
-    ));
-    launches
+        op.out.len.div_ceil(threads),
+    );
+    [largest].into_iter().chain(scatters).chain([collect]).collect()
 }

@@ -27,8 +27,8 @@ struct MapArgs {
     low: f32,
     high: f32,
     radius: f32,
-    unused_0: u32,
-    unused_1: u32,
+    items: u32,
+    matrix: u32,
     hyper: [f32; 8],
 }
 
@@ -50,25 +50,37 @@ pub(super) fn with_board(sources: &[Source], target: Target) -> Shader {
 pub(super) fn map<'a>(op: &Map<'a>, target: Target) -> Launch<'a> {
     let read =
         op.vectors.iter().rev().fold(0, |bits, vector| 2 * bits + usize::from(vector.is_some()));
-    let (items, classes, grouped) = match op.over {
-        Over::All => (op.len(), 1, 0),
-        Over::Columns { classes, most } => (most * classes, classes, 0),
-        Over::Groups { count, normed } => (count, 1, normed),
+    let (items, grouped) = match op.over {
+        Over::All => (op.len(), 0),
+        Over::Columns { most } => (most * op.classes, 0),
+        Over::Groups { count, normed } => (count, normed),
     };
-    let shader =
-        with_board(&[wgsl!("common/prox"), op.kernel.source, wgsl!("kernels/vector/map")], target)
-            .with("READ", read)
-            .with("WRITTEN", read & op.kernel.written as usize)
-            .with("SUMMED", op.bank.is_some().into())
-            .with("LISTED", matches!(op.over, Over::Columns { .. }).into())
-            .with("GROUPED", matches!(op.over, Over::Groups { .. }).into());
-    let buffers = op.vectors.iter().map(|vector| vector.map_or(op.board, |span| span.buffer));
-    let bindings =
-        buffers.chain([op.board]).zip(0..).map(|(buffer, slot)| Binding::write(slot, buffer));
+    let sources = [
+        wgsl!("common/fixed"),
+        wgsl!("common/prox"),
+        op.kernel.source,
+        wgsl!("kernels/vector/map"),
+    ];
+    let shader = with_board(&sources, target)
+        .with("READ", read)
+        .with("WRITTEN", read & op.kernel.written as usize)
+        .with("SUMMED", op.bank.is_some().into())
+        .with("LISTED", matches!(op.over, Over::Columns { .. }).into())
+        .with("GROUPED", matches!(op.over, Over::Groups { .. }).into())
+        .with("PENDING", op.pending.is_some().into())
+        .with("GATHERED", op.operator.is_some().into());
+    let mut buffers = op.vectors.map(|vector| vector.map_or(op.board, |span| span.buffer));
+    buffers[1] = op.pending.unwrap_or(buffers[1]);
+    let bindings = buffers
+        .into_iter()
+        .chain([op.board])
+        .zip(0..)
+        .map(|(buffer, slot)| Binding::write(slot, buffer));
     let [at_0, at_1, at_2, at_3, at_4, at_5, at_6] =
         op.vectors.map(|vector| vector.map_or(0, |span| span.start as u32));
     let Shrinkage { penalized, l2, l1, low, high, radius } = op.penalty;
-    let groups = target.class.strided_groups(items, if grouped > 0 { 1 } else { 16 });
+    let loops = grouped > 0 || op.operator.is_some_and(|a| a.entries > 16 * op.len());
+    let groups = target.class.strided_groups(items, if loops { 1 } else { 16 });
     let args = MapArgs {
         at_0,
         at_1,
@@ -80,7 +92,7 @@ pub(super) fn map<'a>(op: &Map<'a>, target: Target) -> Launch<'a> {
         len: op.len() as u32,
         workgroups: groups as u32,
         bank: op.bank.unwrap_or(0) as u32,
-        classes: classes as u32,
+        classes: op.classes as u32,
         penalized: penalized as u32,
         grouped: grouped as u32,
         l2,
@@ -88,8 +100,9 @@ pub(super) fn map<'a>(op: &Map<'a>, target: Target) -> Launch<'a> {
         low,
         high,
         radius,
+        items: items as u32,
+        matrix: op.operator.map_or(0, |operator| operator.at as u32),
         hyper: op.kernel.hyper.words,
-        ..MapArgs::zeroed()
     };
     Launch::new(shader, bindings.collect(), &args, groups).with_hyper(&op.kernel.hyper)
 }

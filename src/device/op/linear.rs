@@ -51,9 +51,15 @@ impl Table {
     /// `binding` holds, and sparse ones may need more.
     pub fn scratch_len(&self, len: usize, binding: usize) -> usize {
         match self.sparse {
-            Some(_) => self.width + 2 * len + 64,
+            Some(_) => 2 * (self.width + len) + 64,
             None => (256 * len).min(1 << 21).min(binding),
         }
+    }
+
+    /// Readies a new scratch for [deferred](Sums::deferred) sums.
+    pub fn prime<'a>(&'a self, scratch: &'a Buffer) -> Option<super::Op<'a, 'a>> {
+        let from = self.sparse.as_ref()?.norms.span(0..self.width);
+        Some(super::Op::Copy { from, to: scratch.span(self.width..2 * self.width) })
     }
 }
 
@@ -107,6 +113,8 @@ pub(crate) struct Visit<'a> {
     pub exact: bool,
     /// If not zero, the change is divided by ½ + importance · weight · norm.
     pub importance: f32,
+    /// The board of the [deferred](Sums::deferred) sums that follow.
+    pub board: Option<&'a Buffer>,
 }
 
 /// `out = scale · rowsᵀ · coefficients`, plus a ridge.
@@ -120,11 +128,13 @@ pub(crate) struct Sums<'a> {
     pub scale: f32,
     /// Adds this factor times these values to the leading sums.
     pub ridge: Option<(f32, Span<'a>)>,
-    /// Zeros, and left so if the tables are sparse. A dense table of few rows needs none.
+    /// A dense table of few rows needs none.
     pub scratch: Option<&'a Buffer>,
-    /// For sparse rows: a board on which to list the columns that they touch, and a bound on their
-    /// number. The other columns of `out` are left as they were.
-    pub touched: Option<(&'a Buffer, usize)>,
+    /// For a sparse batch that was just visited: a board. Only the next map may then read `out`, as
+    /// its [`pending`](super::Map::pending) vector, which spares a GPU two dispatches.
+    pub deferred: Option<&'a Buffer>,
+    /// Whether deferred sums list the columns that they touch on the board, and leave the others.
+    pub lazy: bool,
     pub out: Span<'a>,
 }
 
@@ -144,7 +154,8 @@ impl<'a> Sums<'a> {
             scale,
             ridge: None,
             scratch,
-            touched: None,
+            deferred: None,
+            lazy: false,
             out,
         }
     }

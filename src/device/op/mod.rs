@@ -72,8 +72,8 @@ impl Op<'_, '_> {
             }
             Self::Line(op) => 60 * op.z.len,
             Self::Map(op) => match op.over {
-                Over::Columns { classes, most } => 60 * classes * most,
-                _ => 60 * op.len(),
+                Over::Columns { most } => 60 * op.classes * most,
+                _ => 60 * op.len() + 24 * op.classes * op.operator.map_or(0, |a| a.entries),
             },
             Self::Settle(_) => 0,
         };

@@ -2,7 +2,7 @@
 
 use crate::device::{Buffer, MapKernel, SettleKernel, Span};
 
-/// The layout of a board, in words: scalars, two banks of partial sums, then a list.
+/// The layout of a board, in words: scalars, two banks of partial sums, a list, then any operators.
 pub(crate) mod board {
     /// The length of a line search's trial step.
     pub const STEP: usize = 0;
@@ -16,6 +16,7 @@ pub(crate) mod board {
     pub const TURN: usize = 4;
     /// How far a trial's loss is above the current one.
     pub const RISE: usize = 5;
+    // Slots 6 and 7 carry a sparse batch's scale from kernel to kernel.
     /// The first of a method's own scalars. A line search keeps its own below.
     pub const OWN: usize = 16;
     /// The leading scalars that a map may read.
@@ -32,6 +33,9 @@ pub(crate) mod board {
 /// The most indices in a group. One GPU thread loops over them twice.
 pub(crate) const MAX_GROUP: usize = 1 << 13;
 
+/// The most entries in a row of an operator, or in the rows of a group together, for the same reason.
+pub(crate) const MAX_GATHER: usize = 1 << 14;
+
 /// Applies a formula at each index of some vectors of one length.
 pub(crate) struct Map<'a> {
     pub kernel: MapKernel,
@@ -39,6 +43,12 @@ pub(crate) struct Map<'a> {
     pub vectors: [Option<Span<'a>>; 7],
     pub penalty: Shrinkage,
     pub over: Over,
+    /// The indices of each column.
+    pub classes: usize,
+    /// The scratch of the [deferred](super::Sums::deferred) sums that vector 1 stands for.
+    pub pending: Option<&'a Buffer>,
+    /// What vector 6, which may then have any length, is multiplied by as it is read.
+    pub operator: Option<Operator>,
     pub board: &'a Buffer,
     /// The bank that takes the formula's sums.
     pub bank: Option<usize>,
@@ -48,6 +58,14 @@ impl Map<'_> {
     pub fn len(&self) -> usize {
         self.vectors.iter().flatten().next().map_or(0, |vector| vector.len)
     }
+}
+
+/// A sparse matrix on a board, with a row for each of a map's columns: where each row's pairs start
+/// and the last one's end, then pairs of a column and a value.
+#[derive(Clone, Copy)]
+pub(crate) struct Operator {
+    pub at: usize,
+    pub entries: usize,
 }
 
 /// What a formula's proximal step applies to the leading `penalized` indices.
@@ -76,12 +94,11 @@ impl Shrinkage {
 #[derive(Clone, Copy)]
 pub(crate) enum Over {
     All,
-    /// The board lists at most `most` columns, of `classes` indices each.
+    /// The board lists at most `most` columns.
     Columns {
-        classes: usize,
         most: usize,
     },
-    /// The board lists `count` groups: where each starts and the last ends, counted from the list's
+    /// The board lists `count` groups, after a word that is not used: where each starts and the last ends, counted from the list's
     /// own start, then their indices. The leading `normed` are shrunk by their norms.
     Groups {
         count: usize,

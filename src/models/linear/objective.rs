@@ -41,6 +41,8 @@ impl<'a> Linear<'a> {
         let (device, classes, host_rates) =
             (&design.device, design.classes, metric.rates(design, penalty));
         let (len, by_row) = (design.width() * classes, || device.alloc(design.rows() * classes));
+        let scratch = device.alloc(design.tables[0].scratch_len(len, device.limits().binding))?;
+        design.tables[0].prime(&scratch).map_or(Ok(()), |op| stream.record(op))?;
         Ok(Self {
             design,
             penalty,
@@ -56,7 +58,7 @@ impl<'a> Linear<'a> {
             r: by_row()?,
             spare: by_row()?,
             v: device.alloc(len)?,
-            scratch: device.alloc(design.tables[0].scratch_len(len, device.limits().binding))?,
+            scratch,
         })
     }
 

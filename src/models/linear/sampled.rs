@@ -6,7 +6,7 @@ use super::Linear;
 use super::design::SAMPLE;
 use super::metric::spread;
 use crate::data::{Blocks, Draw, Sampling, generator};
-use crate::device::op::{Along, Line, Op, Over, Product, Sums, Target, Visit};
+use crate::device::op::{Along, Line, Map, Op, Over, Product, Sums, Target, Visit};
 use crate::device::{Buffer, Span, Stream};
 use crate::models::{Check, Judged, Space, Spent, Stochastic};
 use crate::{Loss, Result};
@@ -146,6 +146,7 @@ impl<'a> Sampled<'a> {
             stiff_per_norm: 0.0,
             exact: false,
             importance: if weighted { (0.5 / self.constants.mean) as f32 } else { 0.0 },
+            board: None,
         }
     }
 
@@ -166,27 +167,40 @@ impl<'a> Sampled<'a> {
             Some(&self.linear.scratch),
             to.all(),
         );
-        let touched = self.lazy.as_ref().map(|&(most, _)| (&self.linear.space.board, most));
-        Sums { list: Some(list), scale: self.constants.batch.recip() as f32, touched, ..sums }
+        Sums { list: Some(list), scale: self.constants.batch.recip() as f32, ..sums }
     }
 
-    /// Visits a batch at `x`, and gives the mean of its rows times what the visit leaves, with the
-    /// ridge's gradient if `ridge`.
+    /// Visits a batch at `x`, and sums its rows times what the visit leaves. Only a map that has
+    /// been through [`Stochastic::after_batch`] may read their mean in `to`, and one must.
     pub fn sum(
         &self,
         stream: &mut Stream,
         index: usize,
         x: &Buffer,
-        (visit, ridge): (Visit<'_>, bool),
+        visit: Visit<'_>,
         to: &Buffer,
     ) -> Result<()> {
-        let product = Product { visit: Some(visit), ..self.product(index, x, &self.linear.u) };
-        let sums = Sums {
-            ridge: ridge.then(|| self.linear.ridge(x)),
-            ..self.sums(index, product.out, to)
-        };
+        let board = self.linear.design.stored.is_some().then_some(&self.linear.space.board);
+        let visit = Some(Visit { board, ..visit });
+        let product = Product { visit, ..self.product(index, x, &self.linear.u) };
+        let sums = self.sums(index, product.out, to);
         stream.record(Op::Product(product))?;
-        stream.record(Op::Sums(sums))
+        stream.record(Op::Sums(Sums { deferred: board, lazy: self.lazy.is_some(), ..sums }))
+    }
+
+    /// A batch's gradient at `x`, with the ridge's.
+    pub fn gradient(
+        &self,
+        stream: &mut Stream,
+        index: usize,
+        x: &Buffer,
+        to: &Buffer,
+    ) -> Result<()> {
+        let visit = Some(self.visit(false, false));
+        let product = Product { visit, ..self.product(index, x, &self.linear.u) };
+        let sums = self.sums(index, product.out, to);
+        stream.record(Op::Product(product))?;
+        stream.record(Op::Sums(Sums { ridge: Some(self.linear.ridge(x)), ..sums }))
     }
 
     /// Readies trials of a batch's loss along its preconditioned gradient, and leaves that gradient's
@@ -339,13 +353,14 @@ impl Stochastic for Sampled<'_> {
         &self.linear.rates
     }
 
-    fn reach(&self) -> (Over, Option<&Buffer>) {
-        match &self.lazy {
-            Some((most, chances)) => {
-                (Over::Columns { classes: self.linear.design.classes, most: *most }, Some(chances))
-            }
-            None => (self.linear.space.over, None),
-        }
+    fn chances(&self) -> Option<&Buffer> {
+        self.lazy.as_ref().map(|(_, chances)| chances)
+    }
+
+    fn after_batch<'b>(&'b self, map: Map<'b>) -> Map<'b> {
+        let Linear { design, space, scratch, .. } = &self.linear;
+        let over = self.lazy.as_ref().map_or(space.over, |&(most, _)| Over::Columns { most });
+        Map { over, pending: design.stored.is_some().then_some(scratch), ..map }
     }
 
     fn snapshot(&mut self, stream: &mut Stream, x: &Buffer, gradient: &Buffer) -> Result<()> {
@@ -369,6 +384,6 @@ impl Stochastic for Sampled<'_> {
         relative: bool,
         to: &Buffer,
     ) -> Result<()> {
-        self.sum(stream, index, x, (self.visit(relative, false), false), to)
+        self.sum(stream, index, x, self.visit(relative, false), to)
     }
 }

@@ -3,7 +3,7 @@
 use bytemuck::{Pod, Zeroable};
 
 use crate::Result;
-use crate::device::op::{Map, Op, board};
+use crate::device::op::{Op, board};
 use crate::device::{Buffer, MapFormula, Site, Source, Stream, Values};
 use crate::models::Stochastic;
 
@@ -36,13 +36,11 @@ impl Descend {
         [gradient, mean]: [Option<&Buffer>; 2],
     ) -> Result<()> {
         problem.spent().steps += 1;
-        let (over, chances) = problem.reach();
+        let chances = problem.chances();
         let vectors = [Some(x), Some(sum), gradient, Some(problem.rates()), chances, mean]
             .map(|v| v.map(Buffer::all));
-        stream.record(Op::Map(Map {
-            over,
-            ..problem.space().map(Self { lazy: chances.is_some().into(), ..self }, &vectors)
-        }))
+        let map = problem.space().map(Self { lazy: chances.is_some().into(), ..self }, &vectors);
+        stream.record(Op::Map(problem.after_batch(map)))
     }
 }
 

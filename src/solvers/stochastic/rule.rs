@@ -63,13 +63,7 @@ fn optimizers(
 impl Method<Sampled<'_>> for ByRule {
     fn round(&mut self, problem: &mut Sampled<'_>, stream: &mut Stream, _: usize) -> Result<()> {
         for index in 0..problem.draw(stream)? {
-            problem.sum(
-                stream,
-                index,
-                &self.x,
-                (problem.visit(false, false), true),
-                &self.gradient,
-            )?;
+            problem.gradient(stream, index, &self.x, &self.gradient)?;
             for (optimizer, id, range) in &mut self.parts {
                 let (values, gradient) =
                     (self.x.span(range.clone()), self.gradient.span(range.clone()));

@@ -3,7 +3,7 @@
 use bytemuck::{Pod, Zeroable};
 
 use crate::Result;
-use crate::device::op::{Map, Op};
+use crate::device::op::Op;
 use crate::device::{Buffer, MapFormula, Site, Source, Stream, Values};
 use crate::models::linear::{Constants, Sampled};
 use crate::models::{Combine, Judged, Stochastic};
@@ -71,14 +71,14 @@ impl Method<Sampled<'_>> for Katyusha {
         let vectors =
             [x, sum, gradient, problem.rates(), long, snapshot, mean].map(|v| Some(v.all()));
         for index in 0..steps {
-            problem.sum(stream, index, x, (problem.visit(true, false), false), sum)?;
+            problem.sum(stream, index, x, problem.visit(true, false), sum)?;
             let step = if index + 1 < steps {
                 step
             } else {
                 Step { to_long: 0.0, to_snapshot: 0.0, ..step }
             };
             let map = space.map(Step { share: (index as f32 + 1.0).recip(), ..step }, &vectors);
-            stream.record(Op::Map(Map { over: space.over, ..map }))?;
+            stream.record(Op::Map(problem.after_batch(map)))?;
         }
         space.combine(stream, snapshot.all(), Combine::new(1.0, 1.0), mean.all())?;
         problem.spent().steps += steps as u64;

@@ -79,7 +79,7 @@ impl Method<Sampled<'_>> for Saga {
                     problem.space().settle(stream, Lipschitz::new(trial, &problem.constants))?;
                 }
             }
-            problem.sum(stream, index, &self.x, (problem.visit(true, true), false), &self.sum)?;
+            problem.sum(stream, index, &self.x, problem.visit(true, true), &self.sum)?;
             self.step.record(
                 problem,
                 stream,

@@ -6,7 +6,7 @@
 use bytemuck::{Pod, Zeroable};
 
 use super::RESUM_EVERY;
-use crate::device::op::{Map, Op, Over, Shrinkage, Visit};
+use crate::device::op::{Map, Op, Shrinkage, Visit};
 use crate::device::{Buffer, MapFormula, Site, Source, Stream, Values};
 use crate::models::linear::Sampled;
 use crate::models::{Combine, Judged, Stochastic};
@@ -52,7 +52,6 @@ impl Sdca {
         problem: &Sampled<'_>,
         stream: &mut Stream,
         sum: Option<&Buffer>,
-        over: Over,
     ) -> Result<()> {
         let (space, eta) = (problem.space(), problem.linear.penalty.l2.recip() as f32);
         let vectors =
@@ -61,11 +60,9 @@ impl Sdca {
             Primal { eta, commit: problem.constants.blocks().recip() as f32 },
             &vectors.map(|v| v.map(Buffer::all)),
         );
-        stream.record(Op::Map(Map {
-            over,
-            penalty: Shrinkage { l2: 0.0, ..space.shrinkage },
-            ..map
-        }))
+        let map =
+            Map { over: space.over, penalty: Shrinkage { l2: 0.0, ..space.shrinkage }, ..map };
+        stream.record(Op::Map(if sum.is_some() { problem.after_batch(map) } else { map }))
     }
 }
 
@@ -79,13 +76,13 @@ impl Method<Sampled<'_>> for Sdca {
         if problem.spent().epochs.is_multiple_of(RESUM_EVERY) {
             problem.remembered_gradient(stream, &self.gradient)?;
         }
-        self.follow(problem, stream, None, problem.space().over)?;
+        self.follow(problem, stream, None)?;
         for index in 0..problem.draw(stream)? {
             let (stiff, stiff_per_norm) = (self.stiff as f32, self.stiff_per_norm as f32);
             let visit =
                 Visit { stiff, stiff_per_norm, exact: self.exact, ..problem.visit(true, true) };
-            problem.sum(stream, index, &self.x, (visit, false), &self.sum)?;
-            self.follow(problem, stream, Some(&self.sum), problem.reach().0)?;
+            problem.sum(stream, index, &self.x, visit, &self.sum)?;
+            self.follow(problem, stream, Some(&self.sum))?;
             problem.spent().steps += 1;
         }
         Ok(())

@@ -10,9 +10,17 @@ fn counted(problem: &Problem, solver: Solver) -> (Counters, u64) {
     (solution.report().counters(), solution.report().steps())
 }
 
+/// The dispatches in a step, which must take no readback.
+fn per_step(problem: &Problem, solver: &Solver) -> u64 {
+    let [(few, few_steps), (many, steps)] =
+        [64, 8].map(|batch| counted(problem, solver.clone().batch(batch).epochs(2)));
+    assert_eq!(many.readbacks, few.readbacks);
+    (many.dispatches - few.dispatches).div_ceil(steps - few_steps)
+}
+
 #[test]
-fn a_dense_step_takes_three_dispatches_and_no_readback() {
-    let problem = Reference::correlated(256, Loss::Softmax).problem(false);
+fn a_step_takes_three_dispatches_and_no_readback() {
+    let reference = Reference::correlated(256, Loss::Softmax);
     for solver in [
         Solver::saga(),
         Solver::sag(),
@@ -20,13 +28,12 @@ fn a_dense_step_takes_three_dispatches_and_no_readback() {
         Solver::sdca(),
         Solver::katyusha(),
         Solver::sgd(),
-        Adam::default().into(),
     ] {
-        let [(few, few_steps), (many, steps)] =
-            [64, 8].map(|batch| counted(&problem, solver.clone().batch(batch).epochs(2)));
-        assert_eq!(many.dispatches - few.dispatches, 3 * (steps - few_steps), "{}", solver.name());
-        assert_eq!(many.readbacks, few.readbacks);
+        for sparse in [false, true] {
+            assert_eq!(per_step(&reference.problem(sparse), &solver), 3, "{}", solver.name());
+        }
     }
+    assert_eq!(per_step(&reference.problem(false), &Adam::default().into()), 3);
 }
 
 #[test]

@@ -1,0 +1,7 @@
+// A sparse batch whose sums a map collects. On the board, its visit leaves the largest coefficient,
+// its scatter leaves the unit of the sums, and the map clears the former.
+
+override DEFERRED: bool;
+override LIST: u32;
+
+@group(0) @binding(7) var<storage, read_write> board: array<atomic<u32>>;
