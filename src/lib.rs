@@ -4,6 +4,7 @@
 //! |---|---|
 //! | train a network | [`Mlp`], on a [`Dataset`] and a [`Device`] |
 //! | fit a linear model, with a certificate | [`Problem`] and [`Solver`] |
+//! | tie its weights by a graph, total variation or groups | [`Structure`] and [`Constraint`] |
 //! | step your own wgpu buffers | `Optimizer` in the module `wgpu31` or `wgpu30` |
 //! | step slices or ndarray views | [`host::Optimizer`] |
 //! | train a model that has its own gradient | [`Trainer`] |
@@ -48,7 +49,9 @@ pub mod wgpu31;
 pub use data::{Dataset, Features};
 pub use device::{Counters, Device, DeviceInfo};
 pub use error::{BoxError, Error, Result};
-pub use models::{Activation, Loss, Model, Predictions, Weights};
+pub use models::{
+    Activation, Constraint, Edge, Loss, Model, Predictions, Residuals, Structure, Weights,
+};
 pub use ndarray;
 pub use optimizer::{
     Adadelta, Adagrad, Adam, AdamW, Adamax, Average, Ftml, Ftrl, GroupId, NAdam, OptimizerState,

@@ -7,6 +7,7 @@ const FIRST_GRADIENT = OWN + 2u;
 
 struct Hyper {
     phase: u32, // 0: a solve begins; 1: set the step, in GAIN; 2: set the turn
+    share: f32, // of the first residual, at which to stop; if 0, it shrinks with the gradient
 }
 
 fn settle(first: vec4f, second: vec4f, h: Hyper) {
@@ -18,7 +19,7 @@ fn settle(first: vec4f, second: vec4f, h: Hyper) {
     if h.phase == 0u {
         let initial = max(max(scalar(FIRST_GRADIENT), value), 1e-37);
         set_scalar(FIRST_GRADIENT, initial);
-        set_scalar(TARGET, value * min(0.25, sqrt(value / initial)));
+        set_scalar(TARGET, value * select(min(0.25, sqrt(value / initial)), h.share, h.share > 0.0));
     } else {
         set_scalar(TURN, value / max(scalar(RESIDUAL), 1e-37));
     }

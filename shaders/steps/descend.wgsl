@@ -1,5 +1,5 @@
 // A stochastic proximal step. The vectors are x, the batch's sum, the mean gradient, each index's
-// rate, the chance that a batch touches it, and the mean of the iterates.
+// rate, the chance that a batch touches it, the mean of the iterates, and a coupling's pull.
 
 struct Hyper {
     eta: f32,
@@ -13,7 +13,7 @@ struct Hyper {
 fn apply(v: ptr<function, Values>, h: Hyper) -> vec4f {
     let chance = select(1.0, v[4], h.lazy != 0u);
     let eta = h.eta * scalar(h.eta_slot) * v[3] / chance;
-    v[0] = prox(v[0], chance * h.fresh * v[1] + v[2], eta, 0u).to;
+    v[0] = prox(v[0], chance * h.fresh * v[1] + v[2] + v[6], eta, 0u).to;
     v[2] += h.commit * v[1];
     v[5] += h.share * (v[0] - v[5]);
     return vec4f(0.0);

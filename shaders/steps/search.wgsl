@@ -16,6 +16,7 @@ struct Hyper {
     last: u32,
     scale: f32,
     convex: u32,
+    coupled: u32, // whether the first bank holds a coupling's share of the trial
 }
 
 fn begin(dots: vec4f) {
@@ -50,7 +51,8 @@ fn settle(first: vec4f, second: vec4f, h: Hyper) {
         return;
     }
     let step = scalar(STEP);
-    let change = h.scale * second.w + step * scalar(BEND);
+    let coupling = select(vec4f(0.0), first, h.coupled != 0u);
+    let change = h.scale * second.w + coupling.w + step * scalar(BEND);
     let slope = scalar(SLOPE) + change;
     let convex = h.convex != 0u;
     let rise = scalar(RISE) + step * (scalar(TILT) + 0.5 * step * scalar(BEND));
@@ -60,7 +62,7 @@ fn settle(first: vec4f, second: vec4f, h: Hyper) {
         return;
     }
     set_scalar(select(HIGH, LOW, sound && slope < 0.0), step);
-    let bend = select(change / step, h.scale * second.y + scalar(BEND), convex);
+    let bend = select(change / step, h.scale * second.y + coupling.y + scalar(BEND), convex);
     let newton = select(0.0, step - slope / bend, sound && bend > 0.0);
     let next = next_step(newton, scalar(LOW), scalar(HIGH));
     set_scalar(STEP, next);

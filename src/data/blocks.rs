@@ -18,6 +18,8 @@ pub(crate) enum Sampling {
     Shuffle,
     /// The rows are shuffled into blocks, and blocks are drawn with replacement.
     RandomBlock,
+    /// The same, but the rows are shuffled only once.
+    FixedBlock,
     /// A table is drawn, and then its rows, with replacement.
     Weighted { tables: WeightedIndex<f64>, rows: Vec<WeightedIndex<f64>> },
 }
@@ -48,6 +50,7 @@ pub(crate) struct Blocks {
     /// Counted from their table's start; on the host and on the device.
     rows: Vec<u32>,
     list: Buffer,
+    shuffled: bool,
 }
 
 impl Blocks {
@@ -61,7 +64,14 @@ impl Blocks {
             cut.extend((0..count).map(|block| (table, start(block)..start(block + 1))));
         }
         let rows: Vec<u32> = tables.iter().flat_map(|rows| 0..rows.len() as u32).collect();
-        Ok(Self { list: device.alloc(rows.len())?, drawn: cut.clone(), tables, cut, rows })
+        Ok(Self {
+            list: device.alloc(rows.len())?,
+            drawn: cut.clone(),
+            tables,
+            cut,
+            rows,
+            shuffled: false,
+        })
     }
 
     /// The blocks in an epoch.
@@ -86,7 +96,9 @@ impl Blocks {
                 self.rows[run.clone()].fill_with(|| rows[*table].sample(&mut random) as u32);
             }
         } else {
-            for table in &self.tables {
+            let stays = std::mem::replace(&mut self.shuffled, true)
+                && matches!(sampling, Sampling::FixedBlock);
+            for table in self.tables.iter().filter(|_| !stays) {
                 let rows = &mut self.rows[table.clone()];
                 rows.iter_mut().zip(0..).for_each(|(row, index)| *row = index);
                 rows.shuffle(&mut random);
@@ -99,6 +111,11 @@ impl Blocks {
             }
         }
         stream.write(self.list.all(), &self.rows)
+    }
+
+    /// Which of the blocks the epoch's step `index` takes.
+    pub fn place(&self, index: usize) -> usize {
+        self.cut.partition_point(|(_, run)| run.start < self.drawn[index].1.start)
     }
 
     /// The table and the rows of the epoch's step `index`.

@@ -144,7 +144,7 @@ impl Dataset {
         let members: Arc<[u32]> = (0..super::Shards::whole(rows)?.rows() as u32).collect();
         let statistics = Arc::new(Statistics::of_features(&matrix.0, &members));
         if !statistics.mean.iter().all(|mean| mean.is_finite()) {
-            matrix.check_finite()?;
+            matrix.check_finite("feature")?;
         }
         if let Targets::Values(values) = &targets {
             check_finite(values.view(), "target")?;

@@ -80,16 +80,16 @@ impl Features {
         Ok(Array2::from_shape_vec((rows, columns), values).expect("its size"))
     }
 
-    pub(crate) fn check_finite(&self) -> Result<()> {
+    pub(crate) fn check_finite(&self, what: &str) -> Result<()> {
         let matrix = match &self.0 {
-            HostMatrix::Dense(matrix) => return check_finite(matrix.view(), "feature"),
+            HostMatrix::Dense(matrix) => return check_finite(matrix.view(), what),
             HostMatrix::Sparse(matrix) => matrix,
         };
         let Some(at) = matrix.values.iter().position(|value| !value.is_finite()) else {
             return Ok(());
         };
         let row = matrix.starts.partition_point(|&start| start <= at) - 1;
-        Err(not_finite("feature", row, matrix.indices[at] as usize, matrix.values[at]))
+        Err(not_finite(what, row, matrix.indices[at] as usize, matrix.values[at]))
     }
 }
 
@@ -118,12 +118,7 @@ impl<I: sprs::SpIndex, P: sprs::SpIndex> From<sprs::CsMatViewI<'_, f32, I, P>> f
         if matrix.is_csc() {
             return matrix.to_csr().view().into();
         }
-        let mut rows = Csr {
-            columns: matrix.cols(),
-            starts: vec![0],
-            indices: Vec::new(),
-            values: Vec::new(),
-        };
+        let mut rows = Csr::empty(matrix.cols());
         for row in matrix.outer_iterator() {
             // A matrix too wide for this is refused before any index is used.
             rows.indices.extend(row.indices().iter().map(|index| index.index() as u32));

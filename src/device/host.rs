@@ -4,6 +4,8 @@ use std::sync::Arc;
 
 use ndarray::ArcArray2;
 
+use super::Csr;
+
 #[derive(Clone, Debug)]
 pub(crate) enum HostMatrix {
     /// In standard layout.
@@ -11,28 +13,11 @@ pub(crate) enum HostMatrix {
     Sparse(Arc<Csr>),
 }
 
-/// Compressed rows. A row holds a column at most once.
-#[derive(Debug)]
-pub(crate) struct Csr {
-    pub columns: usize,
-    pub starts: Vec<usize>,
-    pub indices: Vec<u32>,
-    pub values: Vec<f32>,
-}
-
-impl Csr {
-    pub fn row(&self, row: usize) -> impl ExactSizeIterator<Item = (usize, f32)> + Clone {
-        let range = self.starts[row]..self.starts[row + 1];
-        let indices = self.indices[range.clone()].iter().map(|&index| index as usize);
-        indices.zip(self.values[range].iter().copied())
-    }
-}
-
 impl HostMatrix {
     pub fn rows(&self) -> usize {
         match self {
             Self::Dense(matrix) => matrix.nrows(),
-            Self::Sparse(matrix) => matrix.starts.len() - 1,
+            Self::Sparse(matrix) => matrix.rows(),
         }
     }
 

@@ -6,6 +6,7 @@
 mod buffer;
 mod counters;
 mod cpu;
+mod csr;
 #[macro_use]
 mod formula;
 mod host;
@@ -27,8 +28,9 @@ use std::sync::Arc;
 pub(crate) use buffer::{Buffer, Matrix, Span, padded};
 pub use counters::Counters;
 pub(crate) use counters::{Count, Meter};
+pub(crate) use csr::Csr;
 pub(crate) use formula::*;
-pub(crate) use host::{Csr, HostMatrix, HostRows, Standardizer};
+pub(crate) use host::{HostMatrix, HostRows, Standardizer};
 pub use info::DeviceInfo;
 #[cfg(test)]
 pub(crate) use open::Ceiling;

@@ -1,8 +1,10 @@
 //! Short runs of the solvers that between them launch every kernel of a linear model.
 
+use ndarray::Array2;
+
 use super::cases::Case;
 use super::synthetic::Shape;
-use crate::{Device, Loss, Problem, Snapshot, Solver};
+use crate::{Constraint, Device, Loss, Problem, Snapshot, Solver, Structure};
 
 pub(super) fn all() -> Vec<Case> {
     // The first has enough rows for its sums to be taken in parts, and the last enough columns for
@@ -14,7 +16,20 @@ pub(super) fn all() -> Vec<Case> {
     let plain: fn(Problem) -> Problem = |problem| problem;
     let lasso: fn(Problem) -> Problem = |problem| problem.l1(0.003);
     let boxed: fn(Problem) -> Problem = |problem| problem.bounds(-0.02, 0.1);
-    let grouped: fn(Problem) -> Problem = |problem| problem.groups([0..3, 3..4, 6..11], 0.02);
+    let grouped: fn(Problem) -> Problem =
+        |problem| problem.structure(Structure::groups([0..3, 3..4, 6..11], 0.02));
+    let fused: fn(Problem) -> Problem =
+        |problem| problem.l1(0.003).structure(Structure::total_variation(0.01));
+    let nested: fn(Problem) -> Problem = |problem| {
+        let graph = Structure::graph([(0, 7, 2.0), (3, 1, -0.5), (7, 3, 1.0)], 0.01);
+        problem.structure(graph.and(Structure::groups([0..5, 3..9, 8..9], 0.02)))
+    };
+    let bound: fn(Problem) -> Problem = |problem| {
+        let matrix = |columns| {
+            Array2::from_shape_fn((3, columns), |(i, j)| ((i * 7 + j * j) % 5) as f32 - 2.0)
+        };
+        problem.structure(Constraint::new(matrix(18)).b(matrix(2)).c([0.1, 0.0, -0.2]).l1(0.01))
+    };
     let cases = [
         (dense, Loss::Logistic, plain, Solver::lbfgs().epochs(22)),
         (sparse, Loss::Softmax, plain, Solver::lbfgs().epochs(22)),
@@ -36,6 +51,16 @@ pub(super) fn all() -> Vec<Case> {
         (words, Loss::Logistic, plain, Solver::sdca().batch(8).epochs(2)),
         (dense, Loss::Hinge, lasso, Solver::sdca().epochs(2)),
         (sparse, Loss::Huber, plain, Solver::sdca().epochs(2)),
+        (sparse, Loss::Softmax, nested, Solver::multiplier().epochs(4)),
+        (dense, Loss::Logistic, fused, Solver::admm().epochs(4)),
+        (sparse, Loss::Square, nested, Solver::linearized_admm().epochs(6)),
+        (sparse, Loss::Hinge, fused, Solver::ol_admm().epochs(2)),
+        (sparse, Loss::Softmax, fused, Solver::stoc_admm().epochs(2)),
+        (dense, Loss::Logistic, bound, Solver::opg_admm().epochs(2)),
+        (wide, Loss::Huber, nested, Solver::rda_admm().epochs(2)),
+        (sparse, Loss::Logistic, fused, Solver::sag_admm().epochs(2)),
+        (sparse, Loss::Logistic, nested, Solver::sdca_admm().epochs(2)),
+        (words, Loss::Softmax, fused, Solver::svrg_admm().epochs(4)),
     ];
     let case =
         |(shape, loss, penalize, solver): (Shape, Loss, fn(Problem) -> Problem, Solver)| Case {

@@ -5,6 +5,6 @@ mod read;
 mod stored;
 
 #[cfg(feature = "files")]
-pub use read::{Reader, digits, read_groups};
+pub use read::{Reader, digits, read_graph, read_groups};
 #[cfg(feature = "plot")]
 pub(crate) use stored::write_atomically;

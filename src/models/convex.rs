@@ -1,8 +1,9 @@
 //! What the solvers that stop by themselves know of a problem.
 
-use super::Space;
+use super::linear::InverseRoot;
+use super::{Coupling, Residuals, Space, Split};
 use crate::Result;
-use crate::device::op::{Map, Table};
+use crate::device::op::Map;
 use crate::device::{Buffer, Stream};
 
 /// How good a point is.
@@ -13,11 +14,21 @@ pub(crate) struct Check {
     pub distance: f64,
     /// Whether the distance is a gap.
     pub certified: bool,
-    /// The part of a gap that the hinge's multipliers owe.
+    /// The part of a gap that multipliers owe, the hinge's or a coupling's.
     pub slack: f64,
+    /// Whether the point may break a constraint, so that a low objective proves nothing.
+    pub binding: bool,
+    /// Where the penalty is split: the dual variables that the point was judged with.
+    pub split: Option<Split>,
+    pub slopes: Vec<f32>,
+    pub residuals: Option<Residuals>,
 }
 
 impl Check {
+    pub fn is_better_than(&self, other: &Self) -> bool {
+        if self.binding { self.distance < other.distance } else { self.objective < other.objective }
+    }
+
     /// A duality gap as a share of the lower bound that it gives, and so of the minimum. A bound
     /// below half the objective says little, and counts as that half.
     pub fn relative(gap: f64, objective: f64) -> f64 {
@@ -41,11 +52,37 @@ pub(crate) trait Judged: Send {
     /// Judges `x`. A method that keeps each row's weighted slopes passes them as `dual`.
     fn check(&mut self, stream: &mut Stream, x: &Buffer, dual: Option<&Buffer>) -> Result<Check>;
 
+    /// Judges another point with the dual variables of `check`, which must have a split.
+    fn recheck(&mut self, stream: &mut Stream, point: &[f32], check: &Check) -> Result<Check>;
+
+    /// The part of the penalty that is split off. The space's proximal step then leaves it out.
+    fn coupling(&self) -> Option<&Coupling>;
+    fn coupling_mut(&mut self) -> Option<&mut Coupling>;
+
     /// The objective of a model that knows nothing, if that is known.
     fn idle(&self) -> Option<f64>;
 
     /// Says that the point last checked has been abandoned.
     fn forget(&mut self) {}
+
+    /// A point near that of `check`, with exact zeros, if there is one that is `good`.
+    fn snap(
+        &mut self,
+        stream: &mut Stream,
+        check: &Check,
+        good: impl Fn(&Check) -> bool,
+    ) -> Result<Option<Check>> {
+        let split = self.coupling().zip(check.split.as_ref());
+        for point in
+            split.map_or(Vec::new(), |(coupling, split)| coupling.snaps(&check.point, split))
+        {
+            let snapped = self.recheck(stream, &point, check)?;
+            if good(&snapped) {
+                return Ok(Some(snapped));
+            }
+        }
+        Ok(None)
+    }
 }
 
 /// How to read a trial's sums.
@@ -55,6 +92,8 @@ pub(crate) struct Terrain {
     pub scale: f32,
     /// Whether slopes alone can judge a step. If not, a trial also sets the board's `RISE`.
     pub convex: bool,
+    /// Whether a trial also leaves a coupling's sums in the first bank.
+    pub coupled: bool,
     /// A bound on the curvature at the problem's rates, and its mean over the indices.
     pub most: f64,
     pub mean: f64,
@@ -95,8 +134,8 @@ pub(crate) trait Smooth: Judged {
     /// Whether a line search is over. Where trials are cheap it says no, and spares a readback.
     fn searched(&mut self, stream: &mut Stream) -> Result<bool>;
 
-    /// A table T for which TᵀT is about the Hessian's inverse, where that can be afforded.
-    fn inverse_root(&mut self, stream: &mut Stream) -> Result<Option<Table>>;
+    /// About the Hessian's inverse, where that can be afforded.
+    fn inverse_root(&mut self, stream: &mut Stream) -> Result<Option<InverseRoot>>;
 }
 
 /// A problem as SVRG sees it.

@@ -1,15 +1,25 @@
 //! Any [`Objective`] as a function of one vector, so that the convex solvers can run on it.
 
+use std::sync::Arc;
+
+use rand::RngExt;
+
+use super::linear::InverseRoot;
+use super::space::widen;
 use super::{
-    Check, Combine, Judged, Objective, Penalty, Smooth, Space, Spent, Stochastic, Tally, Terrain,
+    Audit, Check, Combine, Coupling, Judged, Objective, Penalty, Smooth, Space, Spent, Split,
+    Stochastic, Tally, Terms, Terrain,
 };
 use crate::Result;
 use crate::data::{Batch, Draw, Order, Shards, generator};
-use crate::device::op::{HostGradient, Map, Op, Operands, Shrinkage, Table, board};
+use crate::device::op::{HostGradient, Map, Op, Operands, Shrinkage, board};
 use crate::device::{Buffer, Device, Span, Stream, padded};
 
 /// A loss may seem to rise by this share through rounding alone.
 const LOSS_NOISE: f64 = 1e-6;
+
+/// The passes that an estimate of the curvature takes, after the first.
+const PROBES: usize = 4;
 
 /// A point's mean loss and its gradient.
 struct Evaluated {
@@ -28,6 +38,7 @@ struct Bridge<'a> {
 pub(crate) struct Flat<'a> {
     bridge: Bridge<'a>,
     penalty: &'a Penalty,
+    coupling: Option<Coupling>,
     spent: Spent,
     order: Order,
     tally: Tally,
@@ -50,11 +61,15 @@ impl<'a> Flat<'a> {
         device: &Device,
         stream: &mut Stream,
         objective: &'a mut dyn Objective,
-        penalty: &'a Penalty,
+        (penalty, terms): (&'a Penalty, Option<&Arc<Terms>>),
         (shards, batch, seed): (&Shards, usize, u64),
     ) -> Result<(Self, Buffer)> {
-        let len = padded(objective.operands().iter().map(Operands::len).sum::<usize>().max(1));
-        let space = Space::new(device, stream, len, penalty, (len, 1))?;
+        let len = padded(Self::parameters(objective).max(1));
+        let (space, coupling) = match terms {
+            Some(terms) => Coupling::new(device, stream, (terms, penalty.l2), len, &vec![1.0; len])
+                .map(|(space, coupling)| (space, Some(coupling)))?,
+            None => (Space::new(device, stream, len, penalty, (len, 1))?, None),
+        };
         let [start, staging, other, current, latest] = space.vectors()?;
         let mut bridge = Bridge { objective, space, staging };
         bridge.each(&start, |space, operands, part, _| match operands {
@@ -69,6 +84,7 @@ impl<'a> Flat<'a> {
         let flat = Self {
             bridge,
             penalty,
+            coupling,
             spent: Spent::default(),
             order,
             tally: Tally::new(device, shards.rows(), batch)?,
@@ -82,6 +98,68 @@ impl<'a> Flat<'a> {
             first_size: None,
         };
         Ok((flat, start))
+    }
+
+    pub fn parameters(objective: &mut dyn Objective) -> usize {
+        objective.operands().iter().map(Operands::len).sum()
+    }
+
+    /// About the loss's greatest curvature at `x`, by power iteration on differences of gradients.
+    pub fn curvature(&mut self, stream: &mut Stream, x: &Buffer) -> Result<f64> {
+        let (start, probe) = (stream.fetch(x.all())?, self.other.clone());
+        let mut gradient_at = |point: &[f32]| {
+            stream.write(probe.all(), point)?;
+            self.evaluate(stream, &probe)?;
+            stream.fetch(self.latest.gradient.all())
+        };
+        let norm =
+            |values: &[f32]| values.iter().map(|&x| f64::from(x).powi(2)).sum::<f64>().sqrt();
+        let (base, length, mut random) =
+            (gradient_at(&start)?, 1e-2 * norm(&start).max(1.0), generator(0, Draw::Weights));
+        let mut change: Vec<_> = start.iter().map(|_| random.random::<f32>() - 0.5).collect();
+        for _ in 0..PROBES {
+            let scale = (length / norm(&change).max(1e-30)) as f32;
+            let point: Vec<_> = start.iter().zip(&change).map(|(x, by)| x + scale * by).collect();
+            change =
+                gradient_at(&point)?.into_iter().zip(&base).map(|(g, base)| g - base).collect();
+        }
+        Ok(Some(norm(&change) / length).filter(|curvature| curvature.is_normal()).unwrap_or(1.0))
+    }
+
+    /// The distance is the length of a proximal gradient step, against that at the start.
+    fn judge(&mut self, stream: &mut Stream, x: &Buffer, given: Option<&Split>) -> Result<Check> {
+        self.evaluate(stream, x)?;
+        self.latest_is_next = given.is_none();
+        let spans = [x.all(), self.latest.gradient.all()];
+        let (mut point, split) =
+            Coupling::read_beside(self.coupling.as_ref(), stream, &spans, given)?;
+        let (gradient, w) = (widen(&point.split_off(x.len())), widen(&point));
+        let audit =
+            self.coupling.as_ref().zip(split.as_ref()).map(|(c, split)| Audit::new(c, &w, split));
+        let pulled = audit.as_ref().map_or(gradient.clone(), |audit| audit.pulled(&gradient));
+        let next = self.penalty.minimizer(w.iter().zip(&pulled).map(|(w, g)| w - g), |_| 1.0, 1);
+        let apart = |a: &[f64], b: &[f64]| {
+            a.iter().zip(b).map(|(a, b)| (a - b).powi(2)).sum::<f64>().sqrt()
+        };
+        let size = apart(&next, &w);
+        let scale = self.first_size.get_or_insert(size).max(apart(&pulled, &gradient));
+        let value =
+            self.latest.loss + self.penalty.value(&w, 1) + audit.as_ref().map_or(0.0, Audit::value);
+        let slack = audit.as_ref().map_or(0.0, |audit| Check::relative(audit.slack(), value.abs()));
+        let distance = size / scale.max(f64::MIN_POSITIVE);
+        let objective =
+            if distance.is_finite() { self.bridge.objective.loss_unit() * value } else { f64::NAN };
+        Ok(Check {
+            point,
+            objective,
+            distance: distance.max(slack).max(audit.as_ref().map_or(0.0, Audit::violation)),
+            certified: false,
+            slack,
+            binding: audit.as_ref().is_some_and(Audit::is_binding),
+            residuals: audit.map(|audit| audit.residuals(&w, gradient, self.penalty.l2)),
+            split,
+            slopes: Vec::new(),
+        })
     }
 
     /// Leaves `point` in the objective's parameters.
@@ -180,24 +258,21 @@ impl Judged for Flat<'_> {
         &mut self.spent
     }
 
-    /// The distance is the length of a proximal gradient step, against that at the start.
     fn check(&mut self, stream: &mut Stream, x: &Buffer, _: Option<&Buffer>) -> Result<Check> {
-        self.evaluate(stream, x)?;
-        self.latest_is_next = true;
-        let mut point = stream.read(&[x.all(), self.latest.gradient.all()])?.wait()?;
-        let (gradient, w): (_, Vec<_>) =
-            (point.split_off(x.len()), point.iter().copied().map(f64::from).collect());
-        let next = self.penalty.minimizer(
-            w.iter().zip(gradient).map(|(w, g)| w - f64::from(g)),
-            |_| 1.0,
-            1,
-        );
-        let size = next.iter().zip(&w).map(|(next, w)| (next - w).powi(2)).sum::<f64>().sqrt();
-        let distance = size / self.first_size.get_or_insert(size).max(f64::MIN_POSITIVE);
-        let objective =
-            self.bridge.objective.loss_unit() * (self.latest.loss + self.penalty.value(&w, 1));
-        let objective = if distance.is_finite() { objective } else { f64::NAN };
-        Ok(Check { point, objective, distance, certified: false, slack: 0.0 })
+        self.judge(stream, x, None)
+    }
+
+    fn recheck(&mut self, stream: &mut Stream, point: &[f32], check: &Check) -> Result<Check> {
+        stream.write(self.other.all(), point)?;
+        self.judge(stream, &self.other.clone(), check.split.as_ref())
+    }
+
+    fn coupling(&self) -> Option<&Coupling> {
+        self.coupling.as_ref()
+    }
+
+    fn coupling_mut(&mut self) -> Option<&mut Coupling> {
+        self.coupling.as_mut()
     }
 
     fn idle(&self) -> Option<f64> {
@@ -215,7 +290,7 @@ impl Smooth for Flat<'_> {
     }
 
     fn terrain(&self) -> Terrain {
-        Terrain { scale: 1.0, convex: false, most: 1e30, mean: 1.0 }
+        Terrain { scale: 1.0, convex: false, coupled: false, most: 1e30, mean: 1.0 }
     }
 
     fn margins(&self) -> Option<[&Buffer; 2]> {
@@ -281,7 +356,7 @@ impl Smooth for Flat<'_> {
         Ok(done != 0.0)
     }
 
-    fn inverse_root(&mut self, _: &mut Stream) -> Result<Option<Table>> {
+    fn inverse_root(&mut self, _: &mut Stream) -> Result<Option<InverseRoot>> {
         Ok(None)
     }
 }

@@ -1,6 +1,7 @@
 //! What is trained: losses, penalties, networks and linear models, and the traits that solvers see.
 
 mod activation;
+mod constraint;
 mod convex;
 mod flat;
 mod layout;
@@ -14,12 +15,15 @@ mod prediction;
 mod resident;
 mod scaling;
 mod space;
+mod split;
+mod structure;
 mod tally;
 #[cfg(test)]
 mod tests;
 mod weights;
 
 pub use activation::Activation;
+pub use constraint::Constraint;
 pub(crate) use convex::{Check, Judged, Smooth, Spent, Stochastic, Terrain};
 pub(crate) use flat::Flat;
 pub(crate) use layout::{Layout, check_size};
@@ -32,6 +36,9 @@ pub use prediction::Predictions;
 pub(crate) use resident::Resident;
 pub(crate) use scaling::Scaling;
 pub(crate) use space::{Combine, Space};
+pub use split::Residuals;
+pub(crate) use split::{Audit, Augmented, Coupling, Split, Terms};
+pub use structure::{Edge, Structure};
 pub(crate) use tally::Tally;
 pub(crate) use weights::Layer;
 pub use weights::Weights;

@@ -46,7 +46,7 @@ impl Model {
     /// Runs the model on each row of `features`.
     pub fn predict(&self, device: &Device, features: impl Into<Features>) -> Result<Predictions> {
         let features = features.into();
-        features.check_finite()?;
+        features.check_finite("feature")?;
         let rows: Vec<u32> = (0..features.rows()).map(|row| row as u32).collect();
         self.run(device, &features.0, &rows)
     }

@@ -2,11 +2,16 @@
 //!
 //! Slices here hold the penalised weights alone, with each feature's classes side by side.
 
+use std::collections::BTreeSet;
 use std::sync::Arc;
 
+use super::Structure;
 use crate::bounds::Bounds;
 use crate::device::op::{MAX_GROUP, Over, Shrinkage};
 use crate::{Error, Result};
+
+/// Each group's features, in order.
+pub(super) type Groups = Arc<[Vec<usize>]>;
 
 /// (l2/2)‖w‖² + l1‖w‖₁ + strength·Σ‖w_G‖, for w within [low, high].
 #[derive(Clone, Debug)]
@@ -15,8 +20,8 @@ pub(crate) struct Penalty {
     pub l1: f64,
     pub low: f64,
     pub high: f64,
-    /// Each group's features. Empty if the strength is zero.
-    pub groups: Arc<[Vec<usize>]>,
+    /// They share no feature. None is empty, and there are none if the strength is zero.
+    pub groups: Groups,
     pub strength: f64,
 }
 
@@ -32,10 +37,33 @@ impl Penalty {
         }
     }
 
-    pub fn check(&self, features: usize, classes: usize) -> Result<()> {
+    /// Checks `structure`, and takes it over if it is only groups that have a proximal step of their
+    /// own. Gives what is left of it.
+    pub fn absorb(
+        &self,
+        structure: &Structure,
+        features: usize,
+        classes: usize,
+    ) -> Result<(Self, Structure)> {
+        structure.check(features, classes)?;
+        if self.is_bounded() && !structure.is_empty() {
+            return Err(Error::setting(
+                "bounds",
+                "they cannot be combined with groups or another structure",
+            ));
+        }
+        self.check()?;
+        Ok(match structure.disjoint_groups() {
+            Some((groups, strength)) => {
+                (Self { groups, strength, ..self.clone() }, Structure::default())
+            }
+            None => (self.clone(), structure.clone()),
+        })
+    }
+
+    pub fn check(&self) -> Result<()> {
         for (name, value) in [("l2", self.l2), ("l1", self.l1), ("strength", self.strength)] {
-            let bounds = if value > 0.0 { Bounds::Positive } else { Bounds::NonNegative };
-            bounds.check(name, value)?;
+            check_strength(name, value)?;
         }
         let (low, high) = self.inner_bounds();
         if !(low <= high && self.low <= self.high) {
@@ -46,27 +74,6 @@ impl Penalty {
         }
         if self.is_bounded() && self.is_grouped() {
             return Err(Error::setting("bounds", "they cannot be combined with groups"));
-        }
-        let mut owners = std::collections::HashMap::new();
-        for (group, members) in (1..).zip(self.groups.iter()) {
-            let refuse =
-                |why: String| Err(Error::setting("groups", format!("group {group} {why}")));
-            if members.len() * classes > MAX_GROUP {
-                return refuse(format!(
-                    "has {} weights, past the limit of {MAX_GROUP}",
-                    members.len() * classes
-                ));
-            }
-            for &feature in members {
-                if feature >= features {
-                    return refuse(format!("reaches past the data's {features} features"));
-                }
-                if let Some(owner) = owners.insert(feature, group) {
-                    return refuse(format!(
-                        "repeats a feature of group {owner}: groups must not overlap"
-                    ));
-                }
-            }
         }
         Ok(())
     }
@@ -115,24 +122,8 @@ impl Penalty {
         })
     }
 
-    /// The board's list for [`Over::Groups`], in which every other index is a group of its own.
     pub(super) fn group_list(&self, len: usize, classes: usize) -> (Over, Vec<u32>) {
-        if !self.is_grouped() {
-            return (Over::All, Vec::new());
-        }
-        let (mut indices, mut ends, mut free) = (Vec::new(), vec![0], vec![true; len]);
-        for members in self.members(classes) {
-            indices.extend(members.inspect(|&index| free[index] = false));
-            ends.push(indices.len());
-        }
-        for index in (0..len).filter(|&index| free[index]) {
-            indices.push(index);
-            ends.push(indices.len());
-        }
-        let count = ends.len() - 1;
-        let list =
-            [count].into_iter().chain(ends.into_iter().map(|end| end + count + 2)).chain(indices);
-        (Over::Groups { count, normed: self.groups.len() }, list.map(|word| word as u32).collect())
+        super::space::group_list(len, self.members(classes))
     }
 
     pub fn value(&self, w: &[f64], classes: usize) -> f64 {
@@ -203,9 +194,41 @@ impl Penalty {
         shares.into_iter().fold(1.0, f64::min) * (1.0 - 1e-14)
     }
 
+    /// The part of a gradient `v` that the ridge at `w` and the L1 penalty cannot balance.
+    pub fn excess(&self, w: &[f64], v: &[f64]) -> Vec<f64> {
+        w.iter().zip(v).map(|(w, v)| self.soft(v + self.l2 * w)).collect()
+    }
+
     fn soft(&self, v: f64) -> f64 {
         v - v.clamp(-self.l1, self.l1)
     }
+}
+
+pub(super) fn check_strength(name: &'static str, value: f64) -> Result<()> {
+    if value > 0.0 { Bounds::Positive } else { Bounds::NonNegative }.check(name, value)
+}
+
+/// A feature counts once in a group.
+pub(super) fn collect_groups(
+    groups: impl IntoIterator<Item: IntoIterator<Item = usize>>,
+) -> Groups {
+    groups.into_iter().map(|group| BTreeSet::from_iter(group).into_iter().collect()).collect()
+}
+
+pub(super) fn check_groups(
+    groups: &Groups,
+    (len, of): (usize, &str),
+    classes: usize,
+) -> Result<()> {
+    for (index, members) in groups.iter().enumerate() {
+        let why = match (members.last(), members.len() * classes) {
+            (Some(&last), _) if last >= len => format!("names index {last}, past the {len} {of}"),
+            (_, ..=MAX_GROUP) => continue,
+            (_, size) => format!("has {size} weights, past the limit of {MAX_GROUP}"),
+        };
+        return Err(Error::setting("groups", format!("group {index} (counting from 0) {why}")));
+    }
+    Ok(())
 }
 
 fn norm(values: impl Iterator<Item = f64>) -> f64 {

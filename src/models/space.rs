@@ -10,6 +10,7 @@ use crate::device::{
 };
 
 /// Vectors of one length, under a penalty, with a board.
+#[derive(Clone)]
 pub(crate) struct Space {
     pub device: Device,
     pub len: usize,
@@ -31,18 +32,30 @@ impl Space {
         (features, classes): (usize, usize),
     ) -> Result<Self> {
         let (over, list) = penalty.group_list(len, classes);
+        let shrinkage = penalty.shrinkage(features * classes);
+        Ok(Self { over, ..Self::with_board(device, stream, (len, classes), shrinkage, &list)? })
+    }
+
+    /// With `words` at its board's list.
+    pub fn with_board(
+        device: &Device,
+        stream: &mut Stream,
+        (len, classes): (usize, usize),
+        shrinkage: Shrinkage,
+        words: &[u32],
+    ) -> Result<Self> {
         // Without groups, the list has room for every column.
-        let board = device.alloc(board::LIST + list.len().max(1 + len / classes))?;
-        stream.write(board.span(board::LIST..board::LIST + list.len()), &list)?;
-        let space = Self {
-            device: device.clone(),
-            len,
-            classes,
-            board,
-            shrinkage: penalty.shrinkage(features * classes),
-            over,
-        };
+        let board = device.alloc(board::LIST + words.len().max(1 + len / classes))?;
+        stream.write(board.span(board::LIST..board::LIST + words.len()), words)?;
+        let space =
+            Self { device: device.clone(), len, classes, board, shrinkage, over: Over::All };
         space.set(stream, board::ONE, 1.0).map(|()| space)
+    }
+
+    /// Uploads each column's value once for each class.
+    pub fn spread(&self, stream: &mut Stream, values: impl Iterator<Item = f64>) -> Result<Buffer> {
+        let words = values.flat_map(|value| std::iter::repeat_n(value as f32, self.classes));
+        self.device.upload(stream, &words.collect::<Vec<_>>())
     }
 
     /// `N` vectors of zeros.
@@ -130,6 +143,34 @@ impl Space {
     pub fn settle(&self, stream: &mut Stream, kernel: impl Into<SettleKernel>) -> Result<()> {
         stream.record(Op::Settle(Settle { kernel: kernel.into(), board: &self.board }))
     }
+}
+
+pub(super) fn widen(values: &[f32]) -> Vec<f64> {
+    values.iter().copied().map(f64::from).collect()
+}
+
+/// The board's list for [`Over::Groups`], in which every other index is a group of its own. With
+/// or without groups it starts with a spare word, which sparse batches overwrite.
+pub(super) fn group_list(
+    len: usize,
+    groups: impl Iterator<Item: Iterator<Item = usize>>,
+) -> (Over, Vec<u32>) {
+    let (mut indices, mut ends, mut free) = (Vec::new(), vec![0], vec![true; len]);
+    for members in groups {
+        indices.extend(members.inspect(|&index| free[index] = false));
+        ends.push(indices.len());
+    }
+    let normed = ends.len() - 1;
+    if normed == 0 {
+        return (Over::All, vec![0]);
+    }
+    for index in (0..len).filter(|&index| free[index]) {
+        indices.push(index);
+        ends.push(indices.len());
+    }
+    let count = ends.len() - 1;
+    let list = [0].into_iter().chain(ends.into_iter().map(|end| end + count + 2)).chain(indices);
+    (Over::Groups { count, normed }, list.map(|word| word as u32).collect())
 }
 
 /// The factors of [`Space::combine`].

@@ -2,7 +2,7 @@
 
 use std::time::Instant;
 
-use crate::{Counters, Device, Round};
+use crate::{Counters, Device, Residuals, Round};
 
 /// What a run has done so far.
 #[derive(Clone, Debug, Default)]
@@ -11,6 +11,7 @@ pub(crate) struct History {
     pub losses: Vec<f64>,
     pub validation_losses: Vec<f64>,
     pub best_epoch: Option<usize>,
+    pub residuals: Option<Residuals>,
     /// A solver's passes over the data, whose losses are not one an epoch.
     passes: Option<usize>,
 }
@@ -118,6 +119,11 @@ impl Report {
     /// The epoch, counted from 1, whose weights were kept for their validation loss.
     pub fn best_epoch(&self) -> Option<usize> {
         self.history.best_epoch
+    }
+
+    /// The residuals of the result, if a solver split its penalty.
+    pub fn residuals(&self) -> Option<Residuals> {
+        self.history.residuals
     }
 
     /// The time from the data in host memory to the finished result.

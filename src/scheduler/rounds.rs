@@ -5,7 +5,7 @@ use std::ops::ControlFlow;
 use super::report::Started;
 use crate::device::{Buffer, Stream};
 use crate::models::{Check, Judged};
-use crate::{Error, Result};
+use crate::{Error, Residuals, Result};
 
 /// The most times that a step is halved.
 const MAX_CUTS: u32 = 60;
@@ -75,6 +75,8 @@ pub struct Round {
     seconds: f64,
     objective: f64,
     gap: Option<f64>,
+    #[serde(flatten)]
+    pub(crate) residuals: Option<Residuals>,
 }
 
 impl Round {
@@ -96,6 +98,11 @@ impl Round {
     /// The relative duality gap here, if the problem has one.
     pub fn gap(&self) -> Option<f64> {
         self.gap
+    }
+
+    /// The residuals here, if the solver splits its penalty.
+    pub fn residuals(&self) -> Option<Residuals> {
+        self.residuals
     }
 }
 
@@ -124,6 +131,21 @@ impl Fallback {
 }
 
 impl Plan {
+    /// Whether a check ends the run. Where the penalty is split, it must do so once it is snapped.
+    fn confirm(
+        &self,
+        problem: &mut impl Judged,
+        stream: &mut Stream,
+        check: Check,
+    ) -> Result<(Check, bool)> {
+        let meets = |check: &Check| check.distance <= self.tolerance;
+        if check.split.is_none() || !meets(&check) {
+            let met = meets(&check);
+            return Ok((check, met));
+        }
+        Ok(problem.snap(stream, &check, meets)?.map_or((check, false), |snapped| (snapped, true)))
+    }
+
     pub fn run<P: Judged>(
         &self,
         (problem, method): (&mut P, &mut dyn Method<P>),
@@ -140,6 +162,7 @@ impl Plan {
                 seconds: started.seconds(),
                 objective: check.objective,
                 gap,
+                residuals: check.residuals,
             };
             rounds.push(round);
             watcher(&round).is_continue()
@@ -152,6 +175,7 @@ impl Plan {
         }
         let baseline = best.objective.abs().max(problem.idle().unwrap_or(0.0));
         let ceiling = match self.guard {
+            _ if best.binding => f64::MAX,
             Guard::Descent => f64::MAX,
             Guard::Cut => 2.0 * baseline,
             Guard::Fail => 1e3 * baseline,
@@ -172,10 +196,11 @@ impl Plan {
             && idle_rounds < method.patience()
             && problem.spent().epochs + method.cost() <= self.cap
         {
-            let check = stream.run(|stream| {
+            let (check, met) = stream.run(|stream| {
                 method.round(problem, stream, self.cap)?;
                 let dual = method.dual(problem);
-                problem.check(stream, method.point(), dual.as_ref())
+                let check = problem.check(stream, method.point(), dual.as_ref())?;
+                self.confirm(problem, stream, check)
             })?;
             go_on = enter(problem, &check);
             if check.objective.is_nan() || check.objective > ceiling {
@@ -189,14 +214,14 @@ impl Plan {
                 method.cut(problem)?;
                 continue;
             }
-            converged = check.distance <= self.tolerance;
-            let gained = check.objective < best.objective || check.distance < closest;
+            converged = met;
+            let gained = check.is_better_than(&best) || check.distance < closest;
             idle_rounds = if gained || self.guard != Guard::Descent { 0 } else { idle_rounds + 1 };
             closest = closest.min(check.distance);
             if !converged {
                 method.review(problem, stream, &check)?;
             }
-            if converged || check.objective < best.objective {
+            if converged || check.is_better_than(&best) {
                 best = check;
                 fallback.save(stream, &state)?;
             }
@@ -207,10 +232,18 @@ impl Plan {
         // A bounded loss cannot grow a thousandfold, however long the step.
         if let [start, .., last] = rounds[..]
             && self.guard == Guard::Fail
+            && !best.binding
             && best.objective >= start.objective
             && last.objective > 2.0 * baseline
         {
             return Err(diverged(last.epochs, baseline, last.objective));
+        }
+        if !converged {
+            let allowed = best.objective + self.tolerance * best.objective.abs();
+            best = problem
+                .snap(stream, &best, |snapped| snapped.objective <= allowed)?
+                .unwrap_or(best);
+            converged = best.distance <= self.tolerance;
         }
         let capped = !converged && problem.spent().epochs + method.cost() > self.cap;
         Ok(Outcome { best, converged, capped, rounds })

@@ -1,25 +1,39 @@
 //! Running a solver on a linear model: each method's defaults, and what it asks of the data.
 
+use std::sync::Arc;
+
+use super::admm::{
+    Balanced, Exact, Inverse, Linearized, Online, SagAdmm, SdcaAdmm, Step, coupling_mut,
+};
 use super::batch::{Fista, Lbfgs, Multiplier, NewtonCg};
+use super::choice::Choice;
 use super::solver::{Kind, USUAL_BATCH};
 use super::stochastic::{ByRule, ProximalSgd};
 use super::variance_reduced::{Estimate, Katyusha, Saga, Sdca, Svrg};
 use super::{Snapshot, Solver};
+use crate::data::Sampling;
 use crate::device::{Buffer, Stream};
 use crate::models::linear::{Batching, Constants, Design, Linear, Metric, Sampled};
-use crate::models::{Layer, Penalty};
+use crate::models::{Layer, Penalty, Terms};
 use crate::scheduler::{Method, Outcome, Plan, Started, Watcher};
 use crate::{Average, Loss, Result};
 
 /// A problem on a device, with a solver that suits it.
-pub(crate) struct Job<'a> {
-    pub design: &'a Design,
-    pub penalty: &'a Penalty,
-    pub start: Option<&'a Layer>,
-    pub solver: &'a Solver,
+pub(super) struct Job<'a> {
+    design: &'a Design,
+    penalty: &'a Penalty,
+    terms: Option<&'a Arc<Terms>>,
+    structured: bool,
+    start: Option<&'a Layer>,
+    solver: &'a Solver,
 }
 
 impl<'a> Job<'a> {
+    pub fn new(design: &'a Design, choice: &'a Choice, start: Option<&'a Layer>) -> Self {
+        let Choice { solver, penalty, terms, structured } = choice;
+        Self { design, penalty, terms: terms.as_ref(), structured: *structured, start, solver }
+    }
+
     pub fn run(&self, started: &Started<'_>, watcher: Watcher<'_>) -> Result<Outcome> {
         let (stream, plan) = (&mut self.design.device.stream(), self.plan());
         self.solver.warn_of_unused_step();
@@ -53,7 +67,7 @@ impl<'a> Job<'a> {
     pub fn plan(&self) -> Plan {
         // Without a ridge or a smooth loss, the gap falls only as fast as the error in the weights.
         let tolerance = match self.penalty {
-            _ if self.design.loss == Loss::Hinge => 1e-4,
+            _ if self.design.loss == Loss::Hinge || self.structured => 1e-4,
             penalty if penalty.l2 == 0.0 && !penalty.is_smooth() => 1e-5,
             _ => 1e-6,
         };
@@ -73,27 +87,87 @@ impl<'a> Job<'a> {
             _ => Metric::for_batches(design, penalty),
         };
         let x = design.device.upload(stream, &design.point(self.start, penalty))?;
-        Ok((Linear::new(design, penalty, metric, stream)?, x))
+        Ok((Linear::new(design, (penalty, self.terms), metric, stream)?, x))
     }
 
     fn full_gradient_method(
         &self,
         stream: &mut Stream,
-    ) -> Result<(Linear<'a>, Box<dyn Method<Linear<'a>>>)> {
+    ) -> Result<(Linear<'a>, Box<dyn Method<Linear<'a>> + 'a>)> {
         let (mut linear, x) = self.objective(stream)?;
-        let problem = &mut linear;
-        let method: Box<dyn Method<Linear<'a>>> = match self.solver.kind {
-            Kind::Multiplier if self.penalty.is_smooth() => {
-                Box::new(Multiplier::new(problem, stream, |p, s| Lbfgs::new(p, s, x))?)
+        let (problem, rho) = (&mut linear, self.solver.rho);
+        let method: Box<dyn Method<Linear<'a>> + 'a> = match self.solver.kind {
+            Kind::Multiplier if self.penalty.is_bounded() => {
+                Box::new(Multiplier::new(problem, stream, rho, |p, s| Fista::new(p, s, x, true))?)
             }
             Kind::Multiplier => {
-                Box::new(Multiplier::new(problem, stream, |p, s| Fista::new(p, s, x, true))?)
+                Box::new(Multiplier::new(problem, stream, rho, |p, s| Lbfgs::new(p, s, x))?)
             }
+            Kind::Admm | Kind::LinearizedAdmm => Box::new(self.batch_admm(problem, stream, x)?),
             Kind::Lbfgs => Box::new(Lbfgs::new(problem, stream, x)?),
             Kind::NewtonCg => Box::new(NewtonCg::new(problem, stream, x)?),
             kind => Box::new(Fista::new(problem, stream, x, kind == Kind::Fista)?),
         };
         Ok((linear, method))
+    }
+
+    fn batch_admm(
+        &self,
+        problem: &mut Linear<'a>,
+        stream: &mut Stream,
+        x: Buffer,
+    ) -> Result<Balanced<'a, Linear<'a>>> {
+        let curvature = problem.curvature(stream)?;
+        coupling_mut(problem).calibrate(curvature, self.solver.rho);
+        if self.solver.kind == Kind::Admm {
+            return Ok(Balanced::freely(Box::new(Exact::new(problem, stream, x)?)));
+        }
+        let matrix = if self.solver.precondition == Some(false) {
+            None
+        } else {
+            problem.bound_hessian(stream)?
+        };
+        let balanced = if matrix.is_some() { Balanced::freely } else { Balanced::linearized };
+        Ok(balanced(Box::new(Linearized::new(problem, x, curvature, matrix)?)))
+    }
+
+    fn stochastic_admm(
+        &self,
+        problem: &mut Sampled<'a>,
+        stream: &mut Stream,
+        x: Buffer,
+    ) -> Result<Balanced<'a, Sampled<'a>>> {
+        let (&Solver { step, rho, kind, .. }, constants) = (self.solver, problem.constants);
+        coupling_mut(problem).calibrate(constants.curvature * constants.spectrum, rho);
+        let (eta, warm) = (step.unwrap_or(constants.step()), self.start.is_some());
+        let online = match kind {
+            Kind::SvrgAdmm => {
+                return Ok(Balanced::linearized(Box::new(Svrg::new(
+                    problem,
+                    x,
+                    eta,
+                    Snapshot::Last,
+                    false,
+                    0,
+                )?)));
+            }
+            Kind::SagAdmm => {
+                return Ok(Balanced::linearized(Box::new(SagAdmm::new(problem, (x, warm), eta)?)));
+            }
+            Kind::SdcaAdmm => {
+                return Ok(Balanced::pinned(Box::new(SdcaAdmm::new(
+                    problem,
+                    stream,
+                    x,
+                    (step.unwrap_or(1.0), rho),
+                )?)));
+            }
+            Kind::OlAdmm => Step::Implicit,
+            Kind::StocAdmm => Step::Solved(Inverse::default()),
+            Kind::OpgAdmm => Step::Gradient,
+            _ => Step::DualAveraging,
+        };
+        Ok(Balanced::pinned(Box::new(Online::new(problem, stream, x, (online, eta))?)))
     }
 
     fn batch(&self, constants: &Constants) -> usize {
@@ -102,7 +176,10 @@ impl<'a> Job<'a> {
             Kind::Katyusha => Katyusha::batch(constants),
             _ => USUAL_BATCH.max(8.0 * constants.longest / constants.spectrum),
         };
-        self.solver.batch_for(self.design.rows(), wanted)
+        let (rows, len) = (self.design.rows(), self.design.width() * self.design.classes);
+        let least =
+            if self.solver.kind == Kind::SagAdmm { SagAdmm::least_batch(rows, len) } else { 1 };
+        self.solver.batch_for(rows, wanted).max(least)
     }
 
     /// The average that SGD returns.
@@ -114,7 +191,7 @@ impl<'a> Job<'a> {
     fn stochastic_method(
         &self,
         stream: &mut Stream,
-    ) -> Result<(Sampled<'a>, Box<dyn Method<Sampled<'a>>>)> {
+    ) -> Result<(Sampled<'a>, Box<dyn Method<Sampled<'a>> + 'a>)> {
         let ((linear, x), solver, seed) =
             (self.objective(stream)?, self.solver, self.solver.seed.unwrap_or(0));
         // A mean of the iterates, momentum and moments all change every weight at every step.
@@ -128,15 +205,20 @@ impl<'a> Job<'a> {
         let batching = Batching {
             size: &|constants| self.batch(constants),
             seed,
-            random_blocks: solver.kind == Kind::Sag,
+            sampling: match solver.kind {
+                Kind::Sag | Kind::SdcaAdmm => Sampling::RandomBlock,
+                Kind::SagAdmm => Sampling::FixedBlock,
+                _ => Sampling::Shuffle,
+            },
             importance: solver.importance,
             may_skip,
         };
-        let problem = Sampled::new(linear, stream, &batching)?;
+        let mut problem = Sampled::new(linear, stream, batching)?;
         let constants = problem.constants;
         let default = if solver.importance { constants.weighted_step() } else { constants.step() };
         let (eta, warm) = (solver.step.unwrap_or(default), self.start.is_some());
-        let method: Box<dyn Method<Sampled<'a>>> = match solver.kind {
+        let method: Box<dyn Method<Sampled<'a>> + 'a> = match solver.kind {
+            kind if kind.is_admm() => Box::new(self.stochastic_admm(&mut problem, stream, x)?),
             Kind::Saga => {
                 Box::new(Saga::new(&problem, stream, (x, warm), Estimate::Unbiased, solver.step)?)
             }

@@ -1,6 +1,8 @@
 //! Ways to fit a model to a data set.
 
+mod admm;
 mod batch;
+mod choice;
 mod linear;
 mod mlp;
 mod network;

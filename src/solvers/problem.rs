@@ -3,19 +3,22 @@
 use std::ops::ControlFlow;
 use std::sync::Arc;
 
+use super::admm::{Inverse, SagAdmm};
+use super::choice::{Choice, Task};
 use super::linear::Job;
+use super::solver::Kind;
 use super::{Solution, Solver};
 use crate::bounds::Bounds;
 use crate::data::Labeler;
+use crate::models::Penalty;
 use crate::models::linear::{Design, Specification};
-use crate::models::{Layer, Penalty};
 use crate::scheduler::{Started, Watcher};
-use crate::{Dataset, Device, Error, Loss, Model, Report, Result, Round};
+use crate::{Dataset, Device, Error, Loss, Model, Report, Result, Round, Structure};
 
 /// A linear model to fit: the minimum, over weights w and an intercept b, of
 ///
 /// ```text
-/// weighted mean of loss(row·w + b)  +  (l2/2)‖w‖²  +  l1‖w‖₁  +  strength·Σ‖w_group‖
+/// weighted mean of loss(row·w + b)  +  (l2/2)‖w‖²  +  l1‖w‖₁  +  structure(w)
 /// ```
 ///
 /// on the features as given. The intercept is not penalised.
@@ -40,6 +43,7 @@ pub struct Problem {
     class_weights: Vec<(String, f64)>,
     balanced: bool,
     penalty: Penalty,
+    structure: Structure,
     start: Option<Model>,
 }
 
@@ -54,6 +58,7 @@ impl Problem {
             class_weights: Vec::new(),
             balanced: false,
             penalty,
+            structure: Structure::default(),
             start: None,
         }
     }
@@ -72,21 +77,14 @@ impl Problem {
         self
     }
 
-    /// Penalises the norm of each group of features, counted from 0, so that whole groups become
-    /// zero. Groups must not overlap. Under the softmax a group holds every class's weights.
+    /// Adds a penalty on differences or groups of weights, or a [`Constraint`](crate::Constraint), in
+    /// place of any that was set before.
     #[must_use]
-    pub fn groups(
-        mut self,
-        groups: impl IntoIterator<Item: IntoIterator<Item = usize>>,
-        strength: f64,
-    ) -> Self {
-        self.penalty.groups =
-            groups.into_iter().map(Vec::from_iter).filter(|_| strength != 0.0).collect();
-        self.penalty.strength = strength;
-        self
+    pub fn structure(self, structure: impl Into<Structure>) -> Self {
+        Self { structure: structure.into(), ..self }
     }
 
-    /// Keeps every weight from `low` to `high`. Either may be infinite.
+    /// Keeps every weight from `low` to `high`. Either may be infinite. It excludes a structure.
     #[must_use]
     pub fn bounds(mut self, low: f64, high: f64) -> Self {
         (self.penalty.low, self.penalty.high) = (low, high);
@@ -137,8 +135,8 @@ impl Problem {
         mut observer: impl FnMut(&Round) -> ControlFlow<()>,
     ) -> Result<Solution> {
         let (started, specification) = (Report::start(device), self.specification()?);
-        let solver = self.resolve(&specification, &solver.into())?;
-        self.run(&Design::upload(device, &specification)?, &solver, started, &mut observer)
+        let choice = self.resolve(&specification, &solver.into())?;
+        self.run(&Design::upload(device, &specification)?, &choice, started, &mut observer)
     }
 
     /// Puts the data on a device, for several solves.
@@ -188,9 +186,9 @@ impl Problem {
         Ok(weights)
     }
 
-    fn resolve(&self, specification: &Specification, solver: &Solver) -> Result<Solver> {
+    fn resolve(&self, specification: &Specification, solver: &Solver) -> Result<Choice> {
         let widths = [self.data.features(), specification.classes()];
-        self.penalty.check(widths[0], widths[1])?;
+        let task = Task::new(self.loss, &self.penalty, &self.structure, widths.into())?;
         if let Some(start) = &self.start {
             if start.weights.widths() != widths {
                 let given = start.weights.widths();
@@ -200,22 +198,29 @@ impl Problem {
             }
             self.data.check_matches(start.labels.as_deref(), &start.schema)?;
         }
-        solver.resolve(self.loss, &self.penalty, |_| true)
+        let choice = task.choose(solver, |_| true)?;
+        match (choice.solver.kind, choice.solver.batch) {
+            (Kind::StocAdmm, _) => Inverse::check_size(widths[0])?,
+            (Kind::SagAdmm, Some(batch)) => {
+                SagAdmm::check_size(self.data.rows(), specification.weights(), batch)?
+            }
+            _ => {}
+        }
+        Ok(choice)
     }
 
-    fn job<'a>(&'a self, design: &'a Design, solver: &'a Solver) -> Job<'a> {
-        let start: Option<&Layer> = self.start.as_ref().map(|model| &model.weights.layers[0]);
-        Job { design, penalty: &self.penalty, start, solver }
+    fn job<'a>(&'a self, design: &'a Design, choice: &'a Choice) -> Job<'a> {
+        Job::new(design, choice, self.start.as_ref().map(|model| &model.weights.layers[0]))
     }
 
     fn run(
         &self,
         design: &Design,
-        solver: &Solver,
+        choice: &Choice,
         started: Started<'_>,
         watcher: Watcher<'_>,
     ) -> Result<Solution> {
-        let job = self.job(design, solver);
+        let job = self.job(design, choice);
         let outcome = job.run(&started, watcher)?;
         let model = design.model(&outcome.best.point);
         if !model.weights.is_finite() {
@@ -223,12 +228,15 @@ impl Problem {
                 "the intercept is too large for an f32: check the data's scale".into(),
             ));
         }
-        Ok(Solution::new(model, solver.name(), job.plan(), outcome, started))
+        let split = self.structure.split(&model, outcome.best.split.as_ref());
+        Ok(Solution::new((model, split), choice.solver.name(), job.plan(), outcome, started))
     }
 
     /// See [`Job::sample`].
     pub(crate) fn sample(&self, device: &Device, solver: &Solver) -> Result<Vec<f32>> {
-        self.job(&Design::upload(device, &self.specification()?)?, solver).sample()
+        let specification = self.specification()?;
+        let choice = self.resolve(&specification, solver)?;
+        self.job(&Design::upload(device, &specification)?, &choice).sample()
     }
 }
 
@@ -263,14 +271,10 @@ impl Uploaded {
         Self { problem: self.problem.l1(l1), ..self }
     }
 
-    /// See [`Problem::groups`].
+    /// See [`Problem::structure`].
     #[must_use]
-    pub fn groups(
-        self,
-        groups: impl IntoIterator<Item: IntoIterator<Item = usize>>,
-        strength: f64,
-    ) -> Self {
-        Self { problem: self.problem.groups(groups, strength), ..self }
+    pub fn structure(self, structure: impl Into<Structure>) -> Self {
+        Self { problem: self.problem.structure(structure), ..self }
     }
 
     /// See [`Problem::start_from`].
@@ -290,8 +294,8 @@ impl Uploaded {
         solver: impl Into<Solver>,
         mut observer: impl FnMut(&Round) -> ControlFlow<()>,
     ) -> Result<Solution> {
-        let solver = self.problem.resolve(&self.specification, &solver.into())?;
-        self.problem.run(&self.design, &solver, Report::start(&self.design.device), &mut observer)
+        let choice = self.problem.resolve(&self.specification, &solver.into())?;
+        self.problem.run(&self.design, &choice, Report::start(&self.design.device), &mut observer)
     }
 
     /// Solves at each pair of an L2 and an L1 penalty in turn, starting each from the solution before.

@@ -1,5 +1,7 @@
 //! What solving a problem gives.
 
+use ndarray::{Array2, ArrayView2};
+
 use crate::scheduler::{History, Outcome, Plan, Started};
 use crate::{Model, Report, Round};
 
@@ -7,6 +9,7 @@ use crate::{Model, Report, Round};
 #[derive(Clone, Debug)]
 pub struct Solution {
     model: Model,
+    split: Option<Array2<f32>>,
     solver: &'static str,
     objective: f64,
     gap: Option<f64>,
@@ -19,7 +22,7 @@ pub struct Solution {
 
 impl Solution {
     pub(super) fn new(
-        model: Model,
+        (model, split): (Model, Option<Array2<f32>>),
         solver: &'static str,
         plan: Plan,
         outcome: Outcome,
@@ -28,9 +31,11 @@ impl Solution {
         let Outcome { best, converged, capped, rounds } = outcome;
         let mut history = History::default();
         rounds.iter().for_each(|round| history.enter(round));
+        history.residuals = best.residuals;
         let (objective, gap) = (best.objective, best.certified.then_some(best.distance));
         Self {
             model,
+            split,
             solver,
             objective,
             gap,
@@ -52,14 +57,20 @@ impl Solution {
         self.model
     }
 
+    /// The y of the problem's [`Constraint`](crate::Constraint), if it has one, with a row for each of
+    /// the model's outputs.
+    pub fn split(&self) -> Option<ArrayView2<'_, f32>> {
+        self.split.as_ref().map(|split| split.view())
+    }
+
     /// The model's mean loss plus its penalty.
     pub fn objective(&self) -> f64 {
         self.objective
     }
 
     /// The relative duality gap: a bound on (objective − minimum) / minimum if it is below 1, and
-    /// always on (objective − minimum) / objective. There is none if some weight is neither penalised
-    /// nor bounded.
+    /// always on (objective − minimum) / objective. There is none if the weights can move some way
+    /// with no penalty or bound, or if a constraint can be broken.
     pub fn gap(&self) -> Option<f64> {
         self.gap
     }

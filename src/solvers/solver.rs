@@ -1,10 +1,8 @@
 //! The choice of a method, and its settings.
 
 use super::Snapshot;
-use crate::bounds::{Bounds, at_least_one};
-use crate::models::Penalty;
 use crate::scheduler::Guard;
-use crate::{Average, Error, Loss, Recipe, Result, Rule, Schedule};
+use crate::{Average, Recipe, Result, Rule, Schedule};
 
 /// The batch of SGD and the update rules, and the least of the other methods.
 pub(super) const USUAL_BATCH: f64 = 64.0;
@@ -24,10 +22,31 @@ pub(super) enum Kind {
     Sdca,
     DualFreeSdca,
     Sgd,
+    Admm,
+    LinearizedAdmm,
+    OlAdmm,
+    StocAdmm,
+    OpgAdmm,
+    RdaAdmm,
+    SagAdmm,
+    SdcaAdmm,
+    SvrgAdmm,
     Rule,
 }
 
-const NAMED: [(&str, Kind); 13] = [
+impl Kind {
+    /// Whether it is one of the ADMMs that remember nothing of a row.
+    pub fn is_online(self) -> bool {
+        matches!(self, Self::OlAdmm | Self::StocAdmm | Self::OpgAdmm | Self::RdaAdmm)
+    }
+
+    pub fn is_admm(self) -> bool {
+        use Kind::*;
+        self.is_online() || matches!(self, Admm | LinearizedAdmm | SagAdmm | SdcaAdmm | SvrgAdmm)
+    }
+}
+
+const NAMED: [(&str, Kind); 22] = [
     ("auto", Kind::Auto),
     ("lbfgs", Kind::Lbfgs),
     ("newton-cg", Kind::NewtonCg),
@@ -41,6 +60,15 @@ const NAMED: [(&str, Kind); 13] = [
     ("sdca", Kind::Sdca),
     ("dual-free-sdca", Kind::DualFreeSdca),
     ("sgd", Kind::Sgd),
+    ("admm", Kind::Admm),
+    ("linearized-admm", Kind::LinearizedAdmm),
+    ("ol-admm", Kind::OlAdmm),
+    ("stoc-admm", Kind::StocAdmm),
+    ("opg-admm", Kind::OpgAdmm),
+    ("rda-admm", Kind::RdaAdmm),
+    ("sag-admm", Kind::SagAdmm),
+    ("sdca-admm", Kind::SdcaAdmm),
+    ("svrg-admm", Kind::SvrgAdmm),
 ];
 
 /// A method for a [`Problem`](crate::Problem), with its settings. None needs tuning: steps and batch
@@ -58,7 +86,7 @@ const NAMED: [(&str, Kind); 13] = [
 /// ```
 #[derive(Clone, Debug)]
 pub struct Solver {
-    name: &'static str,
+    pub(super) name: &'static str,
     pub(super) kind: Kind,
     pub(super) recipe: Option<Recipe>,
     pub(super) tolerance: Option<f64>,
@@ -67,6 +95,7 @@ pub struct Solver {
     pub(super) step: Option<f64>,
     pub(super) seed: Option<u64>,
     pub(super) precondition: Option<bool>,
+    pub(super) rho: Option<f64>,
     pub(super) line_search: bool,
     pub(super) snapshot: Snapshot,
     pub(super) sgd_start: bool,
@@ -106,7 +135,7 @@ impl Solver {
         fista => Fista,
         /// Proximal gradient descent with a line search, for a smooth loss.
         gradient_descent => GradientDescent,
-        /// The method of multipliers for the hinge, around L-BFGS or FISTA.
+        /// The method of multipliers, for the hinge or a [`Structure`](crate::Structure), around L-BFGS or FISTA.
         multiplier => Multiplier,
         /// SAGA, for a smooth loss.
         saga => Saga,
@@ -120,16 +149,36 @@ impl Solver {
         sdca => Sdca,
         /// SDCA with gradient steps in the dual, for a smooth loss with an L2 penalty.
         dual_free_sdca => DualFreeSdca,
-        /// Proximal SGD, for any problem. With no schedule and no average set, it returns the mean of
+        /// Proximal SGD, for any loss. With no schedule and no average set, it returns the mean of
         /// the second half of its steps.
         sgd => Sgd,
+        /// ADMM with a Newton step of the weights, for a smooth loss.
+        admm => Admm,
+        /// ADMM with a preconditioned gradient step of the weights, for a smooth loss.
+        linearized_admm => LinearizedAdmm,
+        /// Online ADMM, with each row's own proximal step, for any loss.
+        ol_admm => OlAdmm,
+        /// Stochastic ADMM, for any loss. It keeps a matrix of features × features.
+        stoc_admm => StocAdmm,
+        /// ADMM by online proximal gradient steps, for any loss.
+        opg_admm => OpgAdmm,
+        /// ADMM by regularised dual averaging, for any loss.
+        rda_admm => RdaAdmm,
+        /// ADMM by the stochastic average gradient, for a smooth loss. It keeps the weights once for
+        /// each batch.
+        sag_admm => SagAdmm,
+        /// ADMM by stochastic dual coordinate ascent, for any loss.
+        sdca_admm => SdcaAdmm,
+        /// ADMM by the stochastic variance-reduced gradient, for a smooth loss.
+        svrg_admm => SvrgAdmm,
     }
 
     setters! {
         /// Sets the relative duality gap at which to stop. The default is 1e-6; 1e-5 for L1 or groups
-        /// with no L2; 1e-4 for the hinge.
+        /// with no L2; 1e-4 for the hinge, and for any other structure.
         tolerance: f64,
-        /// Caps the passes over the data. The default is 10,000, or 100 for SGD and the update rules.
+        /// Caps the passes over the data. The default is 10,000, or 100 for SGD, the update rules and
+        /// the four online ADMMs.
         epochs: usize,
         /// Sets the most rows in a stochastic method's step. Other methods take every row.
         batch: usize,
@@ -141,6 +190,9 @@ impl Solver {
         /// Whether to scale each column's step by its size. By default the data decides. SDCA and the
         /// update rules never do.
         precondition: bool,
+        /// Sets the ρ that ADMM or the method of multipliers starts from. It changes the course of a
+        /// run, and not its answer.
+        rho: f64,
         /// Whether SAG searches for its step on each batch.
         line_search: bool,
         /// Sets where SVRG's stages start.
@@ -188,14 +240,16 @@ impl Solver {
     }
 
     pub(super) fn cap(&self) -> usize {
-        self.epochs.unwrap_or(if matches!(self.kind, Kind::Sgd | Kind::Rule) {
-            100
-        } else {
-            10_000
-        })
+        self.epochs.unwrap_or(
+            if matches!(self.kind, Kind::Sgd | Kind::Rule) || self.kind.is_online() {
+                100
+            } else {
+                10_000
+            },
+        )
     }
 
-    fn of(kind: Kind) -> Self {
+    pub(super) fn of(kind: Kind) -> Self {
         Self {
             name: NAMED.iter().find(|named| named.1 == kind).map_or("", |named| named.0),
             kind,
@@ -206,6 +260,7 @@ impl Solver {
             step: None,
             seed: None,
             precondition: None,
+            rho: None,
             line_search: false,
             snapshot: Snapshot::Last,
             sgd_start: false,
@@ -217,12 +272,15 @@ impl Solver {
 
     pub(super) fn takes_full_gradients(&self) -> bool {
         use Kind::*;
-        matches!(self.kind, Auto | Lbfgs | NewtonCg | Fista | GradientDescent | Multiplier)
+        matches!(
+            self.kind,
+            Auto | Lbfgs | NewtonCg | Fista | GradientDescent | Multiplier | Admm | LinearizedAdmm
+        )
     }
 
     pub(super) fn warn_of_unused_step(&self) {
         if self.step.is_some() && self.takes_full_gradients() {
-            log::warn!("{} searches for its own steps, so the one given is not used", self.name);
+            log::warn!("{} finds its own steps, so the one given is not used", self.name);
         }
     }
 
@@ -231,88 +289,6 @@ impl Solver {
             _ if self.takes_full_gradients() => Guard::Descent,
             Some(_) => Guard::Fail,
             None => Guard::Cut,
-        }
-    }
-
-    /// Checks the settings, and that the method suits the problem. Replaces `auto` by its choice.
-    pub(super) fn resolve(
-        &self,
-        loss: Loss,
-        penalty: &Penalty,
-        offered: impl Fn(Kind) -> bool,
-    ) -> Result<Self> {
-        self.check_settings()?;
-        let kind = match self.kind {
-            Kind::Auto if loss == Loss::Hinge => Kind::Multiplier,
-            Kind::Auto if penalty.is_smooth() => Kind::Lbfgs,
-            Kind::Auto => Kind::Fista,
-            kind => kind,
-        };
-        let objection = |solver: &Self| {
-            if offered(solver.kind) {
-                solver.objection(loss, penalty)
-            } else {
-                Some("is for linear models")
-            }
-        };
-        let solver = if kind == self.kind {
-            self.clone()
-        } else {
-            Self { kind, name: Self::of(kind).name, ..self.clone() }
-        };
-        if let Some(why) = objection(&solver) {
-            let others = Self::names()
-                .filter(|name| Self::named(name).is_ok_and(|other| objection(&other).is_none()));
-            let others: Vec<_> = others.collect();
-            return Err(Error::setting(
-                "solver",
-                format!("{} {why}; these fit: {}", solver.name, others.join(", ")),
-            ));
-        }
-        Ok(solver)
-    }
-
-    fn objection(&self, loss: Loss, penalty: &Penalty) -> Option<&'static str> {
-        use Kind::*;
-        match self.kind {
-            Auto | Sgd => None,
-            Multiplier => (loss != Loss::Hinge).then_some("is for the hinge loss"),
-            Rule if self.name == "ftrl" => (penalty.is_bounded() || penalty.is_grouped())
-                .then_some("takes no groups or bounds"),
-            Lbfgs | NewtonCg | Rule if !penalty.is_smooth() => {
-                Some("takes no L1 penalty, groups or bounds")
-            }
-            Sdca | DualFreeSdca if penalty.l2 == 0.0 => Some("needs an L2 penalty"),
-            Sdca | Rule => None,
-            _ => (loss == Loss::Hinge).then_some("needs a smooth loss, which the hinge is not"),
-        }
-    }
-
-    fn check_settings(&self) -> Result<()> {
-        self.tolerance
-            .map_or(Ok(()), |tolerance| Bounds::Fraction.check("tolerance", tolerance))?;
-        self.step.map_or(Ok(()), |step| Bounds::Positive.check("lr", step))?;
-        for (name, count) in [("epochs", self.epochs), ("batch", self.batch)] {
-            count.map_or(Ok(()), |count| at_least_one(name, count as u64))?;
-        }
-        self.recipe.as_ref().map_or(Ok(()), Recipe::check)?;
-        self.schedule.as_ref().map_or(Ok(()), Schedule::check)?;
-        self.average.as_ref().map_or(Ok(()), Average::check)?;
-        let (svrg, plain) = (self.kind == Kind::Svrg, matches!(self.kind, Kind::Sgd | Kind::Rule));
-        let options = [
-            ("line search", self.line_search, self.kind == Kind::Sag, "sag"),
-            ("snapshot", self.snapshot != Snapshot::Last, svrg, "svrg"),
-            ("SGD start", self.sgd_start, svrg, "svrg"),
-            ("importance sampling", self.importance, svrg, "svrg"),
-            ("schedule", self.schedule.is_some(), plain, "sgd and the update rules"),
-            ("average", self.average.is_some(), plain, "sgd and the update rules"),
-        ];
-        match options.into_iter().find(|&(_, set, applies, _)| set && !applies) {
-            Some((name, .., owner)) => Err(Error::setting(
-                name,
-                format!("it is an option of {owner}, not of {}", self.name),
-            )),
-            None => Ok(()),
         }
     }
 }

@@ -1,6 +1,8 @@
 //! The settings of a run.
 
+use super::admm::{Balanced, Linearized, coupling_mut};
 use super::batch::{Fista, Lbfgs};
+use super::choice::{Choice, Task};
 use super::solver::Kind;
 use super::variance_reduced::Svrg;
 use crate::bounds::{Bounds, at_least_one};
@@ -8,7 +10,9 @@ use crate::data::Shards;
 use crate::device::Stream;
 use crate::models::{Flat, Objective, Penalty};
 use crate::scheduler::{Course, Journal, Method, Observer, Plan, Run, Started};
-use crate::{Adam, Device, Error, Loss, Progress, Recipe, Report, Result, Round, Solver};
+use crate::{
+    Adam, Device, Error, Loss, Progress, Recipe, Report, Result, Round, Snapshot, Solver, Structure,
+};
 
 /// SVRG's first step on a model whose smoothness is not known.
 const SVRG_STEP: f64 = 0.25;
@@ -23,6 +27,7 @@ pub struct Trainer {
     pub(crate) course: Course,
     pub(super) solver: Option<Solver>,
     penalty: Penalty,
+    structure: Structure,
 }
 
 /// Adam at its defaults.
@@ -36,7 +41,12 @@ impl Trainer {
     /// Trains by a rule or a [`Recipe`], for 30 epochs in batches of 64, with seed 0.
     pub fn new(recipe: impl Into<Recipe>) -> Self {
         let course = Course { recipe: recipe.into(), epochs: 30, batch: 64, seed: 0 };
-        Self { course, solver: None, penalty: Penalty::new(0.0, 0.0) }
+        Self {
+            course,
+            solver: None,
+            penalty: Penalty::new(0.0, 0.0),
+            structure: Structure::default(),
+        }
     }
 
     /// Sets the number of passes over the rows.
@@ -58,8 +68,9 @@ impl Trainer {
         Self { course: Course { seed, ..self.course }, ..self }
     }
 
-    /// Trains by SVRG, L-BFGS, FISTA or gradient descent, and not by the rule. The gradient must be
-    /// the same whenever it is asked for the same rows at the same point, so no dropout.
+    /// Trains by SVRG, L-BFGS, FISTA, gradient descent, SVRG-ADMM or linearised ADMM, and not by the
+    /// rule. The gradient must be the same whenever it is asked for the same rows at the same point, so
+    /// no dropout.
     ///
     /// The run ends at the cap on epochs, which L-BFGS may pass by a line search, or when the gradient
     /// has shrunk by the solver's tolerance. It keeps its best point. Epochs, batch size and seed are
@@ -75,6 +86,13 @@ impl Trainer {
         Self { penalty: Penalty::new(l2, l1), ..self }
     }
 
+    /// Adds a structure to what a [`solver`](Self::solver) minimises. Its features are the values of
+    /// all parameters, end to end. Only the two ADMMs take more than groups that do not overlap.
+    #[must_use]
+    pub fn structure(self, structure: impl Into<Structure>) -> Self {
+        Self { structure: structure.into(), ..self }
+    }
+
     /// The rows in a batch.
     pub(crate) fn batch_size(&self) -> usize {
         self.solver.as_ref().and_then(|solver| solver.batch).unwrap_or(self.course.batch)
@@ -85,27 +103,31 @@ impl Trainer {
         at_least_one("epochs", *epochs as u64)?;
         at_least_one("batch", self.batch_size() as u64)?;
         Bounds::Positive.check("lr", recipe.rule.common.lr)?;
-        self.penalty.check(0, 1)?;
+        self.penalty.check()?;
         match &self.solver {
             Some(solver) if solver.importance => {
                 Err(Error::setting("importance sampling", "it is for linear models"))
             }
-            Some(solver) => self.resolve(solver).map(drop),
-            None if self.penalty.l2 + self.penalty.l1 > 0.0 => {
+            // A structure can be checked only against the parameters.
+            Some(_) if !self.structure.is_empty() => Ok(()),
+            Some(solver) => self.resolve(solver, 0).map(drop),
+            None if self.penalty.l2 + self.penalty.l1 > 0.0 || !self.structure.is_empty() => {
                 Err(Error::setting("penalty", "it needs a solver; a rule has weight decay"))
             }
             None => recipe.check(),
         }
     }
 
-    fn resolve(&self, solver: &Solver) -> Result<Solver> {
+    fn resolve(&self, solver: &Solver, parameters: usize) -> Result<Choice> {
+        use Kind::*;
         let offered = |kind| {
             matches!(
                 kind,
-                Kind::Auto | Kind::Svrg | Kind::Lbfgs | Kind::Fista | Kind::GradientDescent
+                Auto | Svrg | Lbfgs | Fista | GradientDescent | SvrgAdmm | LinearizedAdmm
             )
         };
-        solver.resolve(Loss::Square, &self.penalty, offered)
+        Task::new(Loss::Square, &self.penalty, &self.structure, (parameters, 1))?
+            .choose(solver, offered)
     }
 
     /// Trains a caller's model.
@@ -141,11 +163,18 @@ impl Trainer {
         objective: &mut dyn Objective,
         observer: Observer<'_>,
     ) -> Result<Journal> {
-        let (solver, mut journal) = (self.resolve(solver)?, Journal::new(objective));
+        let Choice { solver, penalty, terms, structured } =
+            self.resolve(solver, Flat::parameters(objective))?;
+        let mut journal = Journal::new(objective);
         solver.warn_of_unused_step();
         let (batch, seed) = (self.batch_size(), solver.seed.unwrap_or(self.course.seed));
-        let (mut flat, x) =
-            Flat::new(device, stream, objective, &self.penalty, (shards, batch, seed))?;
+        let (mut flat, x) = Flat::new(
+            device,
+            stream,
+            objective,
+            (&penalty, terms.as_ref()),
+            (shards, batch, seed),
+        )?;
         let mut method: Box<dyn Method<Flat<'_>>> = match solver.kind {
             Kind::Svrg => Box::new(Svrg::new(
                 &flat,
@@ -155,6 +184,17 @@ impl Trainer {
                 solver.sgd_start,
                 seed,
             )?),
+            Kind::SvrgAdmm | Kind::LinearizedAdmm => {
+                let curvature = flat.curvature(stream, &x)?;
+                coupling_mut(&mut flat).calibrate(curvature, solver.rho);
+                let eta = solver.step.unwrap_or(SVRG_STEP);
+                Box::new(Balanced::linearized(match solver.kind {
+                    Kind::SvrgAdmm => {
+                        Box::new(Svrg::new(&flat, x, eta, Snapshot::Last, false, seed)?)
+                    }
+                    _ => Box::new(Linearized::new(&flat, x, curvature, None)?),
+                }))
+            }
             Kind::Lbfgs => Box::new(Lbfgs::new(&mut flat, stream, x)?),
             kind => Box::new(Fista::new(&mut flat, stream, x, kind == Kind::Fista)?),
         };
@@ -172,9 +212,11 @@ impl Trainer {
             journal.history.enter(round);
             observer(&Progress { history: &journal.history, planned })
         };
-        let plan = Plan { tolerance: solver.tolerance.unwrap_or(1e-6), cap, guard: solver.guard() };
+        let tolerance = solver.tolerance.unwrap_or(if structured { 1e-4 } else { 1e-6 });
+        let plan = Plan { tolerance, cap, guard: solver.guard() };
         let outcome = plan.run((&mut flat, &mut *method), stream, started, &mut watcher)?;
         drop(method);
+        journal.history.residuals = outcome.best.residuals;
         flat.finish(stream, &outcome.best.point).map(|()| journal)
     }
 }

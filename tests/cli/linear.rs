@@ -53,6 +53,8 @@ fn train_linear_reports_its_certificate_and_saves_a_model_that_predicts() {
 fn each_flag_of_the_problem_changes_its_optimum() {
     let shell = shell();
     shell.write("groups", "# a and b\r\n1, 2\r\n\r\n3\r\n");
+    shell.write("overlapping", "1 2\n1 3\n");
+    shell.write("edges", "1 3 -2\n");
     let flags = [
         "",
         "--l2 0.1",
@@ -61,6 +63,9 @@ fn each_flag_of_the_problem_changes_its_optimum() {
         "--loss smoothed-hinge",
         "--loss softmax",
         "--groups groups --strength 0.02",
+        "--groups overlapping --strength 0.02",
+        "--graph edges --strength 0.02",
+        "--tv --strength 0.02",
         "--upper 0.5",
         "--lower 0.5",
         "--class-weight balanced",
@@ -77,6 +82,32 @@ fn each_flag_of_the_problem_changes_its_optimum() {
 }
 
 #[test]
+fn a_graph_as_people_save_it_gives_the_same_model() {
+    let shell = shell();
+    let run = |flags: &str| {
+        let report = shell.json(&format!("train linear train.csv --strength 0.02 {flags}"));
+        assert!(
+            report["primal_residual"].as_f64() < Some(1e-2)
+                && report["dual_residual"].as_f64() > Some(0.0)
+        );
+        report["objective"].as_f64().unwrap()
+    };
+    let chain = run("--tv");
+    assert_eq!([run("--tv --image 1x3"), run("--tv --image 3X1")], [chain; 2]);
+    for text in [
+        "2 1\n3 2",
+        "\u{feff}Our graph\r\nfrom;to;weight\r\n2;1;1\r\n;;\r\n\"3\";\"2\";\r\n",
+        "# edges\n2.000e+00 1.000e+00 1.000e+00\n3\t2 # the last\n",
+        "2,1\r3,2\r1,3,0\r",
+    ] {
+        shell.write("edges", text);
+        assert_eq!(run("--graph edges"), chain, "{text:?}");
+    }
+    let table = shell.ok("compare train.csv --tv --strength 0.02");
+    assert!(table.contains("multiplier") && table.matches("admm").count() == 9, "{table}");
+}
+
+#[test]
 fn a_capped_run_warns_and_a_diverging_one_fails() {
     let shell = shell();
     let outcome = shell.run("train linear train.csv --solver saga --epochs 2 --out capped");
@@ -88,12 +119,22 @@ fn a_capped_run_warns_and_a_diverging_one_fails() {
     shell.fails("train linear train.csv --solver sgd --lr 1e9 --out lost", 1, "diverged");
     assert_eq!(shell.read("lost"), None);
     shell.write("groups", "1 2\n4\n");
+    shell.write("edges", "1 2\n\n4 1\n");
+    shell.write("names", "a b\n");
     for (flags, cause) in [
         ("--solver sdca --l2 0", "these fit: auto, lbfgs"),
         ("--solver sga", "saga"),
         ("--l1 -1", "l1"),
         ("--groups groups --strength 1", "groups, line 2"),
         ("--groups groups", "--strength"),
+        ("--graph groups --strength 1", "groups, line 2: an edge is two"),
+        ("--graph edges --strength 1", "edges, line 3: \"4\" is not a feature index from 1 to 3"),
+        ("--graph names --strength 1", "no edges"),
+        ("--tv", "--strength"),
+        ("--strength 1", "--tv"),
+        ("--tv --graph edges --strength 1", "cannot be used with"),
+        ("--tv --image 2x2 --strength 1", "3 features"),
+        ("--tv --strength 1 --solver saga", "svrg-admm"),
         ("--class-weight no", "LABEL=X"),
         ("--line-search", "option of sag"),
     ] {

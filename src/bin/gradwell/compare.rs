@@ -8,7 +8,7 @@ use gradwell::{DeviceInfo, Round, Solution, Solver};
 
 use crate::{Global, output, problem, progress, solver};
 
-/// Those of these that fit the problem are compared by default.
+/// Those of these that fit the problem are compared by default or, where only splitting does, all that fit.
 const USUAL: [&str; 8] =
     ["lbfgs", "multiplier", "fista", "katyusha", "saga", "svrg", "sdca", "sgd"];
 const EPOCHS: usize = 200;
@@ -64,14 +64,15 @@ struct Entry<'a> {
 
 pub fn run(arguments: &Arguments, global: &Global) -> Result<()> {
     let Arguments { plot, problem: flags, settings, .. } = arguments;
-    let inputs: Vec<&Path> =
-        flags.groups.iter().chain([&flags.data]).map(PathBuf::as_path).collect();
+    let file = flags.structure.path();
+    let inputs: Vec<&Path> = file.iter().chain([&flags.data]).map(PathBuf::as_path).collect();
     plot.iter().try_for_each(|plot| output::check_plot(plot, &inputs))?;
     let (data, problem) = flags.read(None)?;
     problem.check(&Solver::auto())?;
-    let fitting = USUAL
-        .into_iter()
-        .filter(|name| Solver::named(name).is_ok_and(|solver| problem.check(&solver).is_ok()));
+    let fits = |name: &&str| Solver::named(name).is_ok_and(|solver| problem.check(&solver).is_ok());
+    let splits = !fits(&"sgd");
+    let is_usual = |name: &&str| if splits { *name != "auto" } else { USUAL.contains(name) };
+    let fitting = Solver::names().filter(is_usual).filter(fits);
     let names: Vec<_> = if arguments.solver.is_empty() {
         fitting.collect()
     } else {

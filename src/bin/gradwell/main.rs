@@ -10,6 +10,7 @@ mod problem;
 mod progress;
 mod recipe;
 mod solver;
+mod structure;
 mod tables;
 mod train;
 

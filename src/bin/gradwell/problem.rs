@@ -3,11 +3,11 @@
 use std::path::PathBuf;
 
 use anyhow::{Result, bail};
-use gradwell::files::{Reader, read_groups};
+use gradwell::files::Reader;
 use gradwell::{Dataset, Loss, Model, Problem};
 
-use crate::BadInput;
 use crate::tables::Tables;
+use crate::{BadInput, structure};
 
 #[derive(clap::Args)]
 #[group(id = "problem")]
@@ -29,13 +29,6 @@ pub struct Flags {
     /// Fit no intercept
     #[arg(long)]
     no_intercept: bool,
-    /// Groups of features to penalise by their norms: a line for each, of indices from 1. They
-    /// must not overlap
-    #[arg(long, value_name = "FILE", requires = "strength")]
-    pub groups: Option<PathBuf>,
-    /// The penalty on each group's norm
-    #[arg(long, value_name = "X", requires = "groups")]
-    strength: Option<f64>,
     /// The least that a weight may be; 0 for none negative
     #[arg(long, value_name = "X")]
     lower: Option<f64>,
@@ -45,6 +38,8 @@ pub struct Flags {
     /// Weights of classes: `balanced`, or LABEL=X; several, separated by commas
     #[arg(long, value_name = "WEIGHTS", value_delimiter = ',', allow_hyphen_values = true)]
     class_weight: Vec<String>,
+    #[command(flatten)]
+    pub structure: structure::Flags,
     #[command(flatten)]
     tables: Tables,
 }
@@ -74,9 +69,7 @@ impl Flags {
             .bounds(self.lower.unwrap_or(f64::NEG_INFINITY), self.upper.unwrap_or(f64::INFINITY));
         problem = self.l2.into_iter().fold(problem, Problem::l2);
         problem = start.into_iter().fold(problem, Problem::start_from);
-        if let Some((path, strength)) = self.groups.as_ref().zip(self.strength) {
-            problem = problem.groups(read_groups(path, data.features())?, strength);
-        }
+        problem = problem.structure(self.structure.read(data.features())?);
         for given in &self.class_weight {
             problem = match given
                 .rsplit_once('=')

@@ -10,10 +10,11 @@ use crate::recipe;
 #[command(next_help_heading = "Solver")]
 pub struct Flags {
     /// The relative duality gap to stop at [default: 1e-6; 1e-5 for L1 or groups with no L2; 1e-4
-    /// for the hinge]
+    /// for the hinge, graphs, total variation and overlapping groups]
     #[arg(long, value_name = "X")]
     pub tol: Option<f64>,
-    /// The most passes over the data [default: 10000; 100 for sgd and the rules; 200 in `compare`]
+    /// The most passes over the data [default: 10000; 100 for sgd, the rules and the online
+    /// ADMMs; 200 in `compare`]
     #[arg(long, value_name = "N")]
     pub epochs: Option<usize>,
     /// Rows in a stochastic step [default: from the data]
@@ -28,6 +29,9 @@ pub struct Flags {
     /// Whether to scale each column's step by its size [default: from the data]
     #[arg(long, value_name = "true|false")]
     precondition: Option<bool>,
+    /// The ADMMs and multiplier: the rho to start from [default: from the data]
+    #[arg(long, value_name = "X")]
+    rho: Option<f64>,
     /// sag: search for the step on each batch
     #[arg(long)]
     line_search: bool,
@@ -59,6 +63,7 @@ impl Flags {
         solver = self.epochs.into_iter().fold(solver, Solver::epochs);
         solver = self.batch.into_iter().fold(solver, Solver::batch);
         solver = self.lr.into_iter().fold(solver, Solver::step);
+        solver = self.rho.into_iter().fold(solver, Solver::rho);
         solver = self.precondition.into_iter().fold(solver, Solver::precondition);
         let (per_epoch, steps) = solver.planned_steps(rows);
         let schedule = self

@@ -54,7 +54,13 @@ pub(crate) struct Map<'a> {
     pub bank: Option<usize>,
 }
 
-impl Map<'_> {
+impl<'a> Map<'a> {
+    /// Makes vector 6 the product of `operator` with `vector`.
+    pub fn gathering(mut self, operator: Operator, vector: Span<'a>) -> Self {
+        (self.operator, self.vectors[6]) = (Some(operator), Some(vector));
+        self
+    }
+
     pub fn len(&self) -> usize {
         self.vectors.iter().flatten().next().map_or(0, |vector| vector.len)
     }

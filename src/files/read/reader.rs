@@ -132,7 +132,7 @@ impl Reader {
         let (place, like) =
             (source.place, Like { schema: &model.schema, features: model.weights.widths()[0] });
         let features = self.rows(source, Wanted::FeaturesOnly, Some(like))?.features;
-        features.check_finite().map_err(|cause| place.fault(cause))?;
+        features.check_finite("feature").map_err(|cause| place.fault(cause))?;
         Ok(features)
     }
 

@@ -8,13 +8,16 @@ use rayon::prelude::*;
 use super::{Design, Linear, Metric};
 use crate::device::op::{Along, Line, Op, Target};
 use crate::device::{Buffer, Stream};
-use crate::models::Check;
+use crate::models::space::widen;
+use crate::models::{Audit, Check, Coupling, Split};
 use crate::{Loss, Result};
 
 /// The relative rounding of an `f32`.
 const ROUNDING: f64 = f32::EPSILON as f64 / 2.0;
 /// No gap is reported below this, which covers the rounding of `f64` and of the data to `f32`.
 const FLOOR: f64 = 1e-12;
+/// Without a certificate, an objective counts as at least this share of an idle model's.
+const EXACT_FIT: f64 = 1e-4;
 /// The rows that one thread takes.
 const BLOCK: usize = 1 << 11;
 
@@ -35,6 +38,7 @@ impl Linear<'_> {
         stream: &mut Stream,
         x: &Buffer,
         dual: Option<&Buffer>,
+        given: Option<&Split>,
     ) -> Result<Check> {
         let (design, penalty, classes) = (self.design, self.penalty, self.design.classes);
         design.margins(stream, x, Some(&design.device_targets), &self.u)?;
@@ -48,8 +52,9 @@ impl Linear<'_> {
                 ..self.line(Along::Slopes)
             }))?;
         }
-        let mut point =
-            stream.read(&[x.all(), self.u.all(), dual.unwrap_or(&self.spare).all()])?.wait()?;
+        let spans = [x.all(), self.u.all(), dual.unwrap_or(&self.spare).all()];
+        let (mut point, split) =
+            Coupling::read_beside(self.coupling.as_ref(), stream, &spans, given)?;
         let mut z = point.split_off(x.len());
         let mut alpha = z.split_off(self.u.len());
         let (penalized, (low, high)) = (design.intercepts().start, penalty.inner_bounds());
@@ -58,49 +63,89 @@ impl Linear<'_> {
         // The model that is saved has its bias rounded, and it is the one to be judged.
         let lifts: Vec<_> =
             design.biases(&point).into_iter().map(|bias| f64::from(bias as f32) - bias).collect();
-        let slack = if design.loss == Loss::Hinge {
-            design.means(&z, &lifts, &alpha, 1.0).gap
-        } else {
-            0.0
-        };
+        let x = widen(&point);
+        let (w, coupling) = (&x[..penalized], self.coupling.as_ref().zip(split.as_ref()));
+        let audit = coupling.map(|(coupling, split)| Audit::new(coupling, w, split));
+        let (audit, is_hinge) = (audit.as_ref(), design.loss == Loss::Hinge);
+        let slack = audit.map_or(0.0, Audit::slack)
+            + if is_hinge { design.means(&z, &lifts, &alpha, 1.0).gap } else { 0.0 };
 
-        let certified = penalty.is_coercive(design.features);
+        let (binding, coercive) =
+            (audit.is_some_and(Audit::is_binding), penalty.is_coercive(design.features));
+        let certified = !binding && (coercive || audit.is_some_and(Audit::covers_all));
         if certified && design.intercept {
             design.balance(&mut alpha);
         }
         stream.write(self.spare.all(), &alpha)?;
         self.mean(stream, &self.spare, None, &self.v)?;
-        let widen = |values: &[f32]| values.iter().copied().map(f64::from).collect::<Vec<_>>();
-        let (v, x) = (widen(&stream.fetch(self.v.all())?), widen(&point));
-        let (w, rows) = (&x[..penalized], design.means(&z, &lifts, &alpha, 1.0));
-        let objective = rows.loss + penalty.value(w, classes);
+        let (v, rows) =
+            (widen(&stream.fetch(self.v.all())?), design.means(&z, &lifts, &alpha, 1.0));
+        let objective = rows.loss + penalty.value(w, classes) + audit.map_or(0.0, Audit::value);
         let relative = |part: f64| Check::relative(part, objective);
+        let pulled = audit.map_or(v.clone(), |audit| audit.pulled(&v));
+        let gap = |audit: Option<&Audit<'_>>, pulled: &[f64], most: f64| {
+            let (of_weights, share) = self.weights_gap(w, [&v, pulled], rows.slopes, most);
+            let of_rows =
+                if share < 1.0 { design.means(&z, &lifts, &alpha, share).gap } else { rows.gap };
+            of_weights
+                + self.with_rounding(of_rows, &x, rows.margins)
+                + audit.map_or(0.0, |audit| audit.gap(share))
+        };
         let distance = match certified {
             true => {
-                let (of_weights, share) = self.weights_gap(w, v, rows.slopes);
-                let of_rows = if share < 1.0 {
-                    design.means(&z, &lifts, &alpha, share).gap
-                } else {
-                    rows.gap
-                };
-                relative(of_weights + self.with_rounding(of_rows, &x, rows.margins)).max(FLOOR)
+                // What the plain penalty cannot balance may go to multipliers that hold one weight.
+                let by_multipliers = audit.filter(|audit| audit.covers_all()).map(|audit| {
+                    let excess = penalty.excess(w, &pulled);
+                    let rest: Vec<_> =
+                        pulled.iter().zip(&excess).map(|(v, excess)| v - excess).collect();
+                    let (audit, most) = audit.absorbing(&excess);
+                    gap(Some(&audit), &rest, most)
+                });
+                let gaps =
+                    by_multipliers.into_iter().chain(coercive.then(|| gap(audit, &pulled, 1.0)));
+                relative(gaps.fold(f64::NAN, f64::min)).max(FLOOR)
             }
-            false => self.gradient_size(&x, &v).max(relative(rows.gap)),
+            false => {
+                // An exact fit has an objective of zero, beside which nothing is small.
+                let scale = objective.max(EXACT_FIT * design.idle_loss());
+                let others = Check::relative(rows.gap + audit.map_or(0.0, Audit::slack), scale);
+                self.gradient_size(&x, &pulled).max(others).max(audit.map_or(0.0, Audit::violation))
+            }
         };
-        let is_sound = distance.is_finite() && z.iter().all(|z| z.is_finite());
+        let is_sound = distance.is_finite() && z.iter().chain(&point).all(|z| z.is_finite());
+        let (slack, residuals) =
+            (relative(slack), audit.map(|audit| audit.residuals(w, v, penalty.l2)));
         let (objective, distance) =
             if is_sound { (objective, distance) } else { (f64::NAN, f64::NAN) };
-        Ok(Check { point, objective, distance, certified, slack: relative(slack) })
+        let slopes = if split.is_some() { alpha } else { Vec::new() };
+        Ok(Check {
+            point,
+            objective,
+            distance,
+            certified,
+            slack,
+            binding,
+            split,
+            slopes,
+            residuals,
+        })
     }
 
-    /// The weights' part of the gap, with room for the rounding of `v`, and the factor that makes
-    /// the dual variables feasible.
-    fn weights_gap(&self, w: &[f64], mut v: Vec<f64>, mean_slope: f64) -> (f64, f64) {
+    /// The weights' part of the gap, with room for the rounding of the rows' `mean`, and the factor, up
+    /// to `most`, that makes the dual variables feasible. `v` is that mean plus a coupling's pull.
+    fn weights_gap(
+        &self,
+        w: &[f64],
+        [mean, v]: [&[f64]; 2],
+        mean_slope: f64,
+        most: f64,
+    ) -> (f64, f64) {
         let (design, penalty, classes) = (self.design, self.penalty, self.design.classes);
-        v.truncate(w.len());
+        let (mean, mut v) = (&mean[..w.len()], v[..w.len()].to_vec());
         let spread = 8.0 * (mean_slope / design.rows() as f64).sqrt();
         let noise_of = |v: f64, square: f64| ROUNDING * (2.0 * v.abs() + spread * square.sqrt());
-        let noises = v.iter().enumerate().map(|(at, &v)| noise_of(v, design.squares[at / classes]));
+        let noises =
+            mean.iter().enumerate().map(|(at, &v)| noise_of(v, design.squares[at / classes]));
         let (mut noise, mut room): (Vec<_>, _) = (noises.collect(), 0.0);
         let (low, high) = penalty.inner_bounds();
         for (index, slope) in penalty.slopes(w, classes).into_iter().enumerate() {
@@ -109,13 +154,13 @@ impl Linear<'_> {
             // That holds only for the rounding of its usual values.
             let is_free = w[index] != 0.0 && w[index] > low.into() && w[index] < high.into();
             if is_free && noise[index] > 2.0 * penalty.l2 * w[index].abs() {
-                let usual = noise_of(v[index], design.usual_squares[index / classes]);
+                let usual = noise_of(mean[index], design.usual_squares[index / classes]);
                 noise[index] -= usual;
                 v[index] -= (v[index] + slope).max(-usual).min(usual);
                 room += usual * w[index].abs();
             }
         }
-        let share = penalty.feasible_share(&v, classes);
+        let share = penalty.feasible_share(&v, classes).min(most);
         let best = penalty.minimizer(v.iter().map(|v| -share * v), |_| 0.0, classes);
         let mut gap = penalty.value(w, classes) - penalty.value(&best, classes);
         for ((v, noise), (w, best)) in v.iter().zip(noise).zip(w.iter().zip(best)) {

@@ -40,6 +40,11 @@ impl Specification {
         if self.loss == Loss::Softmax { self.data.outputs() } else { 1 }
     }
 
+    /// The values in a point.
+    pub fn weights(&self) -> usize {
+        padded(self.data.features() + usize::from(self.intercept)) * self.classes()
+    }
+
     pub fn check(&self) -> Result<()> {
         let (loss, outputs) = (self.loss, self.data.outputs());
         loss.check_suits(&self.data)?;
@@ -57,7 +62,7 @@ impl Specification {
                 "{outputs} classes are past the limit of {MAX_CLASSES}"
             )));
         }
-        match padded(self.data.features() + usize::from(self.intercept)) * self.classes() {
+        match self.weights() {
             ..=MAX_WEIGHTS => Ok(()),
             weights => Err(Error::Limit(format!(
                 "{weights} weights are past a linear model's limit of {MAX_WEIGHTS}"

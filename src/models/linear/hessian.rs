@@ -1,12 +1,12 @@
 //! The Hessian as a preconditioner: summed on the device, and factored on the host.
 
-use nalgebra::DMatrix;
+use nalgebra::{DMatrix, DVector};
 
-use super::Linear;
 use super::design::SAMPLE;
-use crate::Result;
-use crate::device::Stream;
+use super::{InverseRoot, Linear};
 use crate::device::op::{Along, Line, Op, Sums, Table};
+use crate::device::{Buffer, Span, Stream};
+use crate::{Loss, Result};
 
 /// The widest table whose Hessian is worth its d² entries.
 const WIDEST: usize = 1028;
@@ -14,56 +14,90 @@ const WIDEST: usize = 1028;
 const SPARSE_WORK: usize = 1 << 26;
 
 impl Linear<'_> {
-    /// The inverse of the Cholesky factor of a sample's Hessian at the current margins.
-    pub(super) fn factor_hessian(&self, stream: &mut Stream) -> Result<Option<Table>> {
-        let (design, width) = (self.design, self.design.width());
-        let binding = design.device.limits().binding;
-        let room = design.tables[0].scratch_len(width * width, binding);
+    /// The inverse of a sample's Hessian at the current margins, with any coupling's.
+    pub(super) fn factor_hessian(&self, stream: &mut Stream) -> Result<Option<InverseRoot>> {
+        let Some(room) = self.gram_room()? else { return Ok(None) };
+        let (design, sample) = (self.design, self.design.sample(self.gram_rows()));
+        let (z, curvatures) =
+            (self.z.span(0..sample.rows * design.classes), self.spare.span(0..sample.rows));
+        stream.record(Op::Line(Line { z, out: curvatures, ..self.line(Along::Curvatures) }))?;
+        let sum = gram(stream, (&sample, None), curvatures, &room)?;
+        let hessian = self.with_ridge(sum / sample.rows as f64);
+        let hessian = self.coupling.iter().fold(hessian, |sum, coupling| coupling.stiffened(sum));
+        InverseRoot::if_any(&design.device, stream, hessian)
+    }
+
+    /// A matrix that is at least the Hessian of the loss and the ridge everywhere, if it is affordable.
+    pub fn bound_hessian(&self, stream: &mut Stream) -> Result<Option<DMatrix<f64>>> {
+        let Some(room) = self.gram_room()? else { return Ok(None) };
+        let (design, weights) = (self.design, self.spare.span(0..self.design.rows()));
+        let (loss, z) = (Loss::Square.margin_kernel(), self.z.span(0..design.rows()));
+        stream.record(Op::Line(Line {
+            loss,
+            classes: 1,
+            z,
+            out: weights,
+            ..self.line(Along::Curvatures)
+        }))?;
+        let mut sum = DMatrix::zeros(design.width(), design.width());
+        for table in &design.tables {
+            // A sample's worth of rows at a time keeps each dispatch short.
+            let list = design.device.upload(stream, &Vec::from_iter(0..table.rows as u32))?;
+            for first in (0..table.rows).step_by(self.gram_rows()) {
+                let end = table.rows.min(first + self.gram_rows());
+                let weights = weights.part(table.first_row + first..table.first_row + end);
+                sum += gram(stream, (table, Some(list.span(first..end))), weights, &room)?;
+            }
+        }
+        Ok(Some(self.with_ridge(sum * (1.05 * design.loss.smoothness() / design.rows() as f64))))
+    }
+
+    /// The Hessian of the ridge, plus that of a proximal term for steps of `eta` at the host's rates.
+    pub fn proximal_matrix(&self, eta: f64) -> DMatrix<f64> {
+        let ridge = |column| if column < self.design.features { self.penalty.l2 } else { 0.0 };
+        let entry = |column: usize, _| (eta * self.host_rates[column]).recip() + ridge(column);
+        DMatrix::from_diagonal(&DVector::from_fn(self.design.width(), entry))
+    }
+
+    fn gram_rows(&self) -> usize {
+        let affordable = SPARSE_WORK / self.design.tables[0].mean_row().pow(2);
+        if self.design.stored.is_some() { affordable.max(SAMPLE) } else { SAMPLE }
+    }
+
+    /// A result and a scratch.
+    fn gram_room(&self) -> Result<Option<[Buffer; 2]>> {
+        let (device, width) = (&self.design.device, self.design.width());
+        let binding = device.limits().binding;
+        let room = self.design.tables[0].scratch_len(width * width, binding);
         if width > WIDEST || room.max(width * width) > binding {
             return Ok(None);
         }
-        let affordable = SPARSE_WORK / design.tables[0].mean_row().pow(2);
-        let sample =
-            [design.sample(if design.stored.is_some() { affordable.max(SAMPLE) } else { SAMPLE })];
-        let (rows, device) = (sample[0].rows, &design.device);
-        let (gram, scratch) = (device.alloc(width * width)?, device.alloc(room)?);
-        let (z, curvatures) = (self.z.span(0..rows * design.classes), self.spare.span(0..rows));
-        stream.record(Op::Line(Line { z, out: curvatures, ..self.line(Along::Curvatures) }))?;
-        let sums = Sums::new(&sample, curvatures, Some(&scratch), gram.all());
-        stream.record(Op::Sums(Sums { gram: true, scale: (rows as f32).recip(), ..sums }))?;
+        Ok(Some([device.alloc(width * width)?, device.alloc(room)?]))
+    }
 
-        let mut hessian = DMatrix::from_iterator(
-            width,
-            width,
-            stream.fetch(gram.all())?.into_iter().map(f64::from),
-        );
-        for column in 0..width {
+    fn with_ridge(&self, mut hessian: DMatrix<f64>) -> DMatrix<f64> {
+        let design = self.design;
+        for column in 0..design.width() {
             // Where no sampled row bends, the diagonal keeps the size that one row would give it.
             let floor =
                 design.loss.smoothness() * design.usual_squares[column] / design.rows() as f64;
             let ridge = if column < design.features { self.penalty.l2 } else { 0.0 };
-            let entry = hessian[(column, column)].max(floor) + ridge;
-            hessian[(column, column)] = if entry > 1e-30 { entry } else { 1.0 };
+            hessian[(column, column)] = hessian[(column, column)].max(floor) + ridge;
         }
-        let Some(root) = inverse_factor(hessian) else { return Ok(None) };
-        let entries: Vec<_> = root.transpose().iter().map(|&entry| entry as f32).collect();
-        Ok(Some(Table::dense(device.upload(stream, &entries)?, width, width)))
+        hessian
     }
 }
 
-/// Thickens the diagonal by what `f32` sums may have lost, and by more until the matrix factors.
-fn inverse_factor(hessian: DMatrix<f64>) -> Option<DMatrix<f64>> {
-    let factor = [1e-6, 1e-5, 1e-3].into_iter().find_map(|thickening| {
-        let mut thick = hessian.clone();
-        thick.set_diagonal(&(hessian.diagonal() * (1.0 + thickening)));
-        thick.cholesky()
-    })?;
-    let (width, lower) = (hessian.nrows(), factor.unpack_dirty());
-    let mut inverse = DMatrix::identity(width, width);
-    for first in 0..width {
-        // The inverse is lower triangular too, so each column needs only the corner below it.
-        let corner = lower.view_range(first.., first..);
-        corner.solve_lower_triangular_unchecked_mut(&mut inverse.view_range_mut(first.., first));
-    }
-    inverse.iter().all(|entry: &f64| entry.abs() < 1e18).then_some(inverse)
+/// The sum of each row's outer product with itself, times its coefficient.
+fn gram(
+    stream: &mut Stream,
+    (table, list): (&Table, Option<Span<'_>>),
+    coefficients: Span<'_>,
+    [result, scratch]: &[Buffer; 2],
+) -> Result<DMatrix<f64>> {
+    let sums = Sums::new(std::slice::from_ref(table), coefficients, Some(scratch), result.all());
+    let scale = coefficients.len as f64;
+    stream.record(Op::Sums(Sums { gram: true, list, scale: scale.recip() as f32, ..sums }))?;
+    let entries = stream.fetch(result.all())?.into_iter().map(|mean| scale * f64::from(mean));
+    Ok(DMatrix::from_iterator(table.width, table.width, entries))
 }

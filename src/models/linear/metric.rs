@@ -1,8 +1,6 @@
 //! Diagonal preconditioning: a rate for each column.
 
 use super::Design;
-use crate::Result;
-use crate::device::{Buffer, Stream};
 use crate::models::Penalty;
 
 /// Beyond this many features, sparse columns are taken for words, which scaling makes slower.
@@ -73,15 +71,16 @@ impl Metric {
     }
 }
 
-/// Uploads each column's value once for each class.
-pub(super) fn spread(
-    design: &Design,
-    stream: &mut Stream,
-    values: &[f64],
-    classes: usize,
-) -> Result<Buffer> {
-    let words = values.iter().flat_map(|&value| std::iter::repeat_n(value as f32, classes));
-    design.device.upload(stream, &words.collect::<Vec<_>>())
+/// Lowers the features' highest rates to their upper quartile, for a problem with a coupling. In a
+/// column of next to nothing it is the coupling, and not the data, that holds the weight.
+pub(super) fn level(rates: &mut [f64], design: &Design) {
+    let features = &mut rates[..design.features];
+    let used = features.iter().zip(&design.squares).filter(|(_, square)| **square > 0.0);
+    let mut used: Vec<_> = used.map(|(rate, _)| *rate).collect();
+    if let Some(last) = used.len().checked_sub(1) {
+        let most = *used.select_nth_unstable_by(3 * last / 4, f64::total_cmp).1;
+        features.iter_mut().for_each(|rate| *rate = rate.min(most));
+    }
 }
 
 fn diagonal(design: &Design, squares: &[f64], penalty: &Penalty) -> Vec<f64> {

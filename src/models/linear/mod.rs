@@ -4,12 +4,14 @@ mod certificate;
 mod columns;
 mod design;
 mod hessian;
+mod inverse;
 mod margins;
 mod metric;
 mod objective;
 mod sampled;
 
 pub(crate) use design::{Design, Specification, score};
+pub(crate) use inverse::{InverseRoot, invert};
 pub(crate) use metric::Metric;
 pub(crate) use objective::Linear;
 pub(crate) use sampled::{Batching, Constants, Sampled};

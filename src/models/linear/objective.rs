@@ -1,18 +1,26 @@
 //! A linear model's objective, as full-gradient methods see it.
 
+use std::sync::Arc;
+
 use super::margins::rounded_hinge;
-use super::metric::spread;
-use super::{Design, Metric};
+use super::metric::level;
+use super::{Design, InverseRoot, Metric};
 use crate::Result;
-use crate::device::op::{Along, Line, Op, Sums, Table, Target};
+use crate::device::op::{Along, Line, Op, Sums, Target, board};
 use crate::device::{Buffer, MarginKernel, Span, Stream};
-use crate::models::{Check, Judged, Penalty, Smooth, Space, Spent, Terrain};
+use crate::models::{
+    Augmented, Check, Coupling, Judged, Penalty, Smooth, Space, Spent, Terms, Terrain,
+};
 
 pub(crate) struct Linear<'a> {
     pub design: &'a Design,
     pub penalty: &'a Penalty,
     pub(super) space: Space,
     pub(super) spent: Spent,
+    pub(super) coupling: Option<Coupling>,
+    /// The coupling's smooth term, where it counts as part of the loss.
+    augmented: Option<Augmented>,
+    metric: Metric,
     /// Each column's rate on the host, and each index's on the device.
     pub(super) host_rates: Vec<f64>,
     pub(super) rates: Buffer,
@@ -34,21 +42,33 @@ pub(crate) struct Linear<'a> {
 impl<'a> Linear<'a> {
     pub fn new(
         design: &'a Design,
-        penalty: &'a Penalty,
+        (penalty, terms): (&'a Penalty, Option<&Arc<Terms>>),
         metric: Metric,
         stream: &mut Stream,
     ) -> Result<Self> {
-        let (device, classes, host_rates) =
+        let (device, classes, mut host_rates) =
             (&design.device, design.classes, metric.rates(design, penalty));
         let (len, by_row) = (design.width() * classes, || device.alloc(design.rows() * classes));
         let scratch = device.alloc(design.tables[0].scratch_len(len, device.limits().binding))?;
         design.tables[0].prime(&scratch).map_or(Ok(()), |op| stream.record(op))?;
+        let (space, coupling) = match terms {
+            Some(terms) => {
+                level(&mut host_rates, design);
+                let (space, coupling) =
+                    Coupling::new(device, stream, (terms, penalty.l2), len, &host_rates)?;
+                (space, Some(coupling))
+            }
+            None => (Space::new(device, stream, len, penalty, (design.features, classes))?, None),
+        };
         Ok(Self {
             design,
             penalty,
-            space: Space::new(device, stream, len, penalty, (design.features, classes))?,
+            rates: space.spread(stream, host_rates.iter().copied())?,
+            space,
             spent: Spent::default(),
-            rates: spread(design, stream, &host_rates, classes)?,
+            coupling,
+            augmented: None,
+            metric,
             host_rates,
             kernel: design.loss.margin_kernel(),
             targets: design.device_targets.clone(),
@@ -101,7 +121,56 @@ impl<'a> Linear<'a> {
             out: self.spare.all(),
             ..self.line(Along::Bent(self.u.all()))
         }))?;
-        self.mean(stream, &self.spare, Some(direction), to)
+        self.mean(stream, &self.spare, Some(direction), to)?;
+        self.with_term(|term, coupling| term.add_bend((coupling, &self.space), stream, to))
+    }
+
+    /// Counts the coupling's smooth term, if there is a coupling, as part of the loss from now on.
+    pub fn augment(&mut self, projected: bool) -> Result<()> {
+        self.augmented =
+            self.coupling.as_ref().map(|c| Augmented::new(c, projected)).transpose()?;
+        Ok(())
+    }
+
+    fn with_term(&self, work: impl FnOnce(&Augmented, &Coupling) -> Result<()>) -> Result<()> {
+        self.augmented
+            .as_ref()
+            .zip(self.coupling.as_ref())
+            .map_or(Ok(()), |(term, coupling)| work(term, coupling))
+    }
+
+    /// Centres the coupling's term on the current multipliers. The point must then be placed again.
+    pub fn recentre_coupling(&mut self, stream: &mut Stream) -> Result<()> {
+        self.with_term(|term, coupling| term.recentre(coupling, stream))?;
+        self.stiffen_rates(stream)
+    }
+
+    /// Makes the rates on the device allow for the coupling's term, at its present ρ.
+    pub fn stiffen_rates(&mut self, stream: &mut Stream) -> Result<()> {
+        let Some(coupling) = &self.coupling else { return Ok(()) };
+        let (rates, added) = (self.metric.rates(self.design, self.penalty), coupling.diagonal());
+        let unit = self.trace_at(&rates) / self.design.features as f64;
+        let rate = |(column, rate): (usize, &f64)| {
+            let rate = (unit / rate + coupling.rho() * added.get(column).unwrap_or(&0.0)).recip();
+            std::iter::repeat_n(rate.min(1e37) as f32, self.design.classes)
+        };
+        stream.write(self.rates.all(), &rates.iter().enumerate().flat_map(rate).collect::<Vec<_>>())
+    }
+
+    /// The trace of a bound on the loss's Hessian, at the host's rates.
+    pub fn trace(&self) -> f64 {
+        self.trace_at(&self.host_rates)
+    }
+
+    fn trace_at(&self, rates: &[f64]) -> f64 {
+        let terms = self.design.squares.iter().zip(rates).map(|(square, rate)| square * rate);
+        self.smoothness * terms.sum::<f64>().max(1e-10)
+    }
+
+    /// The ridge's greatest curvature at the host's rates.
+    pub fn ridge_bound(&self) -> f64 {
+        self.penalty.l2
+            * self.host_rates[..self.design.features].iter().copied().fold(0.0, f64::max)
     }
 
     /// Replaces the hinge by its smoothing over a width `gamma` about the current slopes, which are
@@ -131,7 +200,21 @@ impl Judged for Linear<'_> {
     }
 
     fn check(&mut self, stream: &mut Stream, x: &Buffer, dual: Option<&Buffer>) -> Result<Check> {
-        self.certify(stream, x, dual)
+        self.certify(stream, x, dual, None)
+    }
+
+    fn recheck(&mut self, stream: &mut Stream, point: &[f32], check: &Check) -> Result<Check> {
+        stream.write(self.v.all(), point)?;
+        stream.write(self.spare.all(), &check.slopes)?;
+        self.certify(stream, &self.v, Some(&self.spare), check.split.as_ref())
+    }
+
+    fn coupling(&self) -> Option<&Coupling> {
+        self.coupling.as_ref()
+    }
+
+    fn coupling_mut(&mut self) -> Option<&mut Coupling> {
+        self.coupling.as_mut()
     }
 
     fn idle(&self) -> Option<f64> {
@@ -145,13 +228,10 @@ impl Smooth for Linear<'_> {
     }
 
     fn terrain(&self) -> Terrain {
-        let design = self.design;
-        let trace: f64 =
-            design.squares.iter().zip(&self.host_rates).map(|(square, rate)| square * rate).sum();
+        let (design, trace, coupled) = (self.design, self.trace(), self.augmented.is_some());
         let heaviest = design.targets.iter().map(|target| target.weight).fold(1.0, f32::max);
-        let trace = self.smoothness * trace.max(1e-10);
         let (most, mean) = (trace * f64::from(heaviest), trace / design.width() as f64);
-        Terrain { scale: (design.rows() as f32).recip(), convex: true, most, mean }
+        Terrain { scale: (design.rows() as f32).recip(), convex: true, coupled, most, mean }
     }
 
     fn margins(&self) -> Option<[&Buffer; 2]> {
@@ -164,11 +244,13 @@ impl Smooth for Linear<'_> {
 
     fn place(&mut self, stream: &mut Stream, x: &Buffer) -> Result<()> {
         self.design.margins(stream, x, Some(&self.targets), &self.z)?;
-        self.moved(stream)
+        stream.record(Op::Line(self.line(Along::Slopes)))?;
+        self.with_term(|term, coupling| term.place(coupling, stream, x))
     }
 
     fn moved(&mut self, stream: &mut Stream) -> Result<()> {
-        stream.record(Op::Line(self.line(Along::Slopes)))
+        stream.record(Op::Line(self.line(Along::Slopes)))?;
+        self.with_term(|term, coupling| term.moved(coupling, stream))
     }
 
     fn gradient(
@@ -178,7 +260,8 @@ impl Smooth for Linear<'_> {
         ridge: bool,
         to: &Buffer,
     ) -> Result<()> {
-        self.mean(stream, &self.r, ridge.then_some(x), to)
+        self.mean(stream, &self.r, ridge.then_some(x), to)?;
+        self.with_term(|term, coupling| term.add_gradient((coupling, &self.space), stream, to))
     }
 
     /// The softmax ignores what a feature adds to every class. Only the penalty pulls that way, which
@@ -199,19 +282,24 @@ impl Smooth for Linear<'_> {
     /// This half of a pass counts for the whole, since a sum over the rows goes with each.
     fn aim(&mut self, stream: &mut Stream, direction: &Buffer) -> Result<()> {
         self.spent.epochs += 1;
-        self.design.margins(stream, direction, None, &self.u)
+        self.design.margins(stream, direction, None, &self.u)?;
+        self.with_term(|term, coupling| term.aim(coupling, stream, direction))
     }
 
     fn trial(&mut self, stream: &mut Stream, _: &Buffer, _: &Buffer) -> Result<()> {
-        stream
-            .record(Op::Line(self.line(Along::Trial { u: self.u.all(), board: &self.space.board })))
+        stream.record(Op::Line(
+            self.line(Along::Trial { u: self.u.all(), board: &self.space.board }),
+        ))?;
+        self.with_term(|term, coupling| term.trial(coupling, stream))
     }
 
-    fn searched(&mut self, _: &mut Stream) -> Result<bool> {
-        Ok(false)
+    /// A coupling's trial is a sweep even when the search is over, and on the host it is free to ask.
+    fn searched(&mut self, stream: &mut Stream) -> Result<bool> {
+        let asks = self.augmented.is_some() && !self.space.device.limits().queued;
+        Ok(asks && self.space.get(stream, board::DONE)? != 0.0)
     }
 
-    fn inverse_root(&mut self, stream: &mut Stream) -> Result<Option<Table>> {
+    fn inverse_root(&mut self, stream: &mut Stream) -> Result<Option<InverseRoot>> {
         self.factor_hessian(stream)
     }
 }

@@ -4,11 +4,10 @@ use rand::RngExt;
 
 use super::Linear;
 use super::design::SAMPLE;
-use super::metric::spread;
 use crate::data::{Blocks, Draw, Sampling, generator};
 use crate::device::op::{Along, Line, Map, Op, Over, Product, Sums, Target, Visit};
 use crate::device::{Buffer, Span, Stream};
-use crate::models::{Check, Judged, Space, Spent, Stochastic};
+use crate::models::{Check, Coupling, Judged, Space, Spent, Stochastic};
 use crate::{Loss, Result};
 
 /// What step sizes are made of, all at the problem's rates.
@@ -65,8 +64,8 @@ pub(crate) struct Batching<'a> {
     /// The size, given the constants at batch 1.
     pub size: &'a dyn Fn(&Constants) -> usize,
     pub seed: u64,
-    /// Whether blocks are drawn with replacement.
-    pub random_blocks: bool,
+    /// How they are drawn, unless by importance.
+    pub sampling: Sampling,
     /// Whether longer rows are drawn more often.
     pub importance: bool,
     /// Whether a step may skip the columns that its batch does not touch.
@@ -88,7 +87,7 @@ impl<'a> Sampled<'a> {
     pub fn new(
         mut linear: Linear<'a>,
         stream: &mut Stream,
-        batching: &Batching<'_>,
+        batching: Batching<'_>,
     ) -> Result<Self> {
         let design = linear.design;
         let (rows, targets) = (design.rows() as f64, linear.measure_rows(stream)?);
@@ -109,13 +108,11 @@ impl<'a> Sampled<'a> {
         };
         let blocks = Blocks::new(&design.device, &design.tables, (batching.size)(&constants))?;
         constants.batch = rows / blocks.count() as f64;
-        let sampling = match batching {
-            Batching { importance: true, .. } => Sampling::weighted(
-                &design.tables,
-                &sizes().map(|size| size + mean).collect::<Vec<_>>(),
-            )?,
-            Batching { random_blocks: true, .. } => Sampling::RandomBlock,
-            _ => Sampling::Shuffle,
+        let odds = || sizes().map(|size| size + mean).collect::<Vec<_>>();
+        let sampling = if batching.importance {
+            Sampling::weighted(&design.tables, &odds())?
+        } else {
+            batching.sampling
         };
         let lazy = if batching.may_skip {
             linear.chances(stream, blocks.largest(), constants.batch)?
@@ -123,6 +120,11 @@ impl<'a> Sampled<'a> {
             None
         };
         Ok(Self { linear, constants, blocks, sampling, seed: batching.seed, drawn: 0, lazy })
+    }
+
+    /// Which of the blocks the epoch's batch `index` is.
+    pub fn block(&self, index: usize) -> usize {
+        self.blocks.place(index)
     }
 
     /// Each row's weighted slopes, as last remembered.
@@ -246,7 +248,8 @@ impl<'a> Sampled<'a> {
 impl Linear<'_> {
     /// The targets, with each row's squared norm at the problem's rates.
     fn measure_rows(&self, stream: &mut Stream) -> Result<Vec<Target>> {
-        let (design, rates) = (self.design, spread(self.design, stream, &self.host_rates, 1)?);
+        let (design, columns) = (self.design, Space { classes: 1, ..self.space.clone() });
+        let rates = columns.spread(stream, self.host_rates.iter().copied())?;
         for table in &design.tables {
             let out = self.u.span(table.first_row..table.first_row + table.rows);
             stream.record(Op::Product(Product {
@@ -261,6 +264,11 @@ impl Linear<'_> {
             .zip(norms)
             .map(|(target, norm)| Target { norm, ..*target })
             .collect())
+    }
+
+    /// A little over the loss's greatest curvature, at the problem's rates.
+    pub fn curvature(&self, stream: &mut Stream) -> Result<f64> {
+        Ok((1.05 * self.design.loss.smoothness() * self.top_eigenvalue(stream)?).max(1e-30))
     }
 
     /// By power iteration on a sample of the rows.
@@ -320,8 +328,7 @@ impl Linear<'_> {
         let chance = |&rows: &u32| {
             -(batch * (-f64::from(rows.max(1)) / design.rows() as f64).ln_1p()).exp_m1()
         };
-        let chances =
-            spread(design, stream, &stored.iter().map(chance).collect::<Vec<_>>(), design.classes)?;
+        let chances = self.space.spread(stream, stored.iter().map(chance))?;
         let longest =
             design.tables.iter().flat_map(|table| &table.sparse).map(|sparse| sparse.longest).max();
         Ok(Some(((largest * longest.unwrap_or(0)).clamp(1, width), chances)))
@@ -339,6 +346,18 @@ impl Judged for Sampled<'_> {
 
     fn check(&mut self, stream: &mut Stream, x: &Buffer, dual: Option<&Buffer>) -> Result<Check> {
         self.linear.check(stream, x, dual)
+    }
+
+    fn recheck(&mut self, stream: &mut Stream, point: &[f32], check: &Check) -> Result<Check> {
+        self.linear.recheck(stream, point, check)
+    }
+
+    fn coupling(&self) -> Option<&Coupling> {
+        self.linear.coupling()
+    }
+
+    fn coupling_mut(&mut self) -> Option<&mut Coupling> {
+        self.linear.coupling_mut()
     }
 
     fn idle(&self) -> Option<f64> {

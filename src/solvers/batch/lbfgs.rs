@@ -6,6 +6,7 @@ use super::two_loop::{DOTS, FACTORS, TwoLoop, WITH_NEWEST};
 use crate::Result;
 use crate::device::op::{Op, Product, Sums, Table, board};
 use crate::device::{Buffer, PORTABLE_BINDING, Span, Stream};
+use crate::models::linear::InverseRoot;
 use crate::models::{Combine, Smooth, Space, Terrain};
 use crate::scheduler::Method;
 
@@ -30,7 +31,7 @@ pub(crate) struct Lbfgs {
     /// Whether the last step has yet to become a pair.
     stepped: bool,
     iterations: usize,
-    inverse_root: Option<Table>,
+    inverse_root: Option<InverseRoot>,
     terrain: Terrain,
 }
 
@@ -74,9 +75,7 @@ impl Lbfgs {
         let Some(root) = &self.inverse_root else {
             return problem.space().multiply(stream, to.all(), from, problem.rates().all());
         };
-        let [_, _, half] = &self.room;
-        stream.record(Op::Product(Product::new(root, from, half.all())))?;
-        stream.record(Op::Sums(Sums::new(std::slice::from_ref(root), half.all(), None, to.all())))
+        root.solve(stream, from, &self.room[2], to)
     }
 
     /// Turns the gradient into a direction, after entering the last step in the history.

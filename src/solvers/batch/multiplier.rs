@@ -1,16 +1,16 @@
-//! The method of multipliers (Hestenes 1969; Rockafellar 1976) for the hinge.
+//! The method of multipliers (Hestenes 1969; Rockafellar 1976), for the hinge and for a split penalty.
 //!
-//! An inner method minimises a rounded hinge that is shifted by the multipliers. They are updated
-//! whenever they, and not the inner method, owe most of the gap.
+//! An inner method minimises a rounded form of each, which is shifted by the multipliers. They are
+//! updated whenever they, and not the inner method, owe most of the gap.
 
 use super::Resumable;
-use crate::Result;
 use crate::device::{Buffer, Stream};
 use crate::models::linear::Linear;
 use crate::models::{Check, Judged};
 use crate::scheduler::Method;
+use crate::{Loss, Result};
 
-/// Updates that come within this many passes of each other show that a sharper hinge is affordable.
+/// Updates that come within this many passes of each other show that sharper corners are affordable.
 const QUICK: usize = 20;
 const SHARPEST: f64 = 1e-5;
 
@@ -25,9 +25,16 @@ impl<M> Multiplier<M> {
     pub fn new<'a>(
         problem: &mut Linear<'a>,
         stream: &mut Stream,
+        rho: Option<f64>,
         inner: impl FnOnce(&mut Linear<'a>, &mut Stream) -> Result<M>,
     ) -> Result<Self> {
-        problem.recentre_hinge(stream, 1.0)?;
+        let trace = problem.trace();
+        problem
+            .coupling_mut()
+            .into_iter()
+            .for_each(|coupling| coupling.calibrate_by_trace(trace, rho));
+        problem.augment(true)?;
+        recentre(problem, stream, 1.0)?;
         Ok(Self { inner: inner(problem, stream)?, gamma: 1.0, last_update: 0 })
     }
 }
@@ -57,13 +64,30 @@ impl<'a, M: Resumable<Linear<'a>>> Method<Linear<'a>> for Multiplier<M> {
         check: &Check,
     ) -> Result<()> {
         if check.distance > 2.0 * check.slack {
-            return Ok(());
+            // A ρ that starts too high would put off the first update for long.
+            let untried = problem.coupling_mut().filter(|_| self.last_update == 0);
+            let Some(coupling) = untried.filter(|coupling| coupling.rho() > coupling.usual) else {
+                return Ok(());
+            };
+            coupling.set_rho(stream, (coupling.rho() / 10.0).max(coupling.usual))?;
+            problem.stiffen_rates(stream)?;
+            return self.inner.resume(problem, stream);
         }
         let now = problem.spent().epochs;
         if now - std::mem::replace(&mut self.last_update, now) <= QUICK {
             self.gamma = (self.gamma / 2.0).max(SHARPEST);
+            if let Some(coupling) = problem.coupling_mut() {
+                coupling.set_rho(stream, (2.0 * coupling.rho()).min(coupling.usual / SHARPEST))?;
+            }
         }
-        problem.recentre_hinge(stream, self.gamma)?;
+        recentre(problem, stream, self.gamma)?;
         self.inner.resume(problem, stream)
     }
+}
+
+fn recentre(problem: &mut Linear<'_>, stream: &mut Stream, gamma: f64) -> Result<()> {
+    if problem.design.loss == Loss::Hinge {
+        problem.recentre_hinge(stream, gamma)?;
+    }
+    problem.recentre_coupling(stream)
 }

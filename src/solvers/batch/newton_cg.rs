@@ -26,13 +26,28 @@ pub(crate) struct NewtonCg {
     step: Buffer,
     /// The residual, the direction, and room for a product.
     room: [Buffer; 3],
+    /// The share of the squared gradient at which a solve stops, unless it is 0, and its most iterations.
+    share: f32,
+    most: usize,
 }
 
 impl NewtonCg {
     pub fn new(problem: &mut Linear<'_>, stream: &mut Stream, x: Buffer) -> Result<Self> {
         problem.place(stream, &x)?;
         let [gradient, step] = problem.space().vectors()?;
-        Ok(Self { x, gradient, step, room: problem.space().vectors()? })
+        Ok(Self {
+            x,
+            gradient,
+            step,
+            room: problem.space().vectors()?,
+            share: 0.0,
+            most: MAX_ITERATIONS,
+        })
+    }
+
+    /// Stops every solve at one relative residual.
+    pub fn truncated(self, residual: f32, most: usize) -> Self {
+        Self { share: residual * residual, most, ..self }
     }
 
     /// Solves Hessian · step = −gradient, more exactly as the gradient shrinks.
@@ -45,7 +60,10 @@ impl NewtonCg {
             let space = problem.space();
             space.multiply(stream, product.all(), residual.all(), problem.rates().all())?;
             space.dot(stream, residual.all(), product.all())?;
-            space.settle(stream, Conjugate { phase: if done == 0 { 0 } else { 2 } })?;
+            space.settle(
+                stream,
+                Conjugate { phase: if done == 0 { 0 } else { 2 }, share: self.share },
+            )?;
             if done > 0 && done.is_multiple_of(ask_every) && space.get(stream, DONE)? != 0.0 {
                 break;
             }
@@ -58,7 +76,7 @@ impl NewtonCg {
             problem.bend(stream, direction, product)?;
             let space = problem.space();
             space.dot(stream, direction.all(), product.all())?;
-            space.settle(stream, Conjugate { phase: 1 })?;
+            space.settle(stream, Conjugate { phase: 1, share: self.share })?;
             space.combine(
                 stream,
                 self.step.all(),
@@ -83,7 +101,7 @@ impl Method<Linear<'_>> for NewtonCg {
 
     fn round(&mut self, problem: &mut Linear<'_>, stream: &mut Stream, cap: usize) -> Result<()> {
         problem.gradient(stream, &self.x, true, &self.gradient)?;
-        let most = (cap - problem.spent().epochs - 1).min(MAX_ITERATIONS);
+        let most = (cap - problem.spent().epochs - 1).min(self.most);
         self.solve(problem, stream, most)?;
         let terrain = problem.terrain();
         search(problem, stream, terrain, [&self.x, &self.gradient, &self.step], TRIALS)
@@ -102,6 +120,7 @@ impl Method<Linear<'_>> for NewtonCg {
 #[derive(Clone, Copy, Debug, Pod, Zeroable)]
 struct Conjugate {
     phase: u32,
+    share: f32,
 }
 
 impl SettleFormula for Conjugate {
@@ -111,7 +130,8 @@ impl SettleFormula for Conjugate {
         match self.phase {
             0 => {
                 s[FIRST_GRADIENT] = s[FIRST_GRADIENT].max(value).max(1e-37);
-                s[TARGET] = value * (value / s[FIRST_GRADIENT]).sqrt().min(0.25);
+                let shrinking = (value / s[FIRST_GRADIENT]).sqrt().min(0.25);
+                s[TARGET] = value * if self.share > 0.0 { self.share } else { shrinking };
             }
             1 => {
                 // A direction with no curvature is taken as it is, and left to the line search.

@@ -28,8 +28,13 @@ pub(super) fn search(
     [x, gradient, direction]: [&Buffer; 3],
     trials: u32,
 ) -> Result<()> {
-    let at =
-        |trial| Search { trial, last: trials, scale: terrain.scale, convex: terrain.convex.into() };
+    let at = |trial| Search {
+        trial,
+        last: trials,
+        scale: terrain.scale,
+        convex: terrain.convex.into(),
+        coupled: terrain.coupled.into(),
+    };
     stream.record(Op::Map(problem.space().dots(
         0,
         direction.all(),
@@ -64,6 +69,7 @@ struct Search {
     last: u32,
     scale: f32,
     convex: u32,
+    coupled: u32,
 }
 
 fn begin([slope, bend, tilt, _]: [f32; 4], s: &mut [f32]) {
@@ -94,7 +100,8 @@ impl SettleFormula for Search {
             return;
         }
         let (step, convex) = (s[STEP], self.convex != 0);
-        let change = self.scale * second[3] + step * s[BEND];
+        let coupling = if self.coupled != 0 { first } else { [0.0; 4] };
+        let change = self.scale * second[3] + coupling[3] + step * s[BEND];
         let (slope, rise) = (s[SLOPE] + change, s[RISE] + step * (s[TILT] + 0.5 * step * s[BEND]));
         let sound = slope.is_finite() && (convex || rise <= 1e-4 * step * s[SLOPE]);
         if sound && slope.abs() <= -s[SLOPE] * if convex { 0.1 } else { 0.9 } {
@@ -102,7 +109,8 @@ impl SettleFormula for Search {
             return;
         }
         s[if sound && slope < 0.0 { LOW } else { HIGH }] = step;
-        let bend = if convex { self.scale * second[1] + s[BEND] } else { change / step };
+        let bend =
+            if convex { self.scale * second[1] + coupling[1] + s[BEND] } else { change / step };
         s[STEP] =
             next_step(if sound && bend > 0.0 { step - slope / bend } else { 0.0 }, s[LOW], s[HIGH]);
         if self.trial == self.last {

@@ -14,4 +14,4 @@ pub use svrg::Snapshot;
 pub(super) use svrg::Svrg;
 
 /// A mean gradient that is kept up by increments is summed afresh after this many epochs.
-const RESUM_EVERY: usize = 10;
+pub(super) const RESUM_EVERY: usize = 10;

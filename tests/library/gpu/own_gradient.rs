@@ -1,6 +1,6 @@
 //! The scheduler on a caller's kernels, and the built-in network on a caller's device.
 
-use gradwell::{Average, BoxError, Error, Mlp, Recipe, Sgd, Solver, Trainer};
+use gradwell::{Average, BoxError, Error, Mlp, Recipe, Sgd, Solver, Structure, Trainer};
 
 use super::api::{Batch, Gradient, adopt, train};
 use super::rig::{GPU, floats, wgpu};
@@ -77,6 +77,19 @@ fn the_solvers_run_on_a_callers_kernel() {
         // The ridge halves the mean.
         gradwell::host::train(&Trainer::default().solver(Solver::lbfgs()), &mut crate::host::Centre, &mut x).unwrap();
         assert!(x[0] > 0.1 && (2.0 * GPU.read(&model.x)[0] / x[0] - 1.0).abs() < 1e-3, "{trainer:?}");
+    }
+}
+
+#[test]
+fn the_admms_put_a_structure_on_a_callers_kernel() {
+    let mut mean = [0.0];
+    gradwell::host::train(&Trainer::default().solver(Solver::lbfgs()), &mut crate::host::Centre, &mut mean).unwrap();
+    for solver in [Solver::svrg_admm(), Solver::linearized_admm()] {
+        // Two groups of the one value shrink it by their strengths.
+        let structure = Structure::groups([[0], [0]], 0.25 * f64::from(mean[0]));
+        let (trainer, mut model) = (Trainer::default().solver(solver).structure(structure).epochs(200), Centre::new());
+        train(&trainer, &GPU.device, &GPU.queue, &mut model).unwrap();
+        assert!((2.0 * GPU.read(&model.x)[0] / mean[0] - 1.0).abs() < 1e-3, "{trainer:?}");
     }
 }
 

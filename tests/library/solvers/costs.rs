@@ -1,13 +1,21 @@
 //! What the solvers ask of a device.
 
-use gradwell::{Adam, Counters, Device, Loss, Problem, Solver};
+use std::ops::ControlFlow;
+
+use gradwell::{Adam, Counters, Device, Loss, Problem, Round, Solver};
 
 use super::reference::Reference;
 
-/// On a device of its own, so that no other test is counted.
+/// The counts up to the last check, and the steps. On a device of its own, so that no other test is
+/// counted.
 fn counted(problem: &Problem, solver: Solver) -> (Counters, u64) {
-    let solution = problem.solve(&Device::gpu().unwrap(), solver.tolerance(0.0)).unwrap();
-    (solution.report().counters(), solution.report().steps())
+    let (device, mut counters) = (Device::gpu().unwrap(), Counters::default());
+    let observer = |_: &Round| {
+        counters = device.counters();
+        ControlFlow::Continue(())
+    };
+    let solution = problem.solve_with(&device, solver.tolerance(0.0), observer).unwrap();
+    (counters, solution.report().steps())
 }
 
 /// The dispatches in a step, which must take no readback.
@@ -37,6 +45,27 @@ fn a_step_takes_three_dispatches_and_no_readback() {
 }
 
 #[test]
+fn a_stochastic_admm_step_takes_at_most_five_dispatches_and_no_readback() {
+    let groups = (vec![vec![0, 1, 2], vec![2, 3]], 0.01);
+    let reference =
+        Reference { groups, l1: 0.01, ..Reference::correlated(256, Loss::Softmax) }.chained(0.01);
+    for (name, dispatches) in [
+        ("ol-admm", 5),
+        ("stoc-admm", 5),
+        ("opg-admm", 4),
+        ("rda-admm", 4),
+        ("sag-admm", 4),
+        ("sdca-admm", 5),
+        ("svrg-admm", 4),
+    ] {
+        for sparse in [false, true] {
+            let solver = Solver::named(name).unwrap();
+            assert_eq!(per_step(&reference.problem(sparse), &solver), dispatches, "{name}");
+        }
+    }
+}
+
+#[test]
 fn full_gradient_methods_read_back_only_at_checks() {
     let problem = Reference::correlated(256, Loss::Logistic).problem(false);
     for (solver, between) in [(Solver::lbfgs(), 5), (Solver::fista(), 10)] {
@@ -47,19 +76,23 @@ fn full_gradient_methods_read_back_only_at_checks() {
 
 #[test]
 fn memory_is_the_data_and_a_few_values_for_each_row() {
-    let bytes = |rows, sparse| {
-        let problem = if sparse {
+    let bytes = |rows, sparse, solver: &Solver| {
+        let reference = if sparse {
             Reference::words(rows, 3000)
         } else {
             Reference::correlated(rows, Loss::Logistic)
-        }
-        .problem(sparse);
-        let solution = problem.solve(&Device::cpu(), Solver::saga().epochs(2)).unwrap();
+        };
+        let problem =
+            reference.chained(if solver.name() == "saga" { 0.0 } else { 0.01 }).problem(sparse);
+        let solution = problem.solve(&Device::cpu(), solver.clone().epochs(2)).unwrap();
         solution.report().counters().bytes_allocated as usize
     };
     // 21 columns padded to 24; a start, and pairs for 8 words, the intercept and a centred column.
     for (sparse, row) in [(false, 24), (true, 21)] {
-        let each = (bytes(4000, sparse) - bytes(3000, sparse)) as f64 / 4000.0;
-        assert!(each <= row as f64 + 14.0, "{each} values for each row of {row}");
+        for solver in [Solver::saga(), Solver::svrg_admm()] {
+            let each =
+                (bytes(4000, sparse, &solver) - bytes(3000, sparse, &solver)) as f64 / 4000.0;
+            assert!(each <= row as f64 + 14.0, "{each} values for each row of {row}");
+        }
     }
 }

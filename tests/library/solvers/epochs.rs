@@ -36,8 +36,21 @@ fn stochastic() -> [(Solver, [usize; 4]); 11] {
     ]
 }
 
+/// The elastic net with total variation too, and its minimum.
+fn fused() -> (Reference, f64) {
+    (problem(true).0.chained(0.01), 0.540122749)
+}
+
 fn assert_epochs(device: &Device, elastic: bool, solver: Solver, expected: usize) {
-    let (reference, minimum) = problem(elastic);
+    assert_epochs_on(device, problem(elastic), solver, expected);
+}
+
+fn assert_epochs_on(
+    device: &Device,
+    (reference, minimum): (Reference, f64),
+    solver: Solver,
+    expected: usize,
+) {
     let reached = |round: &Round| {
         if round.objective() <= minimum * (1.0 + 1e-6) {
             ControlFlow::Break(())
@@ -116,6 +129,52 @@ fn sgd_reaches_the_known_level_of_each_schedule_and_average() {
                 assert!(
                     (level / 5.0..level * 3.0).contains(&excess),
                     "{excess:e} for {level:e}: {schedule:?} {average:?}"
+                );
+            }
+        }
+    }
+}
+
+#[test]
+fn the_convergent_admms_take_their_known_passes() {
+    let solve = |device, solver: Solver, expected| {
+        assert_epochs_on(device, fused(), solver.tolerance(0.0), expected)
+    };
+    for (solver, [one, small, large]) in [
+        (Solver::sag_admm(), [10, 24, 160]),
+        (Solver::svrg_admm(), [14, 32, 194]),
+        (Solver::sdca_admm(), [15, 18, 71]),
+    ] {
+        DEVICES.iter().for_each(|device| solve(device, solver.clone().batch(64), small));
+        solve(&DEVICES[0], solver.clone().batch(1), one);
+        solve(&DEVICES[0], solver.batch(512), large);
+    }
+    for device in &*DEVICES {
+        solve(device, Solver::admm(), 227);
+        solve(device, Solver::linearized_admm().precondition(false), 192);
+    }
+}
+
+#[test]
+fn the_online_admms_reach_their_known_levels() {
+    let (reference, minimum) = fused();
+    for (solver, levels) in [
+        (Solver::ol_admm(), [1e-3, 3e-4, 2e-2]),
+        (Solver::stoc_admm(), [1e-3, 1e-4, 6e-3]),
+        (Solver::opg_admm(), [1e-3, 1e-4, 6e-3]),
+        (Solver::rda_admm(), [1e-3, 1e-3, 2e-2]),
+    ] {
+        for (batch, level) in [1, 64, 512].into_iter().zip(levels) {
+            for device in &DEVICES[..if batch > 1 { 2 } else { 1 }] {
+                let solution = reference
+                    .problem(false)
+                    .solve(device, solver.clone().batch(batch).epochs(30))
+                    .unwrap();
+                let last = solution.rounds()[30].objective() / minimum - 1.0;
+                println!("{} at {batch}: {last:.1e} for {level:e}", solver.name());
+                assert!(
+                    last > level / 5.0
+                        && last.max(reference.assert_honest(&solution, minimum)) < 2.0 * level
                 );
             }
         }

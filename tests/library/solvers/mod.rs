@@ -1,5 +1,6 @@
 //! Linear models. Every result is judged by an `f64` objective that shares no code with the library.
 
+mod constraints;
 mod costs;
 mod epochs;
 mod networks;
@@ -9,3 +10,4 @@ mod problems;
 mod reference;
 mod refusals;
 mod runs;
+mod structures;

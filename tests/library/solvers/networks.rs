@@ -3,6 +3,7 @@
 use gradwell::{Activation, BoxError, Loss, Mlp, Sgd, Solver, Trainer, host};
 
 use super::reference::Reference;
+use crate::close::assert_names;
 use crate::rig::DEVICES;
 
 /// Logistic regression.
@@ -58,6 +59,64 @@ fn a_callers_gradient_reaches_the_certified_optimum() {
             "{solver:?}: {x:?}"
         );
         assert!((report.losses().last().unwrap() / optimum.objective() - 1.0).abs() < 1e-6);
+    }
+}
+
+#[test]
+fn a_callers_gradient_carries_a_structured_penalty() {
+    let groups = (vec![(5..11).collect(), (9..15).collect()], 0.06);
+    let reference = Reference {
+        intercept: false,
+        l2: 0.01,
+        l1: 0.005,
+        groups,
+        ..Reference::correlated(300, Loss::Logistic)
+    };
+    let reference = reference.chained(0.01);
+    let optimum =
+        reference.problem(false).solve(&DEVICES[0], Solver::auto().tolerance(1e-6)).unwrap();
+    let wanted = super::reference::layer(optimum.model()).0;
+    assert!(wanted.iter().any(|&w| w == 0.0));
+    for solver in [Solver::auto(), Solver::linearized_admm().rho(100.0), Solver::svrg_admm()] {
+        let trainer =
+            Trainer::default().solver(solver.clone()).penalty(0.01, 0.005).batch(16).epochs(3000);
+        let (trainer, mut x) = (trainer.structure(reference.structure()), [0.0; 20]);
+        let report = host::train(&trainer, &mut Logistic(reference.clone()), &mut x).unwrap();
+        let agrees =
+            |(&x, w): (&f32, &f64)| (f64::from(x) - w).abs() < 2e-3 && (x == 0.0) == (*w == 0.0);
+        assert!(x.iter().zip(&wanted).all(agrees), "{solver:?}: {x:?} for {wanted}");
+        assert!(
+            report.epochs() < 2000 && report.residuals().unwrap().primal() < 1e-3,
+            "{report:?}"
+        );
+    }
+    let trainer = Trainer::default().structure(reference.structure());
+    let run = |trainer: Trainer, len| {
+        host::train(&trainer, &mut Logistic(reference.clone()), &mut vec![0.0; len])
+    };
+    assert_names(run(trainer.clone(), 20), &["needs a solver"]);
+    assert_names(run(trainer.clone().solver(Solver::svrg()), 20), &["linearized-admm, svrg-admm"]);
+    assert_names(run(trainer.solver(Solver::auto()), 12), &["12 features"]);
+}
+
+#[test]
+fn the_admms_make_a_network_as_sparse_as_fista_does() {
+    let data = Reference::correlated(256, Loss::Logistic).dataset(false);
+    let mlp = Mlp::new(&[8]).activation(Activation::Tanh).penalty(0.0, 0.01).epochs(450);
+    let zeros = |device, solver| {
+        let fit = mlp.clone().solver(solver).train(device, &data).unwrap();
+        let weights = fit.model().weights().layers().flat_map(|(weight, _)| weight);
+        (weights.filter(|&&w| w == 0.0).count(), *fit.report().losses().last().unwrap())
+    };
+    let (known, lowest) = zeros(&DEVICES[0], Solver::fista());
+    for solver in [Solver::linearized_admm(), Solver::svrg_admm()] {
+        for device in &*DEVICES {
+            let (count, objective) = zeros(device, solver.clone());
+            assert!(
+                10 * count >= 8 * known && objective < 1.03 * lowest,
+                "{count} at {objective}, for {known} at {lowest}"
+            );
+        }
     }
 }
 

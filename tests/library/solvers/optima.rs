@@ -1,13 +1,13 @@
-//! `auto` on real data, against minima that were certified in `f64`.
+//! Solvers on real data, against minima that were certified in `f64`.
 
 use std::io::Read;
 use std::path::{Path, PathBuf};
 
-use gradwell::files::{Reader, read_groups};
-use gradwell::{Dataset, Device, Loss, Solver};
+use gradwell::files::{Reader, read_graph, read_groups};
+use gradwell::{Dataset, Device, Loss, Solver, Structure};
 use serde_json::Value;
 
-use super::reference::Reference;
+use super::reference::{Reference, layer};
 use crate::real_data::data;
 use crate::rig::DEVICES;
 
@@ -77,14 +77,10 @@ fn fashion() -> (Reference, Dataset) {
     (reference, data)
 }
 
-/// Solves the cases that have no overlapping term, and are or are not `large`.
-fn solve(devices: &[Device], large: bool) -> usize {
+/// Solves the cases whose names are `chosen`, by each solver that fits. Returns the number of pairs.
+fn solve(devices: &[Device], solvers: &[Solver], chosen: impl Fn(&str) -> bool) -> usize {
     let cases: Vec<Value> = serde_json::from_slice(&bytes(&data("optima.json"))).unwrap();
-    let wanted = |case: &&Value| {
-        let id = case["id"].as_str().unwrap();
-        (case["extra"].is_null() || id.contains("groups"))
-            && (id.starts_with("fashion") || id.starts_with("news20")) == large
-    };
+    let (wanted, mut count) = (|case: &&Value| chosen(case["id"].as_str().unwrap()), 0);
     for case in cases.iter().filter(wanted) {
         let (loss, number) =
             (case["loss"].as_str().unwrap().parse::<Loss>().unwrap(), |key: &str| {
@@ -101,21 +97,41 @@ fn solve(devices: &[Device], large: bool) -> usize {
         };
         (reference.l2, reference.l1, reference.intercept) =
             (number("l2"), number("l1"), case["intercept"] == true);
-        if let Some(file) = case["extra"]["file"].as_str() {
-            reference.groups = (
-                read_groups(data(file), set.features()).unwrap(),
-                case["extra"]["lambda"].as_f64().unwrap(),
-            );
+        let (extra, strength) = (&case["extra"], case["extra"]["lambda"].as_f64().unwrap_or(0.0));
+        let mut structure = Structure::total_variation(strength);
+        if let Some(file) = extra["file"].as_str().map(data) {
+            let text = String::from_utf8(bytes(&file)).unwrap();
+            let indices = |line: &str| {
+                line.split(' ').map(|word| word.parse::<usize>().unwrap() - 1).collect()
+            };
+            let lines: Vec<Vec<usize>> = text.lines().map(indices).collect();
+            if extra["kind"] == "graph" {
+                reference.edges =
+                    (lines.iter().map(|ends| (ends[0], ends[1], 1.0)).collect(), strength);
+                structure = Structure::graph(read_graph(file, set.features()).unwrap(), strength);
+            } else {
+                reference.groups = (lines, strength);
+                structure = Structure::groups(read_groups(file, set.features()).unwrap(), strength);
+            }
+        } else if extra["kind"] == "tv" {
+            reference = reference.chained(strength);
         }
-        for device in devices {
-            let solution = reference.problem_on(&set).solve(device, Solver::auto()).unwrap();
+        let problem = reference.problem_on(&set).structure(structure);
+        let solvers: Vec<_> =
+            solvers.iter().filter(|solver| problem.check(solver).is_ok()).collect();
+        count += solvers.len();
+        for (device, solver) in
+            devices.iter().flat_map(|device| solvers.iter().map(move |&solver| (device, solver)))
+        {
+            let solution = problem.solve(device, solver.clone()).unwrap();
             let (report, excess) = (
                 solution.report(),
                 reference.objective(solution.model()) / number("objective") - 1.0,
             );
             println!(
-                "{} on {}: {} passes, {:.3} s, excess {excess:.1e}, gap {:.1e}",
+                "{} by {} on {}: {} passes, {:.3} s, excess {excess:.1e}, gap {:.1e}",
                 case["id"],
+                solution.solver(),
                 device.info().backend(),
                 report.epochs(),
                 report.seconds(),
@@ -123,19 +139,53 @@ fn solve(devices: &[Device], large: bool) -> usize {
             );
             reference.assert_solved(&solution, number("objective"));
             assert!((-1e-12..=solution.tolerance()).contains(&excess));
+            if !extra.is_null() {
+                let used = layer(solution.model()).0.iter().filter(|&&w| w != 0.0).count();
+                assert!(used as f64 <= number("nonzeros"), "{used} weights are not zero");
+            }
         }
     }
-    cases.iter().filter(wanted).count()
+    count
+}
+
+fn is_large(name: &str) -> bool {
+    name.starts_with("fashion") || name.starts_with("news20")
+}
+
+fn is_structured(name: &str) -> bool {
+    ["graph", "-tv-", "overlap"].iter().any(|word| name.contains(word))
+}
+
+fn admms() -> [Solver; 5] {
+    [
+        Solver::admm(),
+        Solver::linearized_admm(),
+        Solver::sag_admm(),
+        Solver::sdca_admm(),
+        Solver::svrg_admm(),
+    ]
 }
 
 #[test]
 #[ignore = "needs GRADWELL_DATA"]
 fn data_auto_reaches_the_known_optima() {
-    assert_eq!(solve(&*DEVICES, false), 19);
+    assert_eq!(solve(&*DEVICES, &[Solver::auto()], |name| !is_large(name)), 24);
+}
+
+#[test]
+#[ignore = "needs GRADWELL_DATA"]
+fn data_the_convergent_admms_reach_the_known_optima() {
+    assert_eq!(solve(&DEVICES[..1], &admms(), is_structured), 21);
+}
+
+#[test]
+#[ignore = "needs GRADWELL_DATA, and takes minutes on a software adapter"]
+fn large_the_convergent_admms_reach_the_known_optima_on_the_adapter() {
+    assert_eq!(solve(&DEVICES[1..], &admms(), is_structured), 21);
 }
 
 #[test]
 #[ignore = "needs GRADWELL_DATA and Fashion-MNIST, and takes minutes on a software adapter"]
 fn large_auto_reaches_the_known_optima() {
-    assert_eq!(solve(&*DEVICES, true), 2);
+    assert_eq!(solve(&*DEVICES, &[Solver::auto()], is_large), 2);
 }

@@ -6,7 +6,7 @@ use gradwell::{Dataset, Loss, Problem, Solution, Solver};
 use super::reference::{Reference, draws, layer};
 use crate::rig::DEVICES;
 
-const LOSSES: [Loss; 7] = [
+pub const LOSSES: [Loss; 7] = [
     Loss::Logistic,
     Loss::Softmax,
     Loss::Square,

@@ -1,7 +1,7 @@
 //! Problems in `f64`.
 
 use gradwell::ndarray::{Array1, Array2};
-use gradwell::{Dataset, Features, Loss, Model, Problem, Solution};
+use gradwell::{Dataset, Features, Loss, Model, Problem, Solution, Structure};
 
 #[derive(Clone)]
 pub struct Reference {
@@ -15,6 +15,7 @@ pub struct Reference {
     pub l2: f64,
     pub l1: f64,
     pub groups: (Vec<Vec<usize>>, f64),
+    pub edges: (Vec<(usize, usize, f64)>, f64),
     pub bounds: (f64, f64),
 }
 
@@ -39,6 +40,7 @@ impl Reference {
             intercept: true,
             l1: 0.0,
             groups: (Vec::new(), 0.0),
+            edges: (Vec::new(), 0.0),
             bounds: (f64::NEG_INFINITY, f64::INFINITY),
         }
     }
@@ -112,7 +114,17 @@ impl Reference {
     pub fn problem_on(&self, data: &Dataset) -> Problem {
         let problem =
             Problem::new(data, self.loss).intercept(self.intercept).l2(self.l2).l1(self.l1);
-        problem.groups(self.groups.0.clone(), self.groups.1).bounds(self.bounds.0, self.bounds.1)
+        problem.structure(self.structure()).bounds(self.bounds.0, self.bounds.1)
+    }
+
+    pub fn structure(&self) -> Structure {
+        let graph = Structure::graph(self.edges.0.clone(), self.edges.1);
+        Structure::groups(self.groups.0.clone(), self.groups.1).and(graph)
+    }
+
+    /// With total variation along the features.
+    pub fn chained(self, strength: f64) -> Self {
+        Self { edges: ((1..self.features).map(|at| (at - 1, at, 1.0)).collect(), strength), ..self }
     }
 
     pub fn problem(&self, sparse: bool) -> Problem {
@@ -143,9 +155,13 @@ impl Reference {
         let norm = |group: &Vec<usize>| {
             group.iter().flat_map(|&at| w.column(at)).map(|w| w * w).sum::<f64>().sqrt()
         };
+        let edge = |&(j, k, weight): &(usize, usize, f64)| {
+            (&w.column(j) - weight.signum() * &w.column(k)).abs().sum() * weight.abs()
+        };
         let penalty: f64 = w.iter().map(|w| 0.5 * self.l2 * w * w + self.l1 * w.abs()).sum();
         total / self.weights.iter().sum::<f64>()
             + penalty
+            + self.edges.1 * self.edges.0.iter().map(edge).sum::<f64>()
             + self.groups.1 * self.groups.0.iter().map(norm).sum::<f64>()
     }
 

@@ -1,7 +1,7 @@
 //! Problems and settings that are refused, before any work.
 
 use gradwell::ndarray::{Array2, array};
-use gradwell::{Adam, Dataset, Device, Features, Loss, Mlp, Problem, Snapshot, Solver};
+use gradwell::{Adam, Dataset, Device, Features, Loss, Mlp, Problem, Snapshot, Solver, Structure};
 
 use super::reference::Reference;
 use crate::close::assert_names;
@@ -15,7 +15,9 @@ fn bad_problems_and_unfit_solvers_are_named() {
     let other = of(Loss::Softmax).solve(&device, auto()).unwrap();
     let two_targets = Dataset::values(array![[1.0]], array![[1.0, 2.0]]).unwrap();
     let huge = Dataset::values(array![[1e20], [-1e20]], array![1.0, 2.0]).unwrap();
-    let cases: [(Problem, Solver, &[&str]); 22] = [
+    let with = |structure| plain.clone().structure(structure);
+    let wide = Reference::words(4000, 100_000).problem(true);
+    let cases: [(Problem, Solver, &[&str]); 33] = [
         (plain.clone().l2(0.0), Solver::sdca(), &["sdca needs an L2", "lbfgs", "saga"]),
         (plain.clone().l1(0.1), Solver::lbfgs(), &["lbfgs takes no L1", "fista", "ftrl"]),
         (plain.clone().l1(0.1), Adam::default().into(), &["adam takes no L1"]),
@@ -28,12 +30,27 @@ fn bad_problems_and_unfit_solvers_are_named() {
         (plain.clone().l1(1e-60), auto(), &["l1"]),
         (plain.clone().bounds(1.0, 0.0), auto(), &["bounds"]),
         (plain.clone().bounds(f64::NAN, 0.0), auto(), &["bounds"]),
-        (plain.clone().groups([0..3, 2..5], 0.1), auto(), &["group 2", "overlap"]),
-        (plain.clone().groups([[20]], 0.1), auto(), &["group 1", "20 features"]),
+        (
+            with(Structure::groups([0..3, 2..5], 0.1)),
+            Solver::fista(),
+            &["overlapping", "svrg-admm"],
+        ),
+        (with(Structure::groups([[3], [20]], 0.1)), auto(), &["group 1", "20 features"]),
+        (with(Structure::graph([(0, 1), (20, 1)], 0.1)), auto(), &["edge 1", "feature 20"]),
+        (with(Structure::graph([(0, 1, f64::NAN)], 0.1)), auto(), &["edge 0", "NaN"]),
+        (with(Structure::total_variation(-1.0)), auto(), &["strength"]),
+        (with(Structure::total_variation_2d(3, 7, 1.0)), auto(), &["3 × 7", "20 features"]),
+        (with(Structure::total_variation(1.0)).bounds(0.0, 1.0), auto(), &["bounds"]),
+        (with(Structure::graph(vec![(0, 1); 16_385], 0.1)), auto(), &["16385", "limit"]),
+        (of(Loss::Hinge), Solver::svrg_admm(), &["smooth loss", "opg-admm", "sdca-admm"]),
+        (plain.clone(), Solver::admm().rho(0.0), &["rho"]),
+        (plain.clone(), Solver::saga().rho(1.0), &["rho", "ADMM"]),
+        (wide.clone(), Solver::stoc_admm(), &["100000 features", "MiB", "opg-admm"]),
+        (wide, Solver::sag_admm().batch(1), &["1.5 GiB", "at least 2", "svrg-admm"]),
         (plain.clone().class_weight("cat", 2.0), auto(), &["no class \"cat\""]),
         (plain.clone().class_weight(1, 0.0), auto(), &["two classes"]),
         (of(Loss::Square).balanced(true), auto(), &["values"]),
-        (plain.start_from(other.model()), auto(), &["starting model"]),
+        (plain.clone().start_from(other.model()), auto(), &["starting model"]),
         (Problem::new(&three, Loss::Logistic), auto(), &["two classes", "softmax"]),
         (Problem::new(&three, Loss::Square), auto(), &["classes"]),
         (Problem::new(&two_targets, Loss::Square), auto(), &["one target"]),

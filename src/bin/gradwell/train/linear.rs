@@ -4,7 +4,7 @@ use std::path::PathBuf;
 
 use anyhow::Result;
 use gradwell::plot::Chart;
-use gradwell::{Model, Solution, Solver};
+use gradwell::{Model, Residuals, Solution, Solver};
 
 use super::{Files, Summary};
 use crate::{Global, output, problem, progress, solver};
@@ -40,11 +40,13 @@ struct Certified<'a> {
     solver: &'a str,
     converged: bool,
     gap: Option<f64>,
+    #[serde(flatten)]
+    residuals: Option<Residuals>,
 }
 
 pub fn run(arguments: &Arguments, global: &Global) -> Result<()> {
     let Arguments { files, init, problem: flags, .. } = arguments;
-    files.check(&[&Some(flags.data.clone()), &flags.groups], init)?;
+    files.check(&[&Some(flags.data.clone()), &flags.structure.path()], init)?;
     let start = init.as_ref().map(Model::load).transpose()?;
     let (data, problem) = flags.read(start.as_ref())?;
     let test = files
@@ -66,11 +68,12 @@ pub fn run(arguments: &Arguments, global: &Global) -> Result<()> {
         solution.report(),
     )?;
     let (solver, converged, gap) = (solution.solver(), solution.converged(), solution.gap());
+    let residuals = solution.report().residuals();
     if global.json {
-        return output::json(&Certified { summary, solver, converged, gap });
+        return output::json(&Certified { summary, solver, converged, gap, residuals });
     }
     let verdict = if converged { "converged" } else { "not converged" };
-    let results = [
+    let mut results = vec![
         ("objective", format!("{:.9}", solution.objective())),
         (
             "duality gap",
@@ -79,6 +82,12 @@ pub fn run(arguments: &Arguments, global: &Global) -> Result<()> {
             }),
         ),
     ];
+    results.extend(residuals.map(|r| {
+        (
+            "residuals",
+            format!("primal {:.1e}, dual {:.1e}, at rho {:.1e}", r.primal(), r.dual(), r.rho()),
+        )
+    }));
     let (loss, rows, features) = (solution.model().loss(), data.rows(), data.features());
     summary.print(
         ("problem", format!("{loss} on {rows} rows of {features} features, by {solver}")),

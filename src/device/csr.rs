@@ -1,0 +1,102 @@
+//! Sparse matrices on the host.
+
+use rayon::prelude::*;
+
+use super::HostMatrix;
+
+/// The rows worth a thread.
+const GRAIN: usize = 1 << 13;
+
+/// Compressed rows. A row holds a column at most once.
+#[derive(Debug)]
+pub(crate) struct Csr {
+    pub columns: usize,
+    pub starts: Vec<usize>,
+    pub indices: Vec<u32>,
+    pub values: Vec<f32>,
+}
+
+impl Csr {
+    pub fn empty(columns: usize) -> Self {
+        Self { columns, starts: vec![0], indices: Vec::new(), values: Vec::new() }
+    }
+
+    pub fn nonzeros(matrix: &HostMatrix) -> Self {
+        let (mut rows, stored) = (Self::empty(matrix.columns()), |entry: &(_, f32)| entry.1 != 0.0);
+        for row in 0..matrix.rows() {
+            match matrix {
+                HostMatrix::Dense(matrix) => {
+                    rows.push(matrix.row(row).iter().copied().enumerate().filter(stored))
+                }
+                HostMatrix::Sparse(matrix) => rows.push(matrix.row(row).filter(stored)),
+            }
+        }
+        rows
+    }
+
+    pub fn push(&mut self, row: impl IntoIterator<Item = (usize, f32)>) {
+        for (column, value) in row {
+            self.indices.push(column as u32);
+            self.values.push(value);
+        }
+        self.starts.push(self.values.len());
+    }
+
+    pub fn rows(&self) -> usize {
+        self.starts.len() - 1
+    }
+
+    pub fn row(&self, row: usize) -> impl ExactSizeIterator<Item = (usize, f32)> + Clone {
+        let range = self.starts[row]..self.starts[row + 1];
+        let indices = self.indices[range.clone()].iter().map(|&index| index as usize);
+        indices.zip(self.values[range].iter().copied())
+    }
+
+    pub fn transposed(&self) -> Self {
+        let mut starts = vec![0; self.columns + 1];
+        self.indices.iter().for_each(|&column| starts[column as usize + 1] += 1);
+        (0..self.columns).for_each(|column| starts[column + 1] += starts[column]);
+        let (mut next, stored) = (starts.clone(), self.values.len());
+        let (mut indices, mut values) = (vec![0; stored], vec![0.0; stored]);
+        for row in 0..self.rows() {
+            for (column, value) in self.row(row) {
+                (indices[next[column]], values[next[column]]) = (row as u32, value);
+                next[column] += 1;
+            }
+        }
+        Self { columns: self.rows(), starts, indices, values }
+    }
+
+    /// The product with `x`, which holds `classes` values for each column.
+    pub fn times(&self, x: &[f64], classes: usize) -> Vec<f64> {
+        self.shaped_times(x, classes, |value| value)
+    }
+
+    /// The same, with `shape` applied to the matrix's values first.
+    pub fn shaped_times(
+        &self,
+        x: &[f64],
+        classes: usize,
+        shape: impl Fn(f64) -> f64 + Sync,
+    ) -> Vec<f64> {
+        let mut products = vec![0.0; self.rows() * classes];
+        products.par_chunks_mut(GRAIN * classes).enumerate().for_each(|(block, sums)| {
+            for (row, sums) in (block * GRAIN..).zip(sums.chunks_exact_mut(classes)) {
+                for (column, value) in self.row(row) {
+                    let terms = sums.iter_mut().zip(&x[column * classes..]);
+                    terms.for_each(|(sum, x)| *sum += shape(value.into()) * x);
+                }
+            }
+        });
+        products
+    }
+
+    /// Appends it to a board's `words` as an operator of `rows` rows, of which any extra are empty.
+    pub fn append_to(&self, words: &mut Vec<u32>, rows: usize) -> super::op::Operator {
+        let at = super::op::board::LIST + words.len();
+        let start = |row: usize| at + rows + 1 + 2 * self.starts[row.min(self.rows())];
+        words.extend((0..=rows).map(|row| start(row) as u32));
+        words.extend(self.indices.iter().zip(&self.values).flat_map(|(&at, x)| [at, x.to_bits()]));
+        super::op::Operator { at, entries: self.values.len() }
+    }
+}

@@ -1,0 +1,77 @@
+//! Inverses of positive definite matrices: worked out on the host in `f64`, and applied on a device.
+
+use nalgebra::{DMatrix, DVectorViewMut};
+use rayon::prelude::*;
+
+use crate::device::op::{Op, Product, Sums, Table};
+use crate::device::{Buffer, Device, Span, Stream};
+use crate::{Error, Result};
+
+/// A table T for which TᵀT is the inverse. Unlike that product, it stays definite when it is rounded.
+pub(crate) struct InverseRoot(Table);
+
+impl InverseRoot {
+    pub fn of(device: &Device, stream: &mut Stream, matrix: DMatrix<f64>) -> Result<Self> {
+        Self::if_any(device, stream, matrix)?.ok_or_else(singular)
+    }
+
+    pub fn if_any(
+        device: &Device,
+        stream: &mut Stream,
+        matrix: DMatrix<f64>,
+    ) -> Result<Option<Self>> {
+        inverse_factor(matrix).map(|root| upload(device, stream, &root).map(Self)).transpose()
+    }
+
+    /// `to = inverse · from`, by way of `half`.
+    pub fn solve(
+        &self,
+        stream: &mut Stream,
+        from: Span<'_>,
+        half: &Buffer,
+        to: &Buffer,
+    ) -> Result<()> {
+        stream.record(Op::Product(Product::new(&self.0, from, half.all())))?;
+        stream.record(Op::Sums(Sums::new(
+            std::slice::from_ref(&self.0),
+            half.all(),
+            None,
+            to.all(),
+        )))
+    }
+}
+
+/// The inverse itself, for a matrix that is well conditioned.
+pub(crate) fn invert(device: &Device, stream: &mut Stream, matrix: DMatrix<f64>) -> Result<Table> {
+    let root = inverse_factor(matrix).ok_or_else(singular)?;
+    upload(device, stream, &(root.transpose() * root))
+}
+
+fn singular() -> Error {
+    Error::Data("the solver's matrix cannot be inverted: check the data's scale".into())
+}
+
+fn upload(device: &Device, stream: &mut Stream, matrix: &DMatrix<f64>) -> Result<Table> {
+    let entries: Vec<_> = matrix.transpose().iter().map(|&entry| entry as f32).collect();
+    Ok(Table::dense(device.upload(stream, &entries)?, matrix.nrows(), matrix.ncols()))
+}
+
+/// The inverse of the Cholesky factor. The diagonal is thickened by what `f32` sums may have lost, and
+/// by more until the matrix factors. Where it is zero it becomes 1.
+fn inverse_factor(matrix: DMatrix<f64>) -> Option<DMatrix<f64>> {
+    let diagonal = matrix.diagonal().map(|entry| if entry > 1e-30 { entry } else { 1.0 });
+    let factor = [1e-6, 1e-5, 1e-3].into_iter().find_map(|thickening| {
+        let mut thick = matrix.clone();
+        thick.set_diagonal(&(&diagonal * (1.0 + thickening)));
+        thick.cholesky()
+    })?;
+    let (width, lower) = (matrix.nrows(), factor.unpack_dirty());
+    let mut inverse = matrix;
+    inverse.fill_with_identity();
+    inverse.as_mut_slice().par_chunks_mut(width).enumerate().for_each(|(first, column)| {
+        // The inverse is lower triangular too, so each column needs only the corner below it.
+        let mut rest = DVectorViewMut::from_slice(&mut column[first..], width - first);
+        lower.view_range(first.., first..).solve_lower_triangular_unchecked_mut(&mut rest);
+    });
+    inverse.iter().all(|entry: &f64| entry.abs() < 1e18).then_some(inverse)
+}

@@ -1,0 +1,270 @@
+//! The multipliers on a device, and ADMM's steps of them.
+//!
+//! Under a norm, the steps of y and u together are β⁺ = project(β + ρ(Aw − c)), and the next step of
+//! the weights feels Aᵀ(2β⁺ − β). So y is never formed, and a change of ρ leaves β as it is.
+
+use std::sync::Arc;
+
+use bytemuck::{Pod, Zeroable};
+use nalgebra::DMatrix;
+use rand::RngExt;
+
+use super::slack::Slack;
+use super::{Split, Terms};
+use crate::Result;
+use crate::data::{Draw, generator};
+use crate::device::op::{Map, Op, Operator, Shrinkage};
+use crate::device::{Buffer, Device, MapFormula, MapKernel, Site, Source, Span, Stream, Values};
+use crate::models::space::group_list;
+use crate::models::{Combine, Penalty, Space};
+
+/// ρ‖A‖² starts at this share of the loss's curvature.
+const SHARE: f64 = 0.3;
+
+pub(crate) struct Coupling {
+    pub terms: Arc<Terms>,
+    /// Each feature's rate, and each row's factor on ρ.
+    pub(super) rates: Vec<f64>,
+    pub(super) stiffness: Vec<f64>,
+    rho: f64,
+    /// The ρ that the data suggests.
+    pub usual: f64,
+    /// At least ‖A‖², at those rates and factors.
+    pub norm: f64,
+    /// Vectors over the rows. It shares the weights' board, where A and Aᵀ lie.
+    pub(super) space: Space,
+    pub(super) forward: Operator,
+    pub(super) backward: Operator,
+    pub(super) beta: Buffer,
+    /// What Aᵀ carries to the weights.
+    pub(super) pull: Buffer,
+    pub(super) radii: Buffer,
+    pub(super) factors: Buffer,
+    /// c − By, unless it is zero.
+    pub(super) offsets: Option<Buffer>,
+    /// The multipliers' average, for a method that averages its weights.
+    mean: Option<Buffer>,
+    pub(super) slack: Option<Slack>,
+}
+
+impl Coupling {
+    /// Also gives the space of `len` weights, which keeps only the ridge of their penalty.
+    pub fn new(
+        device: &Device,
+        stream: &mut Stream,
+        (terms, l2): (&Arc<Terms>, f64),
+        len: usize,
+        rates: &[f64],
+    ) -> Result<(Space, Self)> {
+        let (classes, features, stiffness) =
+            (terms.classes, terms.a.columns, terms.stiffness(rates));
+        let groups = terms.grouped().map(|rows| rows.start * classes..rows.end * classes);
+        let (over, mut words) = group_list(terms.len(), groups);
+        let forward = terms.a.append_to(&mut words, terms.rows());
+        let backward = terms.transposed.append_to(&mut words, len / classes);
+        let slack = Slack::new(device, stream, terms, &stiffness, &mut words)?;
+        let ridge = Penalty::new(l2, 0.0).shrinkage(features * classes);
+        let weights = Space::with_board(device, stream, (len, classes), ridge, &words)?;
+        let shrinkage = Shrinkage { radius: 1.0, ..Shrinkage::NONE };
+        let space = Space { len: terms.len(), shrinkage, over, ..weights.clone() };
+        let [beta, pull] = space.vectors()?;
+        let offsets = match (&slack, &terms.offsets[..]) {
+            (None, []) => None,
+            (Some(_), []) => Some(device.alloc(space.len)?),
+            (_, c) => Some(space.spread(stream, c.iter().map(|&c| c.into()))?),
+        };
+        let radii = terms.radii.iter().map(|radius| radius.min(Shrinkage::UNBOUNDED.into()));
+        let coupling = Self {
+            terms: terms.clone(),
+            rates: rates[..features].to_vec(),
+            rho: 1.0,
+            usual: 1.0,
+            norm: 1.0,
+            forward,
+            backward,
+            beta,
+            pull,
+            radii: space.spread(stream, radii)?,
+            factors: space.spread(stream, stiffness.iter().copied())?,
+            stiffness,
+            offsets,
+            mean: None,
+            slack,
+            space,
+        };
+        Ok((weights, coupling))
+    }
+
+    /// Sets ρ, to `given` or else from the loss's greatest curvature.
+    pub fn calibrate(&mut self, curvature: f64, given: Option<f64>) {
+        self.norm = self.squared_norm().max(1e-30);
+        self.start_at(SHARE * curvature / self.norm.max(1.0), given);
+    }
+
+    /// The same, from the trace of the loss's Hessian.
+    pub fn calibrate_by_trace(&mut self, trace: f64, given: Option<f64>) {
+        let own: f64 =
+            self.diagonal().iter().zip(&self.rates).map(|(entry, rate)| entry * rate).sum();
+        self.start_at(SHARE * trace / own.max(1.0), given);
+    }
+
+    pub fn start_at(&mut self, usual: f64, given: Option<f64>) {
+        self.usual = usual.max(1e-30);
+        self.rho = given.unwrap_or(self.usual);
+    }
+
+    pub fn rho(&self) -> f64 {
+        self.rho
+    }
+
+    /// ρ‖A‖², which a linearised step adds to its curvature.
+    pub fn curvature(&self) -> f64 {
+        self.rho * self.norm
+    }
+
+    pub fn set_rho(&mut self, stream: &mut Stream, rho: f64) -> Result<()> {
+        let ratio = (rho / std::mem::replace(&mut self.rho, rho)) as f32;
+        self.space.combine(
+            stream,
+            self.pull.all(),
+            Combine::new(ratio, 1.0 - ratio),
+            self.beta.all(),
+        )
+    }
+
+    /// Gershgorin's bound, or the result of a power iteration where that is much lower.
+    fn squared_norm(&self) -> f64 {
+        let roots: Vec<_> = self.rates.iter().map(|rate| rate.sqrt()).collect();
+        let scaled = |values: Vec<f64>, by: &[f64]| -> Vec<_> {
+            values.into_iter().zip(by).map(|(value, by)| value * by).collect()
+        };
+        let apply = |x: Vec<f64>, shape: fn(f64) -> f64| {
+            let image = self.terms.a.shaped_times(&scaled(x, &roots), 1, shape);
+            scaled(
+                self.terms.transposed.shaped_times(&scaled(image, &self.stiffness), 1, shape),
+                &roots,
+            )
+        };
+        let bound = apply(vec![1.0; roots.len()], f64::abs).into_iter().fold(0.0, f64::max);
+        let mut random = generator(0, Draw::Weights);
+        let mut x: Vec<f64> = roots.iter().map(|_| random.random::<f64>() - 0.5).collect();
+        let mut size = super::audit::norm(&x);
+        for _ in 0..50 {
+            x = apply(x.into_iter().map(|x| x / size.max(1e-150)).collect(), |value| value);
+            size = super::audit::norm(&x);
+            if size >= 0.8 * bound {
+                return bound;
+            }
+        }
+        1.05 * size
+    }
+
+    /// The diagonal of AᵀA, with the rows' factors.
+    pub fn diagonal(&self) -> Vec<f64> {
+        self.terms.transposed.shaped_times(&self.stiffness, 1, |value| value * value)
+    }
+
+    /// Adds ρAᵀA.
+    pub fn stiffened(&self, mut hessian: DMatrix<f64>) -> DMatrix<f64> {
+        for (row, factor) in self.stiffness.iter().enumerate() {
+            for (j, left) in self.terms.a.row(row) {
+                for (k, right) in self.terms.a.row(row) {
+                    hessian[(j, k)] += self.rho * factor * f64::from(left) * f64::from(right);
+                }
+            }
+        }
+        hessian
+    }
+
+    /// Makes a map of the weights read the pull on each as its vector 6.
+    pub fn pulling<'b>(&'b self, map: Map<'b>) -> Map<'b> {
+        map.gathering(self.backward, self.pull.all())
+    }
+
+    /// A map over the rows and their groups.
+    pub(super) fn map<'b>(
+        &'b self,
+        kernel: impl Into<MapKernel>,
+        given: &[Option<Span<'b>>],
+    ) -> Map<'b> {
+        Map { over: self.space.over, ..self.space.map(kernel, given) }
+    }
+
+    /// Steps the multipliers, and any y, after the weights have moved to `x`. If they are averaged,
+    /// the new ones make up `share` of the average.
+    pub fn follow(&self, stream: &mut Stream, x: &Buffer, share: f64) -> Result<()> {
+        self.project(stream, x, Project { share: share as f32, onward: 1.0, ..Project::zeroed() })?;
+        self.slack.iter().try_for_each(|slack| slack.follow(self, stream, share))
+    }
+
+    /// [`follow`](Self::follow) for a method on the dual, whose weights feel Aᵀβ itself.
+    pub fn ascend(&self, stream: &mut Stream, x: &Buffer) -> Result<()> {
+        self.project(stream, x, Project::zeroed())
+    }
+
+    pub(super) fn project(&self, stream: &mut Stream, x: &Buffer, how: Project) -> Result<()> {
+        let Self { beta, pull, radii, factors, offsets, mean, .. } = self;
+        let vectors =
+            [Some(beta), Some(pull), Some(radii), Some(factors), offsets.as_ref(), mean.as_ref()];
+        let map =
+            self.map(Project { rho: self.rho as f32, ..how }, &vectors.map(|v| v.map(Buffer::all)));
+        stream.record(Op::Map(map.gathering(self.forward, x.all())))
+    }
+
+    /// Makes checks see an average of the multipliers, and of any y.
+    pub fn average(&mut self) -> Result<()> {
+        self.mean = Some(self.space.device.alloc(self.space.len)?);
+        self.slack.iter_mut().try_for_each(Slack::average)
+    }
+
+    /// What going back to an earlier round must restore.
+    pub fn state(&self) -> Vec<Buffer> {
+        let own = [&self.beta, &self.pull].into_iter().chain(&self.mean);
+        let slack = self.slack.iter().flat_map(|slack| slack.state().chain(&self.offsets));
+        own.chain(slack).cloned().collect()
+    }
+
+    /// Reads `spans` and, unless a split is `given`, that of any coupling with them.
+    pub fn read_beside(
+        coupling: Option<&Self>,
+        stream: &mut Stream,
+        spans: &[Span<'_>],
+        given: Option<&Split>,
+    ) -> Result<(Vec<f32>, Option<Split>)> {
+        let Some(Self { beta, mean, slack, rho, .. }) = coupling.filter(|_| given.is_none()) else {
+            return Ok((stream.read(spans)?.wait()?, given.cloned()));
+        };
+        let (mut all, len) = (spans.to_vec(), beta.len());
+        all.push(mean.as_ref().unwrap_or(beta).all());
+        all.extend(slack.as_ref().map(Slack::answer));
+        let mut values = stream.read(&all)?.wait()?;
+        let mut beta = values.split_off(spans.iter().map(|span| span.len).sum());
+        let y = beta.split_off(len);
+        Ok((values, Some(Split { beta, y, rho: *rho })))
+    }
+}
+
+/// The twin of `shaders/steps/project.wgsl`.
+#[repr(C)]
+#[derive(Clone, Copy, Debug, Pod, Zeroable)]
+pub(super) struct Project {
+    pub rho: f32,
+    pub share: f32,
+    pub onward: f32,
+    pub raw: u32,
+}
+
+impl MapFormula for Project {
+    const SOURCE: Source = wgsl!("steps/project");
+    const WRITTEN: u32 = 0b10_0011;
+
+    #[inline(always)]
+    fn apply(&self, v: &mut Values, site: &mut Site<'_>) -> [f32; 4] {
+        let t = v[0] + self.rho * v[3] * (v[6] - v[4]);
+        let beta = site.project(t, v[2]).0;
+        v[1] = if self.raw != 0 { t } else { beta + self.onward * (beta - v[0]) };
+        v[0] = beta;
+        v[5] += self.share * (beta - v[5]);
+        [0.0; 4]
+    }
+}

@@ -1,0 +1,85 @@
+//! Residual balancing (He et al. 2000), around any ADMM.
+
+use super::{coupling, coupling_mut};
+use crate::Result;
+use crate::device::{Buffer, Stream};
+use crate::models::{Check, Judged};
+use crate::scheduler::Method;
+
+/// ρ rises when the primal residual passes the dual one, and falls at this ratio the other way. The two
+/// are unequal because the dual residual also holds what an inexact step of the weights has left.
+const IMBALANCE: f64 = 100.0;
+/// ADMM converges only if ρ comes to rest.
+const MAX_CHANGES: usize = 100;
+
+pub(crate) struct Balanced<'a, P> {
+    inner: Box<dyn Method<P> + 'a>,
+    /// The least and the most that ρ may be, as factors on the usual one.
+    range: [f64; 2],
+    changes: usize,
+}
+
+impl<'a, P> Balanced<'a, P> {
+    /// For a step that solves with ρAᵀA, and so stays long whatever ρ is.
+    pub fn freely(inner: Box<dyn Method<P> + 'a>) -> Self {
+        Self { inner, range: [1e-3, 1e3], changes: 0 }
+    }
+
+    /// For a linearised step, which shrinks once ρ‖A‖² passes the loss's curvature.
+    pub fn linearized(inner: Box<dyn Method<P> + 'a>) -> Self {
+        Self { inner, range: [0.25, 4.0], changes: 0 }
+    }
+
+    /// For a method whose residuals are mostly noise, or whose every step is tied to ρ. It only brings ρ to the usual one.
+    pub fn pinned(inner: Box<dyn Method<P> + 'a>) -> Self {
+        Self { inner, range: [1.0; 2], changes: 0 }
+    }
+}
+
+impl<P: Judged> Method<P> for Balanced<'_, P> {
+    fn cost(&self) -> usize {
+        self.inner.cost()
+    }
+
+    /// Neither the objective nor the gap falls steadily.
+    fn patience(&self) -> usize {
+        100
+    }
+
+    fn round(&mut self, problem: &mut P, stream: &mut Stream, cap: usize) -> Result<()> {
+        self.inner.round(problem, stream, cap)
+    }
+
+    fn point(&self) -> &Buffer {
+        self.inner.point()
+    }
+
+    fn dual(&self, problem: &P) -> Option<Buffer> {
+        self.inner.dual(problem)
+    }
+
+    fn review(&mut self, problem: &mut P, stream: &mut Stream, check: &Check) -> Result<()> {
+        let coupling = coupling_mut(problem);
+        let (rho, [primal, dual]) =
+            (coupling.rho(), check.residuals.map_or([0.0; 2], |r| r.shares));
+        let [least, most] = self.range.map(|factor| factor * coupling.usual);
+        let wanted = match self.changes < MAX_CHANGES {
+            true if primal > dual => 2.0 * rho,
+            true if dual > IMBALANCE * primal => 0.5 * rho,
+            _ => rho,
+        };
+        if wanted.clamp(least, most) == rho {
+            return Ok(());
+        }
+        self.changes += 1;
+        coupling.set_rho(stream, wanted.clamp(least, most))
+    }
+
+    fn state(&self, problem: &P) -> Vec<Buffer> {
+        [self.inner.state(problem), coupling(problem).state()].concat()
+    }
+
+    fn cut(&mut self, problem: &P) -> Result<()> {
+        self.inner.cut(problem)
+    }
+}

@@ -1,0 +1,48 @@
+//! Batch ADMM. One truncated Newton step, from the last weights, stands for their exact minimiser.
+
+use super::coupling;
+use crate::Result;
+use crate::device::{Buffer, Stream};
+use crate::models::linear::Linear;
+use crate::models::{Judged, Smooth};
+use crate::scheduler::Method;
+use crate::solvers::batch::NewtonCg;
+
+/// The iterations between checks.
+const CHECK_EVERY: usize = 3;
+
+pub(crate) struct Exact(NewtonCg);
+
+impl Exact {
+    pub fn new(problem: &mut Linear<'_>, stream: &mut Stream, x: Buffer) -> Result<Self> {
+        problem.augment(false)?;
+        Ok(Self(NewtonCg::new(problem, stream, x)?.truncated(0.1, 50)))
+    }
+}
+
+impl<'a> Method<Linear<'a>> for Exact {
+    fn cost(&self) -> usize {
+        self.0.cost()
+    }
+
+    fn round(&mut self, problem: &mut Linear<'a>, stream: &mut Stream, cap: usize) -> Result<()> {
+        problem.stiffen_rates(stream)?;
+        problem.place(stream, self.point())?;
+        for _ in 0..CHECK_EVERY {
+            if problem.spent().epochs + self.cost() > cap {
+                break;
+            }
+            self.0.round(problem, stream, cap)?;
+            coupling(problem).follow(stream, self.point(), 0.0)?;
+        }
+        Ok(())
+    }
+
+    fn point(&self) -> &Buffer {
+        self.0.point()
+    }
+
+    fn dual(&self, problem: &Linear<'a>) -> Option<Buffer> {
+        self.0.dual(problem)
+    }
+}

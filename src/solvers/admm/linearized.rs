@@ -1,0 +1,127 @@
+//! Linearised ADMM (Zhang, Burger and Osher 2011): a gradient step of the weights in each iteration.
+
+use nalgebra::DMatrix;
+
+use super::coupling;
+use crate::Result;
+use crate::device::op::{Op, Product, Table, board};
+use crate::device::{Buffer, Stream};
+use crate::models::linear::InverseRoot;
+use crate::models::{Combine, Smooth};
+use crate::scheduler::Method;
+use crate::solvers::stochastic::Descend;
+
+/// The iterations between checks.
+const CHECK_EVERY: usize = 10;
+/// An estimate of the curvature falls by this factor in each iteration that does not raise it.
+const RELAXATION: f64 = 0.95;
+
+/// What stands in for the Hessian of the loss.
+enum Curvature {
+    /// A bound on it, at the problem's rates.
+    Bound(f64),
+    /// A matrix that bounds it and the ridge's, and the inverse of that plus ρAᵀA, at some ρ.
+    Matrix(DMatrix<f64>, Option<(f64, InverseRoot)>),
+    /// Where there is no bound: an estimate, from the last step and the gradient's change over it.
+    Secant(f64),
+}
+
+pub(crate) struct Linearized {
+    x: Buffer,
+    gradient: Buffer,
+    room: [Buffer; 2],
+    curvature: Curvature,
+}
+
+impl Linearized {
+    /// `matrix` is used in place of `curvature`, if there is one.
+    pub fn new(
+        problem: &impl Smooth,
+        x: Buffer,
+        curvature: f64,
+        matrix: Option<DMatrix<f64>>,
+    ) -> Result<Self> {
+        let curvature = match matrix {
+            Some(matrix) => Curvature::Matrix(matrix, None),
+            None if problem.terrain().convex => Curvature::Bound(curvature),
+            None => Curvature::Secant(curvature),
+        };
+        let [gradient] = problem.space().vectors()?;
+        Ok(Self { x, gradient, room: problem.space().vectors()?, curvature })
+    }
+
+    fn iterate(&mut self, problem: &mut impl Smooth, stream: &mut Stream) -> Result<()> {
+        let Self { x, gradient, room, curvature } = self;
+        problem.place(stream, x)?;
+        problem.gradient(stream, x, matches!(curvature, Curvature::Matrix(..)), gradient)?;
+        problem.spent().epochs += usize::from(problem.margins().is_some());
+        problem.spent().steps += 1;
+        let (is_first, space, coupling) =
+            (problem.spent().steps == 1, problem.space(), coupling(problem));
+        let bound = match curvature {
+            Curvature::Bound(bound) => *bound,
+            Curvature::Secant(estimate) => {
+                let seen = secant(problem, stream, [x, gradient], room)?;
+                if !is_first && seen.is_finite() {
+                    *estimate = seen.max(RELAXATION * *estimate);
+                }
+                *estimate
+            }
+            Curvature::Matrix(matrix, inverse) => {
+                let root = match inverse.take() {
+                    Some((rho, root)) if rho == coupling.rho() => root,
+                    _ => {
+                        InverseRoot::of(&space.device, stream, coupling.stiffened(matrix.clone()))?
+                    }
+                };
+                coupling.add_pull(space, stream, gradient)?;
+                root.solve(stream, gradient.all(), &room[0], &room[1])?;
+                space.combine(stream, x.all(), Combine::new(1.0, -1.0), room[1].all())?;
+                *inverse = Some((coupling.rho(), root));
+                return coupling.follow(stream, x, 0.0);
+            }
+        };
+        let step = Descend::new((bound + coupling.curvature()).recip());
+        let vectors = [Some(x.all()), Some(gradient.all()), None, Some(problem.rates().all())];
+        stream.record(Op::Map(coupling.pulling(space.map(step, &vectors))))?;
+        coupling.follow(stream, x, 0.0)
+    }
+}
+
+/// The size of the gradient's change over that of the point's. Then `before` becomes `now`.
+fn secant(
+    problem: &impl Smooth,
+    stream: &mut Stream,
+    now: [&Buffer; 2],
+    before: &[Buffer; 2],
+) -> Result<f64> {
+    let (space, slots) = (problem.space(), board::OWN..board::OWN + 2);
+    for ((now, before), slot) in now.into_iter().zip(before).zip(slots.clone()) {
+        space.combine(stream, before.all(), Combine::new(-1.0, 1.0), now.all())?;
+        let (change, square) = (Table::dense(before.clone(), 1, space.len), slot..slot + 1);
+        stream.record(Op::Product(Product::new(
+            &change,
+            before.all(),
+            space.board.span(square),
+        )))?;
+        stream.copy(now, before)?;
+    }
+    let squares = stream.fetch(space.board.span(slots))?;
+    Ok((f64::from(squares[1]) / f64::from(squares[0])).sqrt())
+}
+
+impl<P: Smooth> Method<P> for Linearized {
+    fn round(&mut self, problem: &mut P, stream: &mut Stream, cap: usize) -> Result<()> {
+        for _ in 0..CHECK_EVERY {
+            if problem.spent().epochs >= cap {
+                break;
+            }
+            self.iterate(problem, stream)?;
+        }
+        Ok(())
+    }
+
+    fn point(&self) -> &Buffer {
+        &self.x
+    }
+}

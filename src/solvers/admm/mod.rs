@@ -1,0 +1,30 @@
+//! ADMM (Gabay and Mercier 1976; Boyd et al. 2011). Each method is a step of the weights, which the
+//! problem's [`Coupling`] follows with a step of the multipliers.
+//!
+//! SVRG-ADMM (Zheng and Kwok 2016) is SVRG itself on a problem that has a coupling.
+
+mod balance;
+mod exact;
+mod linearized;
+mod online;
+mod sag;
+mod sdca;
+mod stoc;
+
+pub(super) use balance::Balanced;
+pub(super) use exact::Exact;
+pub(super) use linearized::Linearized;
+pub(super) use online::{Online, Step};
+pub(super) use sag::SagAdmm;
+pub(super) use sdca::SdcaAdmm;
+pub(super) use stoc::Inverse;
+
+use crate::models::{Coupling, Judged};
+
+fn coupling(problem: &impl Judged) -> &Coupling {
+    problem.coupling().expect("ADMM splits its penalty")
+}
+
+pub(super) fn coupling_mut(problem: &mut impl Judged) -> &mut Coupling {
+    problem.coupling_mut().expect("ADMM splits its penalty")
+}

@@ -1,0 +1,136 @@
+//! SAG-ADMM (Zhong and Kwok 2014). The batches are fixed blocks, and each remembers its slopes and the
+//! point at which it took them.
+
+use bytemuck::{Pod, Zeroable};
+
+use super::coupling;
+use crate::device::op::Op;
+use crate::device::{Buffer, MapFormula, PORTABLE_BINDING, Site, Source, Span, Stream, Values};
+use crate::models::linear::Sampled;
+use crate::models::{Judged, Stochastic};
+use crate::scheduler::Method;
+use crate::solvers::variance_reduced::RESUM_EVERY;
+use crate::{Error, Result};
+
+/// The most values in all the blocks' points: 1 GiB.
+const MAX_VALUES: usize = 1 << 28;
+
+pub(crate) struct SagAdmm {
+    x: Buffer,
+    sum: Buffer,
+    gradient: Buffer,
+    /// Each block's point, `each` to a buffer, and how far x is from their mean. The mean itself would
+    /// stop moving in `f32`, by steps of a block's share.
+    points: Vec<Buffer>,
+    each: usize,
+    lead: Buffer,
+    eta: f64,
+    /// Whether the slopes are yet to be taken at the starting point.
+    warm: bool,
+    /// Whether every block's point is yet to become the current one.
+    scattered: bool,
+}
+
+impl SagAdmm {
+    /// The smallest batch whose blocks' points fit, for `len` weights.
+    pub fn least_batch(rows: usize, len: usize) -> usize {
+        rows.div_ceil((MAX_VALUES / len).max(1))
+    }
+
+    pub fn check_size(rows: usize, len: usize, batch: usize) -> Result<()> {
+        let (least, blocks) = (Self::least_batch(rows, len), rows.div_ceil(batch));
+        if batch >= least {
+            return Ok(());
+        }
+        let size = 4.0 * blocks as f64 * len as f64 / f64::from(1 << 30);
+        Err(Error::Limit(format!(
+            "sag-admm keeps the {len} weights once for each of its {blocks} batches, which is \
+             {size:.1} GiB, past its limit of 1 GiB: take a batch of at least {least}, or svrg-admm"
+        )))
+    }
+
+    pub fn new(problem: &Sampled<'_>, (x, warm): (Buffer, bool), eta: f64) -> Result<Self> {
+        let (space, blocks) = (problem.space(), problem.constants.blocks().round() as usize);
+        let each = (space.device.limits().binding.min(PORTABLE_BINDING) / space.len).max(1);
+        let room = |first: usize| space.device.alloc(each.min(blocks - first) * space.len);
+        let points = (0..blocks).step_by(each).map(room).collect::<Result<_>>()?;
+        let [sum, gradient, lead] = space.vectors()?;
+        Ok(Self { x, sum, gradient, points, each, lead, eta, warm, scattered: true })
+    }
+
+    fn point_of(&self, block: usize) -> Span<'_> {
+        let start = block % self.each * self.x.len();
+        self.points[block / self.each].span(start..start + self.x.len())
+    }
+}
+
+impl Method<Sampled<'_>> for SagAdmm {
+    fn round(&mut self, problem: &mut Sampled<'_>, stream: &mut Stream, _: usize) -> Result<()> {
+        if std::mem::take(&mut self.warm) {
+            return problem.snapshot(stream, &self.x, &self.gradient);
+        }
+        let blocks = problem.draw(stream)?;
+        if std::mem::take(&mut self.scattered) {
+            let copy = |block| Op::Copy { from: self.x.all(), to: self.point_of(block) };
+            (0..blocks).try_for_each(|block| stream.record(copy(block)))?;
+            stream.record(Op::Clear(self.lead.all()))?;
+        }
+        let (Self { x, sum, gradient, lead, .. }, coupling) = (&*self, coupling(problem));
+        let step = Recall {
+            share: (blocks as f32).recip(),
+            tether: (2.0 / (blocks as f64 * self.eta)) as f32,
+            stiffness: coupling.curvature() as f32,
+        };
+        for index in 0..blocks {
+            problem.sum(stream, index, x, problem.visit(true, true), sum)?;
+            let (own, rates) = (self.point_of(problem.block(index)), problem.rates().all());
+            let vectors = [x.all(), sum.all(), gradient.all(), rates, own, lead.all()].map(Some);
+            let map = problem.after_batch(problem.space().map(step, &vectors));
+            stream.record(Op::Map(coupling.pulling(map)))?;
+            coupling.follow(stream, x, 0.0)?;
+        }
+        problem.spent().steps += blocks as u64;
+        if problem.spent().epochs.is_multiple_of(RESUM_EVERY) {
+            problem.remembered_gradient(stream, gradient)?;
+        }
+        Ok(())
+    }
+
+    fn point(&self) -> &Buffer {
+        &self.x
+    }
+
+    /// The blocks' points are too many to copy, so they start afresh.
+    fn state(&self, problem: &Sampled<'_>) -> Vec<Buffer> {
+        [&self.x, &self.gradient, problem.memory()].map(Buffer::clone).into()
+    }
+
+    fn cut(&mut self, _: &Sampled<'_>) -> Result<()> {
+        (self.eta, self.scattered) = (self.eta / 2.0, true);
+        Ok(())
+    }
+}
+
+#[repr(C)]
+#[derive(Clone, Copy, Debug, Pod, Zeroable)]
+struct Recall {
+    share: f32,
+    tether: f32,
+    stiffness: f32,
+}
+
+impl MapFormula for Recall {
+    const SOURCE: Source = wgsl!("steps/recall");
+    const WRITTEN: u32 = 0b11_0101;
+
+    #[inline(always)]
+    fn apply(&self, v: &mut Values, site: &mut Site<'_>) -> [f32; 4] {
+        v[2] += self.share * v[1];
+        v[5] -= self.share * (v[0] - v[4]);
+        v[4] = v[0];
+        let g = v[2] + v[6] + self.tether * v[5] / v[3];
+        v[0] = site.prox(v[0], g, v[3] / (self.tether + self.stiffness), 0).0;
+        v[5] += v[0] - v[4];
+        [0.0; 4]
+    }
+}

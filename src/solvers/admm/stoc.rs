@@ -1,0 +1,57 @@
+//! STOC-ADMM's solve with I/η + ρAᵀA, as one product with its inverse.
+//!
+//! The matrix is inverted again only when η has halved. Until then the step is shortened in
+//! proportion, which gives I/η exactly and counts ρAᵀA up to twice.
+
+use super::coupling;
+use crate::device::op::{Op, Sums, Table};
+use crate::device::{Buffer, Stream};
+use crate::models::Judged;
+use crate::models::linear::{Sampled, invert};
+use crate::{Error, Result};
+
+/// Its matrix then takes 64 MiB on the device, and its inversion 384 MiB on the host.
+const MAX_FEATURES: usize = 4096;
+
+/// The matrix's η and ρ, and its inverse.
+#[derive(Default)]
+pub(crate) struct Inverse(Option<(f64, f64, Table)>);
+
+impl Inverse {
+    pub fn check_size(features: usize) -> Result<()> {
+        if features <= MAX_FEATURES {
+            return Ok(());
+        }
+        let size = 4.0 * (features as f64).powi(2) / f64::from(1 << 20);
+        Err(Error::Limit(format!(
+            "stoc-admm keeps a matrix of features × features, which for {features} features is \
+             {size:.0} MiB, past its limit of {MAX_FEATURES} features (64 MiB): opg-admm needs none"
+        )))
+    }
+
+    /// `to = x − matrix⁻¹ · gradient`.
+    pub(super) fn step(
+        &mut self,
+        problem: &Sampled<'_>,
+        stream: &mut Stream,
+        eta: f64,
+        [x, gradient, to]: [&Buffer; 3],
+    ) -> Result<()> {
+        let coupling = coupling(problem);
+        let (longest, rho, table) = match self.0.take() {
+            Some(held) if held.1 == coupling.rho() && eta >= 0.5 * held.0 => held,
+            _ => {
+                let matrix = coupling.stiffened(problem.linear.proximal_matrix(eta));
+                (eta, coupling.rho(), invert(&problem.space().device, stream, matrix)?)
+            }
+        };
+        let sums = Sums::new(std::slice::from_ref(&table), gradient.all(), None, to.all());
+        stream.record(Op::Sums(Sums {
+            scale: (-eta / longest) as f32,
+            ridge: Some((1.0, x.all())),
+            ..sums
+        }))?;
+        self.0 = Some((longest, rho, table));
+        Ok(())
+    }
+}

@@ -1,0 +1,138 @@
+//! Which solvers fit a problem, and which one `auto` takes.
+
+use std::sync::Arc;
+
+use super::solver::Kind;
+use super::{Snapshot, Solver};
+use crate::bounds::{Bounds, at_least_one};
+use crate::models::{Penalty, Terms};
+use crate::{Average, Error, Loss, Recipe, Result, Schedule, Structure};
+
+/// What is to be minimised.
+pub(super) struct Task {
+    pub loss: Loss,
+    pub penalty: Penalty,
+    /// What has no proximal step of its own.
+    pub structure: Structure,
+    /// The features and the classes.
+    pub shape: (usize, usize),
+}
+
+/// A solver that fits a task, and the task's penalty as that solver takes it.
+pub(super) struct Choice {
+    pub solver: Solver,
+    pub penalty: Penalty,
+    /// All of it but the ridge, for a solver that splits it.
+    pub terms: Option<Arc<Terms>>,
+    pub structured: bool,
+}
+
+impl Task {
+    pub fn new(
+        loss: Loss,
+        penalty: &Penalty,
+        structure: &Structure,
+        shape: (usize, usize),
+    ) -> Result<Self> {
+        let (penalty, structure) = penalty.absorb(structure, shape.0, shape.1)?;
+        Ok(Self { loss, penalty, structure, shape })
+    }
+
+    /// Checks a solver's settings, and that it fits. `auto` takes the first that does.
+    pub fn choose(self, solver: &Solver, offered: impl Fn(Kind) -> bool) -> Result<Choice> {
+        let objection = |solver: &Solver| match offered(solver.kind) {
+            true => self.objection(solver),
+            false => Some("is for linear models"),
+        };
+        let preferred =
+            [Kind::Lbfgs, Kind::Fista, Kind::Multiplier, Kind::LinearizedAdmm, Kind::OpgAdmm];
+        let solver =
+            match preferred.map(Solver::of).into_iter().find(|named| objection(named).is_none()) {
+                Some(Solver { kind, name, .. }) if solver.kind == Kind::Auto => {
+                    Solver { kind, name, ..solver.clone() }
+                }
+                _ => solver.clone(),
+            };
+        solver.check_settings()?;
+        if let Some(why) = objection(&solver) {
+            let fits =
+                |name: &&str| Solver::named(name).is_ok_and(|other| objection(&other).is_none());
+            let others: Vec<_> = Solver::names().filter(fits).collect();
+            let reason = format!("{} {why}; these fit: {}", solver.name, others.join(", "));
+            return Err(Error::setting("solver", reason));
+        }
+        let splits = solver.kind.is_admm() || solver.kind == Kind::Multiplier && self.has_norms();
+        let terms =
+            splits.then(|| Terms::new(&self.penalty, &self.structure, self.shape)).transpose()?;
+        Ok(Choice {
+            solver,
+            terms: terms.map(Arc::new),
+            structured: !self.structure.is_empty(),
+            penalty: self.penalty,
+        })
+    }
+
+    /// Whether the penalty has anything to split off, and may be split.
+    fn has_norms(&self) -> bool {
+        !self.penalty.is_bounded() && !(self.penalty.is_smooth() && self.structure.is_empty())
+    }
+
+    fn objection(&self, solver: &Solver) -> Option<&'static str> {
+        use Kind::*;
+        let (Self { penalty, structure, .. }, is_hinge) = (self, self.loss == Loss::Hinge);
+        match solver.kind {
+            Auto => None,
+            Multiplier | SdcaAdmm if structure.is_binding() => {
+                Some("takes no constraint with a B, bounds or L2")
+            }
+            Multiplier if is_hinge || self.has_norms() => None,
+            Multiplier => Some("is for the hinge loss, or for L1 or a structure without bounds"),
+            kind if kind.is_admm() && penalty.is_bounded() => Some("takes no bounds"),
+            kind if !kind.is_admm() && !structure.is_empty() => {
+                Some("takes no graph, total variation, overlapping groups or constraint")
+            }
+            Rule if solver.name == "ftrl" => (penalty.is_bounded() || penalty.is_grouped())
+                .then_some("takes no groups or bounds"),
+            Lbfgs | NewtonCg | Rule if !penalty.is_smooth() => {
+                Some("takes no L1 penalty, groups or bounds")
+            }
+            Sdca | DualFreeSdca if penalty.l2 == 0.0 => Some("needs an L2 penalty"),
+            Sgd | Sdca | Rule | SdcaAdmm => None,
+            kind => (is_hinge && !kind.is_online())
+                .then_some("needs a smooth loss, which the hinge is not"),
+        }
+    }
+}
+
+impl Solver {
+    fn check_settings(&self) -> Result<()> {
+        self.tolerance
+            .map_or(Ok(()), |tolerance| Bounds::Fraction.check("tolerance", tolerance))?;
+        self.step.map_or(Ok(()), |step| Bounds::Positive.check("lr", step))?;
+        self.rho.map_or(Ok(()), |rho| Bounds::Positive.check("rho", rho))?;
+        for (name, count) in [("epochs", self.epochs), ("batch", self.batch)] {
+            count.map_or(Ok(()), |count| at_least_one(name, count as u64))?;
+        }
+        self.recipe.as_ref().map_or(Ok(()), Recipe::check)?;
+        self.schedule.as_ref().map_or(Ok(()), Schedule::check)?;
+        self.average.as_ref().map_or(Ok(()), Average::check)?;
+        let (svrg, plain) = (self.kind == Kind::Svrg, matches!(self.kind, Kind::Sgd | Kind::Rule));
+        let splits = self.kind.is_admm() || self.kind == Kind::Multiplier;
+        let options = [
+            ("rho", self.rho.is_some(), splits, "the ADMMs and multiplier"),
+            ("line search", self.line_search, self.kind == Kind::Sag, "sag"),
+            ("snapshot", self.snapshot != Snapshot::Last, svrg, "svrg"),
+            ("SGD start", self.sgd_start, svrg, "svrg"),
+            ("importance sampling", self.importance, svrg, "svrg"),
+            ("schedule", self.schedule.is_some(), plain, "sgd and the update rules"),
+            ("average", self.average.is_some(), plain, "sgd and the update rules"),
+        ];
+        match options.into_iter().find(|&(_, set, applies, _)| set && !applies) {
+            Some((name, .., owner)) => Err(Error::setting(
+                name,
+                format!("it is an option of {owner}, not of {}", self.name),
+            )),
+            None => Ok(()),
+        }
+    }
+}
