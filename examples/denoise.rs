@@ -47,8 +47,8 @@ fn main() -> anyhow::Result<()> {
         .l2(0.0)
         .intercept(false)
         .structure(Structure::total_variation_2d(SIDE, SIDE, STRENGTH / PIXELS as f64));
-    let solver = Solver::named(&std::env::var("S")?)?.tolerance(std::env::var("T")?.parse()?);
-    let solution = problem.solve(&Device::auto()?, solver)?;
+    // A hundredth is more than the eye can see.
+    let solution = problem.solve(&Device::auto()?, Solver::auto().tolerance(1e-2))?;
     anyhow::ensure!(solution.converged(), "the image did not settle");
     let clean =
         solution.model().weights().layers().flat_map(|(weight, _)| weight).copied().collect();
@@ -59,6 +59,6 @@ fn main() -> anyhow::Result<()> {
         println!("{path:<10}  signal to noise {:.1} dB", -10.0 * error.log10());
     }
     let report = solution.report();
-    println!("{} passes in {:.1} s {}", report.epochs(), report.seconds(), solution.objective());
+    println!("{} passes in {:.1} s", report.epochs(), report.seconds());
     Ok(())
 }

@@ -46,6 +46,7 @@ impl Csr {
         self.starts.len() - 1
     }
 
+    #[inline]
     pub fn row(&self, row: usize) -> impl ExactSizeIterator<Item = (usize, f32)> + Clone {
         let range = self.starts[row]..self.starts[row + 1];
         let indices = self.indices[range.clone()].iter().map(|&index| index as usize);
@@ -82,9 +83,10 @@ impl Csr {
         let mut products = vec![0.0; self.rows() * classes];
         products.par_chunks_mut(GRAIN * classes).enumerate().for_each(|(block, sums)| {
             for (row, sums) in (block * GRAIN..).zip(sums.chunks_exact_mut(classes)) {
-                for (column, value) in self.row(row) {
-                    let terms = sums.iter_mut().zip(&x[column * classes..]);
-                    terms.for_each(|(sum, x)| *sum += shape(value.into()) * x);
+                for (class, sum) in sums.iter_mut().enumerate() {
+                    let term =
+                        |(at, value): (usize, f32)| shape(value.into()) * x[at * classes + class];
+                    *sum = self.row(row).map(term).sum();
                 }
             }
         });

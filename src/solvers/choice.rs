@@ -74,7 +74,8 @@ impl Task {
 
     /// Whether the penalty has anything to split off, and may be split.
     fn has_norms(&self) -> bool {
-        !self.penalty.is_bounded() && !(self.penalty.is_smooth() && self.structure.is_empty())
+        let is_smooth = self.penalty.is_smooth() && self.structure.is_empty();
+        !is_smooth && !self.penalty.is_bounded()
     }
 
     fn objection(&self, solver: &Solver) -> Option<&'static str> {

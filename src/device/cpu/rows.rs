@@ -143,18 +143,25 @@ pub(super) fn product(op: &Product<'_>) {
     }
 }
 
+/// The loops are plain ones, since an iterator's `fold` that is not inlined is not vectorised.
 #[inline(always)]
 fn dot(row: &[f32], x: &[f32], shape: impl Fn(f32) -> f32) -> f32 {
     let ((rows, row_rest), (xs, x_rest)) = (row.as_chunks::<32>(), x.as_chunks::<32>());
     let (mut wide, mut sums) = ([0.0; 32], [0.0; 4]);
     for (a, x) in rows.iter().zip(xs) {
-        (0..32).for_each(|lane| wide[lane] += shape(a[lane]) * x[lane]);
+        for lane in 0..32 {
+            wide[lane] += shape(a[lane]) * x[lane];
+        }
     }
     for (a, x) in row_rest.as_chunks::<4>().0.iter().zip(x_rest.as_chunks::<4>().0) {
-        (0..4).for_each(|lane| sums[lane] += shape(a[lane]) * x[lane]);
+        for lane in 0..4 {
+            sums[lane] += shape(a[lane]) * x[lane];
+        }
     }
     for quad in wide.as_chunks::<4>().0 {
-        (0..4).for_each(|lane| sums[lane] += quad[lane]);
+        for lane in 0..4 {
+            sums[lane] += quad[lane];
+        }
     }
     (sums[0] + sums[1]) + (sums[2] + sums[3])
 }

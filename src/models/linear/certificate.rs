@@ -80,16 +80,16 @@ impl Linear<'_> {
         self.mean(stream, &self.spare, None, &self.v)?;
         let (v, rows) =
             (widen(&stream.fetch(self.v.all())?), design.means(&z, &lifts, &alpha, 1.0));
-        let objective = rows.loss + penalty.value(w, classes) + audit.map_or(0.0, Audit::value);
+        let (structured, work) = audit.map_or((0.0, 0.0), |audit| (audit.value(), audit.work()));
+        let objective = rows.loss + penalty.value(w, classes) + structured;
         let relative = |part: f64| Check::relative(part, objective);
         let pulled = audit.map_or(v.clone(), |audit| audit.pulled(&v));
-        let gap = |audit: Option<&Audit<'_>>, pulled: &[f64], most: f64| {
+        let gap = |pulled: &[f64], (work, most): (f64, f64)| {
             let (of_weights, share) = self.weights_gap(w, [&v, pulled], rows.slopes, most);
             let of_rows =
                 if share < 1.0 { design.means(&z, &lifts, &alpha, share).gap } else { rows.gap };
-            of_weights
-                + self.with_rounding(of_rows, &x, rows.margins)
-                + audit.map_or(0.0, |audit| audit.gap(share))
+            let of_norms = (structured - share * work).max(0.0);
+            of_weights + self.with_rounding(of_rows, &x, rows.margins) + of_norms
         };
         let distance = match certified {
             true => {
@@ -98,11 +98,10 @@ impl Linear<'_> {
                     let excess = penalty.excess(w, &pulled);
                     let rest: Vec<_> =
                         pulled.iter().zip(&excess).map(|(v, excess)| v - excess).collect();
-                    let (audit, most) = audit.absorbing(&excess);
-                    gap(Some(&audit), &rest, most)
+                    gap(&rest, audit.absorbing(&excess))
                 });
                 let gaps =
-                    by_multipliers.into_iter().chain(coercive.then(|| gap(audit, &pulled, 1.0)));
+                    by_multipliers.into_iter().chain(coercive.then(|| gap(&pulled, (work, 1.0))));
                 relative(gaps.fold(f64::NAN, f64::min)).max(FLOOR)
             }
             false => {
@@ -212,6 +211,10 @@ impl Linear<'_> {
 impl Design {
     /// The mean loss at a point of zeros.
     pub(super) fn idle_loss(&self) -> f64 {
+        *self.idle.get_or_init(|| self.loss_at_zero())
+    }
+
+    fn loss_at_zero(&self) -> f64 {
         let zeros = vec![0.0; self.classes];
         let at = |t: &Target| {
             f64::from(t.weight) * self.loss.judge(&[-f64::from(t.offset)], 1.0, &zeros).0

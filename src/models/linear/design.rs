@@ -3,7 +3,7 @@
 //! With an intercept, dense columns and regression targets are centred, which changes nothing but
 //! the intercept's meaning. The intercept is the weight of a column of ones, after the features.
 
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
 use ndarray::{Array1, Array2};
 use rand::seq::SliceRandom;
@@ -139,6 +139,7 @@ pub(crate) struct Design {
     pub(super) mean_norm: f64,
     /// For sparse tables: the rows that store each column.
     pub(super) stored: Option<Vec<u32>>,
+    pub(super) idle: OnceLock<f64>,
     shifts: Vec<f32>,
     centre: f64,
     labels: Option<Arc<Labels>>,
@@ -208,6 +209,7 @@ impl Design {
             usual_squares,
             mean_norm: columns.iter().map(|column| column.mean.powi(2)).sum(),
             stored,
+            idle: OnceLock::new(),
             shifts,
             centre,
             labels: data.class_labels().cloned(),

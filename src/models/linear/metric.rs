@@ -71,14 +71,14 @@ impl Metric {
     }
 }
 
-/// Lowers the features' highest rates to their upper quartile, for a problem with a coupling. In a
+/// Lowers the features' highest rates to their median, for a problem with a coupling. In a
 /// column of next to nothing it is the coupling, and not the data, that holds the weight.
 pub(super) fn level(rates: &mut [f64], design: &Design) {
     let features = &mut rates[..design.features];
     let used = features.iter().zip(&design.squares).filter(|(_, square)| **square > 0.0);
     let mut used: Vec<_> = used.map(|(rate, _)| *rate).collect();
     if let Some(last) = used.len().checked_sub(1) {
-        let most = *used.select_nth_unstable_by(3 * last / 4, f64::total_cmp).1;
+        let most = *used.select_nth_unstable_by(last / 2, f64::total_cmp).1;
         features.iter_mut().for_each(|rate| *rate = rate.min(most));
     }
 }

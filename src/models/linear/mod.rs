@@ -9,6 +9,7 @@ mod margins;
 mod metric;
 mod objective;
 mod sampled;
+mod spectrum;
 
 pub(crate) use design::{Design, Specification, score};
 pub(crate) use inverse::{InverseRoot, invert};

@@ -1,14 +1,11 @@
 //! A linear model's objective, as stochastic methods see it: its batches and its constants.
 
-use rand::RngExt;
-
 use super::Linear;
-use super::design::SAMPLE;
+use crate::Result;
 use crate::data::{Blocks, Draw, Sampling, generator};
 use crate::device::op::{Along, Line, Map, Op, Over, Product, Sums, Target, Visit};
 use crate::device::{Buffer, Span, Stream};
 use crate::models::{Check, Coupling, Judged, Space, Spent, Stochastic};
-use crate::{Loss, Result};
 
 /// What step sizes are made of, all at the problem's rates.
 #[derive(Clone, Copy)]
@@ -101,7 +98,7 @@ impl<'a> Sampled<'a> {
             rows,
             batch: 1.0,
             curvature: design.loss.smoothness(),
-            spectrum: (1.05 * linear.top_eigenvalue(stream)?).max(longest / rows),
+            spectrum: (1.05 * linear.sampled_eigenvalue(stream)?).max(longest / rows),
             longest,
             mean,
             convexity: linear.penalty.l2 * slowest,
@@ -264,53 +261,6 @@ impl Linear<'_> {
             .zip(norms)
             .map(|(target, norm)| Target { norm, ..*target })
             .collect())
-    }
-
-    /// A little over the loss's greatest curvature, at the problem's rates.
-    pub fn curvature(&self, stream: &mut Stream) -> Result<f64> {
-        Ok((1.05 * self.design.loss.smoothness() * self.top_eigenvalue(stream)?).max(1e-30))
-    }
-
-    /// By power iteration on a sample of the rows.
-    fn top_eigenvalue(&self, stream: &mut Stream) -> Result<f64> {
-        let (sample, mut random) = ([self.design.sample(4 * SAMPLE)], generator(0, Draw::Weights));
-        let (rows, width, x) =
-            (sample[0].rows, sample[0].width, self.design.device.alloc(sample[0].width)?);
-        let (z, weighted, sums) =
-            (self.u.span(0..rows), self.spare.span(0..rows), self.v.span(0..width));
-        let roots: Vec<_> = self.host_rates.iter().map(|rate| rate.sqrt()).collect();
-        let (mut vector, mut value): (Vec<f64>, _) =
-            (roots.iter().map(|_| random.random::<f64>() - 0.25).collect(), 0.0);
-        for _ in 0..20 {
-            let norm = vector.iter().map(|v| v * v).sum::<f64>().sqrt().max(1e-150);
-            let scaled = vector.iter().zip(&roots).map(|(v, root)| (v * root / norm) as f32);
-            stream.write(x.all(), &scaled.collect::<Vec<_>>())?;
-            stream.record(Op::Product(Product::new(&sample[0], x.all(), z)))?;
-            let loss = Loss::Square.margin_kernel();
-            stream.record(Op::Line(Line {
-                loss,
-                classes: 1,
-                z,
-                out: weighted,
-                ..self.line(Along::Slopes)
-            }))?;
-            stream.record(Op::Sums(Sums {
-                scale: (rows as f32).recip(),
-                ..Sums::new(&sample, weighted, Some(&self.scratch), sums)
-            }))?;
-            vector = stream
-                .fetch(sums)?
-                .into_iter()
-                .zip(&roots)
-                .map(|(sum, root)| f64::from(sum) * root)
-                .collect();
-            let before =
-                std::mem::replace(&mut value, vector.iter().map(|v| v * v).sum::<f64>().sqrt());
-            if (value - before).abs() <= 1e-3 * value {
-                break;
-            }
-        }
-        Ok(value)
     }
 
     /// See [`Sampled::lazy`]. Nothing, unless a step over all columns would dominate.

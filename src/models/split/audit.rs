@@ -5,8 +5,13 @@
 
 use std::ops::Range;
 
+use rayon::prelude::*;
+
 use super::{Coupling, Terms};
 use crate::models::space::widen;
+
+/// The rows that one thread takes.
+const BLOCK: usize = 1 << 13;
 
 /// The multipliers and any y, as a check read them.
 #[derive(Clone)]
@@ -46,7 +51,49 @@ impl Residuals {
     }
 }
 
-#[derive(Clone)]
+/// Sums over some of the multipliers.
+#[derive(Clone, Copy, Default)]
+struct Totals {
+    /// Of radius·‖image‖, and of β·image.
+    value: f64,
+    work: f64,
+    /// Of the squared primal residual.
+    primal: f64,
+    /// Of the squares of that residual, the image and β/factor, each times its row's factor.
+    weighed: [f64; 3],
+}
+
+impl Totals {
+    fn plus(self, other: Self) -> Self {
+        Self {
+            value: self.value + other.value,
+            work: self.work + other.work,
+            primal: self.primal + other.primal,
+            weighed: std::array::from_fn(|at| self.weighed[at] + other.weighed[at]),
+        }
+    }
+
+    /// Of one norm. Its multipliers are first brought within their ball, whatever rounding did.
+    #[inline(always)]
+    fn of(image: &[f64], beta: &mut [f64], radius: f64, rho: f64, factor: f64) -> Self {
+        let (share, rho) = ((radius / norm(beta)).min(1.0), rho * factor);
+        beta.iter_mut().for_each(|beta| *beta *= share);
+        let kept = kept(image, beta, radius, rho);
+        let residual =
+            |(image, beta): (&f64, &f64)| (kept * image + (kept - 1.0) * beta / rho).powi(2);
+        let primal = image.iter().zip(&*beta).map(residual).sum();
+        let weighed = [factor * primal, factor * dot(image, image), dot(beta, beta) / factor];
+        Self { value: radius * norm(image), work: dot(image, beta), primal, weighed }
+    }
+}
+
+/// The share of image + β/ρ that the next step would leave to the multipliers. The rest is y.
+#[inline(always)]
+fn kept(image: &[f64], beta: &[f64], radius: f64, rho: f64) -> f64 {
+    let squares = image.iter().zip(beta).map(|(image, beta)| (beta + rho * image).powi(2));
+    (radius / squares.sum::<f64>().sqrt()).min(1.0)
+}
+
 pub(crate) struct Audit<'a> {
     coupling: &'a Coupling,
     terms: &'a Terms,
@@ -54,78 +101,95 @@ pub(crate) struct Audit<'a> {
     y: Vec<f64>,
     /// Aw + By − c.
     image: Vec<f64>,
-    /// Within their balls, whatever rounding did.
     beta: Vec<f64>,
-    /// What the image is large or small beside: its parts, and the move that the multipliers stand for.
+    /// Over the equation's rows, the plain penalty's, and the rest.
+    bound: Totals,
+    plain: Totals,
+    structured: Totals,
+    /// What the image is large or small beside: Aw − c, or the move that the multipliers stand for.
     scale: f64,
+    /// Aᵀβ.
+    pull: Vec<f64>,
 }
 
 impl<'a> Audit<'a> {
     pub fn new(coupling: &'a Coupling, w: &[f64], split: &Split) -> Self {
-        let terms = &*coupling.terms;
-        let (y, image, beta) = (widen(&split.y), terms.image(w), widen(&split.beta));
-        let mut audit = Self { coupling, terms, rho: split.rho, y, image, beta, scale: 0.0 };
-        for (indices, row) in terms.norms() {
-            let beta = &mut audit.beta[indices];
-            let share = (terms.radii[row] / norm(beta)).min(1.0);
-            beta.iter_mut().for_each(|beta| *beta *= share);
-        }
-        let moves = audit.weighed(&audit.beta, f64::recip) / coupling.usual;
-        audit.scale = audit.weighed(&audit.image, |factor| factor).max(moves);
+        let (terms, rho, classes) = (&*coupling.terms, split.rho, coupling.terms.classes);
+        let (mut y, mut image, mut beta) = (widen(&split.y), terms.image(w), widen(&split.beta));
+        let before =
+            weighed(&image[..terms.bound() * classes], coupling.stiffness.iter().copied(), classes);
         if let Some(equation) = &terms.equation {
             let (low, high) = equation.penalty.inner_bounds();
-            audit.y.iter_mut().for_each(|y| *y = y.clamp(low.into(), high.into()));
-            let by = equation.b.times(&audit.y, terms.classes);
-            audit.image.iter_mut().zip(by).for_each(|(image, by)| *image += by);
+            y.iter_mut().for_each(|y| *y = y.clamp(low.into(), high.into()));
+            image
+                .iter_mut()
+                .zip(equation.b.times(&y, classes))
+                .for_each(|(image, by)| *image += by);
         }
-        audit
-    }
-
-    /// The norm of values over the leading rows, with each square weighed by its row's factor.
-    fn weighed(&self, values: &[f64], shape: impl Fn(f64) -> f64) -> f64 {
-        weighed(
-            values,
-            self.coupling.stiffness.iter().map(|&factor| shape(factor)),
-            self.terms.classes,
-        )
-    }
-
-    /// The norms that the plain penalty does not hold.
-    fn structured(&self) -> impl Iterator<Item = (Range<usize>, usize)> {
-        self.terms.norms().filter(|(_, row)| !self.terms.plain.contains(row))
-    }
-
-    fn owed(&self, norms: impl Iterator<Item = (Range<usize>, usize)>, share: f64) -> f64 {
-        let owed = |(indices, row): (Range<usize>, usize)| {
-            let (image, beta) = (&self.image[indices.clone()], &self.beta[indices]);
-            self.terms.radii[row] * norm(image) - share * dot(image, beta)
+        let of = |indices: Range<usize>, beta: &mut [f64], row: usize| {
+            Totals::of(&image[indices], beta, terms.radii[row], rho, coupling.stiffness[row])
         };
-        norms.map(owed).sum::<f64>().max(0.0)
+        let (first_group, mut totals) = (terms.groups[0], [Totals::default(); 3]);
+        let cuts = [0, terms.bound(), terms.plain.start, first_group];
+        for (rows, total) in cuts.windows(2).zip(&mut totals) {
+            let block = |(block, beta): (usize, &mut [f64])| {
+                let rows = (rows[0] + block * BLOCK..).zip(beta.chunks_exact_mut(classes));
+                rows.fold(Totals::default(), |sum, (row, beta)| {
+                    let each = (row * classes..).zip(beta);
+                    each.fold(sum, |sum, (at, beta)| {
+                        sum.plus(of(at..at + 1, std::slice::from_mut(beta), row))
+                    })
+                })
+            };
+            let blocks = beta[rows[0] * classes..rows[1] * classes].par_chunks_mut(BLOCK * classes);
+            *total = blocks
+                .enumerate()
+                .map(block)
+                .collect::<Vec<_>>()
+                .into_iter()
+                .fold(*total, Totals::plus);
+        }
+        let [bound, mut structured, mut plain] = totals;
+        for rows in terms.grouped() {
+            let total =
+                if terms.plain.contains(&rows.start) { &mut plain } else { &mut structured };
+            let indices = rows.start * classes..rows.end * classes;
+            *total = total.plus(of(indices.clone(), &mut beta[indices], rows.start));
+        }
+        let [_, images, moves] = bound.plus(plain).plus(structured).weighed.map(f64::sqrt);
+        let (scale, pull) = (
+            images.max(before).max(moves / coupling.usual),
+            terms.transposed.times(&beta, classes),
+        );
+        Self { coupling, terms, rho, y, image, beta, bound, plain, structured, scale, pull }
     }
 
     /// The penalty, but for its plain part.
     pub fn value(&self) -> f64 {
         let of_y = self.terms.equation.iter().map(|e| e.penalty.value(&self.y, self.terms.classes));
-        self.gap(0.0) + of_y.sum::<f64>()
+        self.structured.value + of_y.sum::<f64>()
     }
 
-    /// Its part of the gap, with the multipliers scaled by `share`.
-    pub fn gap(&self, share: f64) -> f64 {
-        self.owed(self.structured(), share)
+    /// β·(Aw − c) over those norms. Their part of a gap is their value less this.
+    pub fn work(&self) -> f64 {
+        self.structured.work
     }
 
     /// The part of a gap that all the multipliers owe.
     pub fn slack(&self) -> f64 {
-        let bound = self.terms.bound() * self.terms.classes;
-        self.owed(self.terms.norms(), 1.0) + dot(&self.image[..bound], &self.beta).abs()
+        let norms = self.structured.plus(self.plain);
+        (norms.value - norms.work).max(0.0) + self.bound.work.abs()
     }
 
     /// `gradient + Aᵀβ`, without the plain penalty's rows.
     pub fn pulled(&self, gradient: &[f64]) -> Vec<f64> {
-        let (classes, plain, mut beta) = (self.terms.classes, &self.terms.plain, self.beta.clone());
-        beta[plain.start * classes..plain.end * classes].fill(0.0);
-        let (mut sum, pull) = (gradient.to_vec(), self.terms.transposed.times(&beta, classes));
-        sum.iter_mut().zip(pull).for_each(|(sum, pull)| *sum += pull);
+        let (Terms { a, classes, plain, .. }, mut sum) = (self.terms, gradient.to_vec());
+        sum.iter_mut().zip(&self.pull).for_each(|(sum, pull)| *sum += pull);
+        for row in plain.clone() {
+            // Each of these rows is a single 1.
+            let sums = sum[a.indices[a.starts[row]] as usize * classes..][..*classes].iter_mut();
+            sums.zip(&self.beta[row * classes..]).for_each(|(sum, beta)| *sum -= beta);
+        }
         sum
     }
 
@@ -134,27 +198,29 @@ impl<'a> Audit<'a> {
         self.terms.equation.is_some()
     }
 
-    /// Where each feature has rows to itself: the multipliers with which Aᵀβ is less by `excess`, and
-    /// the largest factor, up to 1, that brings them back within their balls.
-    pub fn absorbing(&self, excess: &[f64]) -> (Self, f64) {
-        let (terms, mut audit) = (self.terms, self.clone());
+    /// Whether each feature has rows to itself.
+    pub fn covers_all(&self) -> bool {
+        self.terms.covers_all
+    }
+
+    /// If so, their multipliers can make Aᵀβ less by `excess`. Gives the [`work`](Self::work) then, and
+    /// the largest factor, up to 1, that brings the multipliers back within their balls.
+    pub fn absorbing(&self, excess: &[f64]) -> (f64, f64) {
+        let (terms, mut beta) = (self.terms, self.beta.clone());
         for (feature, excess) in excess.chunks_exact(terms.classes).enumerate() {
             let copies = terms.copies(feature).map(|(row, value)| (row, f64::from(value)));
             let room: f64 = copies.clone().map(|(row, value)| terms.radii[row] * value.abs()).sum();
             for (row, value) in copies {
                 let share = terms.radii[row].copysign(value) / room;
-                let beta = audit.beta[row * terms.classes..].iter_mut();
+                let beta = beta[row * terms.classes..].iter_mut();
                 beta.zip(excess).for_each(|(beta, excess)| *beta -= share * excess);
             }
         }
-        let shares =
-            self.structured().map(|(indices, row)| terms.radii[row] / norm(&audit.beta[indices]));
-        let share = shares.fold(1.0, f64::min);
-        (audit, share)
-    }
-
-    pub fn covers_all(&self) -> bool {
-        self.terms.covers_all
+        let structured = terms.norms().filter(|(_, row)| !terms.plain.contains(row));
+        structured.fold((0.0, 1.0), |(work, share), (indices, row)| {
+            let (image, beta) = (&self.image[indices.clone()], &beta[indices]);
+            (work + dot(image, beta), f64::min(share, terms.radii[row] / norm(beta)))
+        })
     }
 
     /// How far any equation is from holding, and its y from being the best, relatively.
@@ -171,50 +237,44 @@ impl<'a> Audit<'a> {
         let mut moves = equation.penalty.minimizer(pulls, stiffness, classes);
         moves.iter_mut().zip(&self.y).for_each(|(next, y)| *next -= y);
         let of_y = weighed(&moves, slack.host_rates.iter().map(|rate| rate.recip()), classes);
-        let of_rows = self.weighed(&self.image[..self.terms.bound() * classes], |factor| factor);
-        of_y.max(of_rows) / self.scale.max(f64::MIN_POSITIVE)
+        of_y.max(self.bound.weighed[0].sqrt()) / self.scale.max(f64::MIN_POSITIVE)
     }
 
-    /// Calls `visit` with each norm's multipliers, and the share of Aw − c + β/ρ that y would leave
-    /// to them. It is 1 where y would be zero.
-    pub(super) fn project(&self, mut visit: impl FnMut(Range<usize>, f64, f64)) {
-        for (indices, row) in self.terms.norms() {
+    /// For each multiplier: whether the next step would make its norm's y zero.
+    pub(super) fn vanishing(&self) -> Vec<bool> {
+        let mut vanishes = vec![false; self.beta.len()];
+        self.terms.norms().for_each(|(indices, row)| {
+            let (image, beta) = (&self.image[indices.clone()], &self.beta[indices.clone()]);
             let rho = self.rho * self.coupling.stiffness[row];
-            let squares = indices.clone().map(|at| (self.beta[at] + rho * self.image[at]).powi(2));
-            visit(indices, rho, (self.terms.radii[row] / squares.sum::<f64>().sqrt()).min(1.0));
-        }
+            vanishes[indices].fill(kept(image, beta, self.terms.radii[row], rho) == 1.0);
+        });
+        vanishes
     }
 
     /// `gradient` is that of the loss, and `l2` the ridge on `w`.
     pub fn residuals(&self, w: &[f64], mut gradient: Vec<f64>, l2: f64) -> Residuals {
-        let mut primal = self.image.clone();
-        self.project(|indices, rho, share| {
-            indices.for_each(|at| {
-                primal[at] = share * primal[at] + (share - 1.0) * self.beta[at] / rho
-            })
-        });
-        let pull = self.terms.transposed.times(&self.beta, self.terms.classes);
-        gradient
-            .iter_mut()
-            .zip(pull.iter().zip(w))
-            .for_each(|(sum, (pull, w))| *sum += pull + l2 * w);
+        let pairs = gradient.iter_mut().zip(self.pull.iter().zip(w));
+        pairs.for_each(|(sum, (pull, w))| *sum += pull + l2 * w);
         let size =
             |of: &[f64]| weighed(of, self.coupling.rates.iter().copied(), self.terms.classes);
-        let shares =
-            [self.weighed(&primal, |factor| factor) / self.scale, size(&gradient) / size(&pull)];
-        Residuals { primal: norm(&primal), dual: norm(&gradient), rho: self.rho, shares }
+        let all = self.bound.plus(self.plain).plus(self.structured);
+        let shares = [all.weighed[0].sqrt() / self.scale, size(&gradient) / size(&self.pull)];
+        Residuals { primal: all.primal.sqrt(), dual: norm(&gradient), rho: self.rho, shares }
     }
 }
 
+/// The norm of `values`, with each square times its column's weight.
 fn weighed(values: &[f64], weights: impl Iterator<Item = f64>, classes: usize) -> f64 {
     let squares = values.chunks_exact(classes).zip(weights).map(|(x, weight)| weight * dot(x, x));
     squares.sum::<f64>().sqrt()
 }
 
+#[inline(always)]
 fn dot(a: &[f64], b: &[f64]) -> f64 {
     a.iter().zip(b).map(|(a, b)| a * b).sum()
 }
 
+#[inline(always)]
 pub(super) fn norm(values: &[f64]) -> f64 {
     if let [only] = values { only.abs() } else { dot(values, values).sqrt() }
 }

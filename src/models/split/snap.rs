@@ -9,9 +9,7 @@ impl Coupling {
     pub fn snaps(&self, point: &[f32], split: &Split) -> Vec<Vec<f32>> {
         let (terms, classes) = (&self.terms, self.terms.classes);
         let w = widen(&point[..terms.a.columns * classes]);
-        let mut vanishes = vec![false; terms.len()];
-        Audit::new(self, &w, split)
-            .project(|indices, _, share| vanishes[indices].fill(share == 1.0));
+        let vanishes = Audit::new(self, &w, split).vanishing();
 
         let (mut fused, mut zeroed) = (point.to_vec(), point.to_vec());
         // Zero for a weight that is in no cluster yet.

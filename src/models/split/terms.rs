@@ -11,7 +11,8 @@ use crate::{Error, Result};
 /// The most entries in A, or in B.
 const MAX_ENTRIES: usize = 1 << 27;
 
-/// A penalty as rows: those of an equation, those that are each a norm of their own, then groups.
+/// A penalty as rows: those of an equation, those that are each a norm of their own, then groups. The
+/// plain penalty's are the last of the former and the first of the latter.
 pub(crate) struct Terms {
     pub a: Csr,
     pub(super) transposed: Csr,
@@ -142,7 +143,7 @@ impl Terms {
         if self.rows() == 0 {
             // Buffers cannot be empty.
             self.push([], 1.0);
-            self.groups = vec![1];
+            (self.groups, self.plain) = (vec![1], 1..1);
         }
         if !self.offsets.is_empty() {
             self.offsets.resize(self.rows(), 0.0);
