@@ -104,6 +104,9 @@ impl<'a> Packing<'a> {
     }
 
     fn pairs(&self, matrix: &Csr, row: u32) -> usize {
+        if self.full.len() == usize::from(self.intercept) {
+            return self.full.len() + matrix.row(row as usize).len();
+        }
         let unshifted =
             matrix.row(row as usize).filter(|&(column, _)| self.shifts.mean[column] == 0.0);
         self.full.len() + unshifted.count()

@@ -121,13 +121,20 @@ pub(crate) fn line_rows<F: MarginFormula>(s: &Stretch<'_>, out: &mut [f32]) -> [
 fn single<F: MarginFormula>(s: &Stretch<'_>, out: &mut [f32]) -> [f64; 4] {
     let (len, shape) = (out.len(), s.shape);
     let (z, u, targets) = (&s.z[..len], &s.u[..len], &s.targets[..len]);
-    let at = |i: usize| F::point(z[i], 0, targets[i].label, [0.0; 3], shape);
     let mut sums = [[0.0; LANES]; 4];
+    // Plain loops, since a closure that is not inlined is not vectorised.
     match s.along {
-        Along::Slopes => (0..len).for_each(|i| out[i] = targets[i].weight * at(i).slope),
-        Along::Curvatures => (0..len).for_each(|i| out[i] = targets[i].weight * at(i).curvature),
-        Along::Bent(_) => {
-            (0..len).for_each(|i| out[i] = targets[i].weight * at(i).curvature * u[i])
+        Along::Slopes => {
+            for ((out, &z), t) in out.iter_mut().zip(z).zip(targets) {
+                *out = t.weight * F::point(z, 0, t.label, [0.0; 3], shape).slope;
+            }
+        }
+        Along::Curvatures | Along::Bent(_) => {
+            let is_bent = matches!(s.along, Along::Bent(_));
+            for ((out, (&z, &u)), t) in out.iter_mut().zip(z.iter().zip(u)).zip(targets) {
+                let along = if is_bent { u } else { 1.0 };
+                *out = t.weight * F::point(z, 0, t.label, [0.0; 3], shape).curvature * along;
+            }
         }
         Along::Trial { .. } => {
             for start in (0..len).step_by(LANES) {

@@ -169,7 +169,16 @@ fn dot(row: &[f32], x: &[f32], shape: impl Fn(f32) -> f32) -> f32 {
 #[inline(always)]
 fn gather(row: &[Entry], x: &[f32], out: &mut [f32], shape: impl Fn(f32) -> f32) {
     if let [only] = out {
-        *only = row.iter().map(|entry| shape(entry.value) * x[entry.column as usize]).sum();
+        // Two sums halve the wait for each addition.
+        let ((pairs, rest), mut sums) = (row.as_chunks::<2>(), [0.0; 2]);
+        for [a, b] in pairs {
+            sums[0] += shape(a.value) * x[a.column as usize];
+            sums[1] += shape(b.value) * x[b.column as usize];
+        }
+        if let [last] = rest {
+            sums[0] += shape(last.value) * x[last.column as usize];
+        }
+        *only = sums[0] + sums[1];
         return;
     }
     out.fill(0.0);

@@ -9,7 +9,7 @@ use rayon::prelude::*;
 
 use super::memory::{read, write};
 use super::product::Tile;
-use super::rows::{GRAIN, Locked, Rows, axpy};
+use super::rows::{Entry, GRAIN, Locked, Rows, axpy};
 use super::vectorized;
 use crate::device::op::{Sums, board};
 
@@ -77,6 +77,9 @@ pub(super) fn sums(op: &Sums<'_>) {
         }
     }
     out.iter_mut().zip(totals).for_each(|(out, total)| *out = total as f32);
+    if op.gram && op.tables[0].sparse.is_some() {
+        mirror(out, classes);
+    }
     if op.scale != 1.0 {
         out.iter_mut().for_each(|sum| *sum *= op.scale);
     }
@@ -85,22 +88,31 @@ pub(super) fn sums(op: &Sums<'_>) {
     }
 }
 
+/// Makes each entry off the diagonal the sum of itself and its mirror image.
+fn mirror(matrix: &mut [f32], width: usize) {
+    for (row, column) in (0..width).flat_map(|row| (0..row).map(move |column| (row, column))) {
+        matrix[row * width + column] += matrix[column * width + row];
+        matrix[column * width + row] = matrix[row * width + column];
+    }
+}
+
 impl Terms<'_> {
     fn scatter<T: From<f32> + std::ops::AddAssign>(self, slots: Range<usize>, sums: &mut [T]) {
         for slot in slots {
             let row = self.rows.sparse(slot);
             if self.gram || self.classes == 1 {
-                let mut add = |first: usize, factor: f32| {
-                    row.iter().for_each(|entry| {
-                        sums[first + entry.column as usize] += (factor * entry.value).into()
-                    });
+                let mut add = |entries: &[Entry], first: usize, factor: f32| {
+                    for entry in entries {
+                        sums[first + entry.column as usize] += (factor * entry.value).into();
+                    }
                 };
                 match self.coefficients[slot] {
                     0.0 => {}
-                    factor if self.gram => row
-                        .iter()
-                        .for_each(|e| add(e.column as usize * self.classes, factor * e.value)),
-                    factor => add(0, factor),
+                    // Each pair of entries is taken once, and `mirror` does the rest.
+                    factor if self.gram => row.iter().enumerate().for_each(|(at, entry)| {
+                        add(&row[at..], entry.column as usize * self.classes, factor * entry.value)
+                    }),
+                    factor => add(row, 0, factor),
                 }
                 continue;
             }

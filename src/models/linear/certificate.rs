@@ -27,8 +27,7 @@ struct Means {
     loss: f64,
     /// The rows' part of the gap.
     gap: f64,
-    /// Of each class's squared slope, and of its squared margin and offset.
-    slopes: f64,
+    /// Of the squared margins and offsets.
     margins: f64,
 }
 
@@ -78,40 +77,39 @@ impl Linear<'_> {
         }
         stream.write(self.spare.all(), &alpha)?;
         self.mean(stream, &self.spare, None, &self.v)?;
-        let (v, rows) =
-            (widen(&stream.fetch(self.v.all())?), design.means(&z, &lifts, &alpha, 1.0));
+        let v = widen(&stream.fetch(self.v.all())?);
+        let pulled = audit.map_or(v.clone(), |audit| audit.pulled(&v));
         let (structured, work) = audit.map_or((0.0, 0.0), |audit| (audit.value(), audit.work()));
+        let mean_slope =
+            alpha.iter().map(|&a| f64::from(a).powi(2)).sum::<f64>() / alpha.len() as f64;
+        let gap = |pulled: &[f64], (work, most): (f64, f64)| {
+            let (of_weights, share) = self.weights_gap(w, [&v, pulled], mean_slope, most);
+            let (rows, of_norms) =
+                (design.means(&z, &lifts, &alpha, share), structured - share * work);
+            (rows, of_weights + self.with_rounding(rows.gap, &x, rows.margins) + of_norms.max(0.0))
+        };
+        // What the plain penalty cannot balance may go to multipliers that hold one weight.
+        let by_multipliers = audit.filter(|audit| certified && audit.covers_all()).map(|audit| {
+            let excess = penalty.excess(w, &pulled);
+            let rest: Vec<_> = pulled.iter().zip(&excess).map(|(v, excess)| v - excess).collect();
+            gap(&rest, audit.absorbing(&excess))
+        });
+        let by_penalty = (certified && coercive).then(|| gap(&pulled, (work, 1.0)));
+        let least = by_multipliers.into_iter().chain(by_penalty).min_by(|a, b| a.1.total_cmp(&b.1));
+        let rows = least.map_or_else(|| design.means(&z, &lifts, &alpha, 1.0), |(rows, _)| rows);
         let objective = rows.loss + penalty.value(w, classes) + structured;
         let relative = |part: f64| Check::relative(part, objective);
-        let pulled = audit.map_or(v.clone(), |audit| audit.pulled(&v));
-        let gap = |pulled: &[f64], (work, most): (f64, f64)| {
-            let (of_weights, share) = self.weights_gap(w, [&v, pulled], rows.slopes, most);
-            let of_rows =
-                if share < 1.0 { design.means(&z, &lifts, &alpha, share).gap } else { rows.gap };
-            let of_norms = (structured - share * work).max(0.0);
-            of_weights + self.with_rounding(of_rows, &x, rows.margins) + of_norms
-        };
-        let distance = match certified {
-            true => {
-                // What the plain penalty cannot balance may go to multipliers that hold one weight.
-                let by_multipliers = audit.filter(|audit| audit.covers_all()).map(|audit| {
-                    let excess = penalty.excess(w, &pulled);
-                    let rest: Vec<_> =
-                        pulled.iter().zip(&excess).map(|(v, excess)| v - excess).collect();
-                    gap(&rest, audit.absorbing(&excess))
-                });
-                let gaps =
-                    by_multipliers.into_iter().chain(coercive.then(|| gap(&pulled, (work, 1.0))));
-                relative(gaps.fold(f64::NAN, f64::min)).max(FLOOR)
-            }
-            false => {
+        let distance = match least {
+            Some((_, gap)) => relative(gap).max(FLOOR),
+            None => {
                 // An exact fit has an objective of zero, beside which nothing is small.
                 let scale = objective.max(EXACT_FIT * design.idle_loss());
                 let others = Check::relative(rows.gap + audit.map_or(0.0, Audit::slack), scale);
                 self.gradient_size(&x, &pulled).max(others).max(audit.map_or(0.0, Audit::violation))
             }
         };
-        let is_sound = distance.is_finite() && z.iter().chain(&point).all(|z| z.is_finite());
+        let is_sound = [&z, &point, &alpha].into_iter().flatten().all(|value| value.is_finite())
+            && (distance + least.map_or(0.0, |(_, gap)| gap)).is_finite();
         let (slack, residuals) =
             (relative(slack), audit.map(|audit| audit.residuals(w, v, penalty.l2)));
         let (objective, distance) =
@@ -237,7 +235,6 @@ impl Design {
                 for k in 0..classes {
                     (margins[k], slopes[k]) =
                         (f64::from(z[k]) + lifts[k], share * f64::from(alpha[k]) / weight);
-                    sums.slopes += f64::from(alpha[k]).powi(2) / classes as f64;
                     sums.margins +=
                         weight * (margins[k].powi(2) + f64::from(target.offset).powi(2));
                 }
@@ -254,12 +251,7 @@ impl Design {
         let blocks: Vec<_> = blocks.map(block).collect();
         let mean =
             |part: fn(&Means) -> f64| blocks.iter().map(part).sum::<f64>() / self.rows() as f64;
-        Means {
-            loss: mean(|m| m.loss),
-            gap: mean(|m| m.gap),
-            slopes: mean(|m| m.slopes),
-            margins: mean(|m| m.margins),
-        }
+        Means { loss: mean(|m| m.loss), gap: mean(|m| m.gap), margins: mean(|m| m.margins) }
     }
 
     /// Moves weighted slopes within their domain until each class's sum to zero, as a free
