@@ -2,6 +2,7 @@
 
 mod certificate;
 mod columns;
+mod coupled;
 mod design;
 mod hessian;
 mod inverse;

@@ -19,8 +19,8 @@ pub(crate) struct Linear<'a> {
     pub(super) spent: Spent,
     pub(super) coupling: Option<Coupling>,
     /// The coupling's smooth term, where it counts as part of the loss.
-    augmented: Option<Augmented>,
-    metric: Metric,
+    pub(super) augmented: Option<Augmented>,
+    pub(super) metric: Metric,
     /// Each column's rate on the host, and each index's on the device.
     pub(super) host_rates: Vec<f64>,
     pub(super) rates: Buffer,
@@ -125,44 +125,12 @@ impl<'a> Linear<'a> {
         self.with_term(|term, coupling| term.add_bend((coupling, &self.space), stream, to))
     }
 
-    /// Counts the coupling's smooth term, if there is a coupling, as part of the loss from now on.
-    pub fn augment(&mut self, projected: bool) -> Result<()> {
-        self.augmented =
-            self.coupling.as_ref().map(|c| Augmented::new(c, projected)).transpose()?;
-        Ok(())
-    }
-
-    fn with_term(&self, work: impl FnOnce(&Augmented, &Coupling) -> Result<()>) -> Result<()> {
-        self.augmented
-            .as_ref()
-            .zip(self.coupling.as_ref())
-            .map_or(Ok(()), |(term, coupling)| work(term, coupling))
-    }
-
-    /// Centres the coupling's term on the current multipliers. The point must then be placed again.
-    pub fn recentre_coupling(&mut self, stream: &mut Stream) -> Result<()> {
-        self.with_term(|term, coupling| term.recentre(coupling, stream))?;
-        self.stiffen_rates(stream)
-    }
-
-    /// Makes the rates on the device allow for the coupling's term, at its present ρ.
-    pub fn stiffen_rates(&mut self, stream: &mut Stream) -> Result<()> {
-        let Some(coupling) = &self.coupling else { return Ok(()) };
-        let (rates, added) = (self.metric.rates(self.design, self.penalty), coupling.diagonal());
-        let unit = self.trace_at(&rates) / self.design.features as f64;
-        let rate = |(column, rate): (usize, &f64)| {
-            let rate = (unit / rate + coupling.rho() * added.get(column).unwrap_or(&0.0)).recip();
-            std::iter::repeat_n(rate.min(1e37) as f32, self.design.classes)
-        };
-        stream.write(self.rates.all(), &rates.iter().enumerate().flat_map(rate).collect::<Vec<_>>())
-    }
-
     /// The trace of a bound on the loss's Hessian, at the host's rates.
     pub fn trace(&self) -> f64 {
         self.trace_at(&self.host_rates)
     }
 
-    fn trace_at(&self, rates: &[f64]) -> f64 {
+    pub(super) fn trace_at(&self, rates: &[f64]) -> f64 {
         let terms = self.design.squares.iter().zip(rates).map(|(square, rate)| square * rate);
         self.smoothness * terms.sum::<f64>().max(1e-10)
     }

@@ -1,38 +1,29 @@
 //! Any [`Objective`] as a function of one vector, so that the convex solvers can run on it.
 
+mod bridge;
+mod check;
+
 use std::sync::Arc;
 
-use rand::RngExt;
+use bridge::Bridge;
 
 use super::linear::InverseRoot;
-use super::space::widen;
 use super::{
-    Audit, Check, Combine, Coupling, Judged, Objective, Penalty, Smooth, Space, Spent, Split,
-    Stochastic, Tally, Terms, Terrain,
+    Check, Combine, Coupling, Judged, Objective, Penalty, Smooth, Space, Spent, Stochastic, Tally,
+    Terms, Terrain,
 };
 use crate::Result;
-use crate::data::{Batch, Draw, Order, Shards, generator};
-use crate::device::op::{HostGradient, Map, Op, Operands, Shrinkage, board};
-use crate::device::{Buffer, Device, Span, Stream, padded};
+use crate::data::{Draw, Order, Shards, generator};
+use crate::device::op::{Map, Op, Operands, Shrinkage, board};
+use crate::device::{Buffer, Device, Stream, padded};
 
 /// A loss may seem to rise by this share through rounding alone.
 const LOSS_NOISE: f64 = 1e-6;
-
-/// The passes that an estimate of the curvature takes, after the first.
-const PROBES: usize = 4;
 
 /// A point's mean loss and its gradient.
 struct Evaluated {
     loss: f64,
     gradient: Buffer,
-}
-
-/// Moves values between vectors and an objective's own parameters.
-struct Bridge<'a> {
-    objective: &'a mut dyn Objective,
-    space: Space,
-    /// For a gradient that is made on the host.
-    staging: Buffer,
 }
 
 pub(crate) struct Flat<'a> {
@@ -104,64 +95,6 @@ impl<'a> Flat<'a> {
         objective.operands().iter().map(Operands::len).sum()
     }
 
-    /// About the loss's greatest curvature at `x`, by power iteration on differences of gradients.
-    pub fn curvature(&mut self, stream: &mut Stream, x: &Buffer) -> Result<f64> {
-        let (start, probe) = (stream.fetch(x.all())?, self.other.clone());
-        let mut gradient_at = |point: &[f32]| {
-            stream.write(probe.all(), point)?;
-            self.evaluate(stream, &probe)?;
-            stream.fetch(self.latest.gradient.all())
-        };
-        let norm =
-            |values: &[f32]| values.iter().map(|&x| f64::from(x).powi(2)).sum::<f64>().sqrt();
-        let (base, length, mut random) =
-            (gradient_at(&start)?, 1e-2 * norm(&start).max(1.0), generator(0, Draw::Weights));
-        let mut change: Vec<_> = start.iter().map(|_| random.random::<f32>() - 0.5).collect();
-        for _ in 0..PROBES {
-            let scale = (length / norm(&change).max(1e-30)) as f32;
-            let point: Vec<_> = start.iter().zip(&change).map(|(x, by)| x + scale * by).collect();
-            change =
-                gradient_at(&point)?.into_iter().zip(&base).map(|(g, base)| g - base).collect();
-        }
-        Ok(Some(norm(&change) / length).filter(|curvature| curvature.is_normal()).unwrap_or(1.0))
-    }
-
-    /// The distance is the length of a proximal gradient step, against that at the start.
-    fn judge(&mut self, stream: &mut Stream, x: &Buffer, given: Option<&Split>) -> Result<Check> {
-        self.evaluate(stream, x)?;
-        self.latest_is_next = given.is_none();
-        let spans = [x.all(), self.latest.gradient.all()];
-        let (mut point, split) =
-            Coupling::read_beside(self.coupling.as_ref(), stream, &spans, given)?;
-        let (gradient, w) = (widen(&point.split_off(x.len())), widen(&point));
-        let audit =
-            self.coupling.as_ref().zip(split.as_ref()).map(|(c, split)| Audit::new(c, &w, split));
-        let pulled = audit.as_ref().map_or(gradient.clone(), |audit| audit.pulled(&gradient));
-        let next = self.penalty.minimizer(w.iter().zip(&pulled).map(|(w, g)| w - g), |_| 1.0, 1);
-        let apart = |a: &[f64], b: &[f64]| {
-            a.iter().zip(b).map(|(a, b)| (a - b).powi(2)).sum::<f64>().sqrt()
-        };
-        let size = apart(&next, &w);
-        let scale = self.first_size.get_or_insert(size).max(apart(&pulled, &gradient));
-        let value =
-            self.latest.loss + self.penalty.value(&w, 1) + audit.as_ref().map_or(0.0, Audit::value);
-        let slack = audit.as_ref().map_or(0.0, |audit| Check::relative(audit.slack(), value.abs()));
-        let distance = size / scale.max(f64::MIN_POSITIVE);
-        let objective =
-            if distance.is_finite() { self.bridge.objective.loss_unit() * value } else { f64::NAN };
-        Ok(Check {
-            point,
-            objective,
-            distance: distance.max(slack).max(audit.as_ref().map_or(0.0, Audit::violation)),
-            certified: false,
-            slack,
-            binding: audit.as_ref().is_some_and(Audit::is_binding),
-            residuals: audit.map(|audit| audit.residuals(&w, gradient, self.penalty.l2)),
-            split,
-            slopes: Vec::new(),
-        })
-    }
-
     /// Leaves `point` in the objective's parameters.
     pub fn finish(mut self, stream: &mut Stream, point: &[f32]) -> Result<()> {
         stream.write(self.other.all(), point)?;
@@ -193,59 +126,6 @@ impl<'a> Flat<'a> {
         }
         std::mem::swap(&mut self.current, &mut self.latest);
         Ok(())
-    }
-}
-
-impl Bridge<'_> {
-    /// Calls `work` on each parameter that has values, with its part of `vector` and of the staging.
-    fn each(
-        &mut self,
-        vector: &Buffer,
-        mut work: impl FnMut(&Space, Operands<'_>, Span<'_>, Span<'_>) -> Result<()>,
-    ) -> Result<()> {
-        let mut end = 0;
-        self.objective.operands().into_iter().filter(|operands| operands.len() > 0).try_for_each(
-            |operands| {
-                let range = end..end + operands.len();
-                end = range.end;
-                work(&self.space, operands, vector.span(range.clone()), self.staging.span(range))
-            },
-        )
-    }
-
-    fn load(&mut self, stream: &mut Stream, x: &Buffer) -> Result<()> {
-        self.each(x, |space, operands, part, _| match operands {
-            Operands::Device { values, .. } => {
-                space.combine(stream, values, Combine::new(0.0, 1.0), part)
-            }
-            Operands::Host { values, .. } => {
-                stream.fetch(part).map(|part| values.copy_from_slice(&part))
-            }
-        })
-    }
-
-    /// `to = keep·to + add·gradient`, for a batch's gradient at the loaded point.
-    fn gradient(
-        &mut self,
-        stream: &mut Stream,
-        (batch, losses): (Batch<'_>, Span<'_>),
-        (keep, add): (f32, f64),
-        to: &Buffer,
-    ) -> Result<()> {
-        self.objective.gradient(stream, batch, losses)?;
-        let how = Combine::new(keep, (add / self.objective.gain()) as f32);
-        self.each(to, |space, operands, part, staging| {
-            let gradient = match operands {
-                Operands::Device { gradient, .. } => gradient,
-                Operands::Host { gradient: HostGradient::Shared(values), .. } => {
-                    stream.write(staging, values).map(|()| staging)?
-                }
-                Operands::Host { gradient: HostGradient::Exclusive(values), .. } => {
-                    stream.write(staging, values).map(|()| staging)?
-                }
-            };
-            space.combine(stream, part, how, gradient)
-        })
     }
 }
 

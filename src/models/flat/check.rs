@@ -1,0 +1,78 @@
+//! What can be told of a point from gradients alone.
+
+use rand::RngExt;
+
+use super::Flat;
+use crate::Result;
+use crate::data::{Draw, generator};
+use crate::device::{Buffer, Stream};
+use crate::models::space::widen;
+use crate::models::{Audit, Check, Coupling, Split};
+
+/// The passes that an estimate of the curvature takes, after the first.
+const PROBES: usize = 4;
+
+impl Flat<'_> {
+    /// About the loss's greatest curvature at `x`, by power iteration on differences of gradients.
+    pub fn curvature(&mut self, stream: &mut Stream, x: &Buffer) -> Result<f64> {
+        let (start, probe) = (stream.fetch(x.all())?, self.other.clone());
+        let mut gradient_at = |point: &[f32]| {
+            stream.write(probe.all(), point)?;
+            self.evaluate(stream, &probe)?;
+            stream.fetch(self.latest.gradient.all())
+        };
+        let norm =
+            |values: &[f32]| values.iter().map(|&x| f64::from(x).powi(2)).sum::<f64>().sqrt();
+        let (base, length, mut random) =
+            (gradient_at(&start)?, 1e-2 * norm(&start).max(1.0), generator(0, Draw::Weights));
+        let mut change: Vec<_> = start.iter().map(|_| random.random::<f32>() - 0.5).collect();
+        for _ in 0..PROBES {
+            let scale = (length / norm(&change).max(1e-30)) as f32;
+            let point: Vec<_> = start.iter().zip(&change).map(|(x, by)| x + scale * by).collect();
+            change =
+                gradient_at(&point)?.into_iter().zip(&base).map(|(g, base)| g - base).collect();
+        }
+        Ok(Some(norm(&change) / length).filter(|curvature| curvature.is_normal()).unwrap_or(1.0))
+    }
+
+    /// The distance is the length of a proximal gradient step, against that at the start.
+    pub(super) fn judge(
+        &mut self,
+        stream: &mut Stream,
+        x: &Buffer,
+        given: Option<&Split>,
+    ) -> Result<Check> {
+        self.evaluate(stream, x)?;
+        self.latest_is_next = given.is_none();
+        let spans = [x.all(), self.latest.gradient.all()];
+        let (mut point, split) =
+            Coupling::read_beside(self.coupling.as_ref(), stream, &spans, given)?;
+        let (gradient, w) = (widen(&point.split_off(x.len())), widen(&point));
+        let audit =
+            self.coupling.as_ref().zip(split.as_ref()).map(|(c, split)| Audit::new(c, &w, split));
+        let pulled = audit.as_ref().map_or(gradient.clone(), |audit| audit.pulled(&gradient));
+        let next = self.penalty.minimizer(w.iter().zip(&pulled).map(|(w, g)| w - g), |_| 1.0, 1);
+        let apart = |a: &[f64], b: &[f64]| {
+            a.iter().zip(b).map(|(a, b)| (a - b).powi(2)).sum::<f64>().sqrt()
+        };
+        let size = apart(&next, &w);
+        let scale = self.first_size.get_or_insert(size).max(apart(&pulled, &gradient));
+        let value =
+            self.latest.loss + self.penalty.value(&w, 1) + audit.as_ref().map_or(0.0, Audit::value);
+        let slack = audit.as_ref().map_or(0.0, |audit| Check::relative(audit.slack(), value.abs()));
+        let distance = size / scale.max(f64::MIN_POSITIVE);
+        let objective =
+            if distance.is_finite() { self.bridge.objective.loss_unit() * value } else { f64::NAN };
+        Ok(Check {
+            point,
+            objective,
+            distance: distance.max(slack).max(audit.as_ref().map_or(0.0, Audit::violation)),
+            certified: false,
+            slack,
+            binding: audit.as_ref().is_some_and(Audit::is_binding),
+            residuals: audit.map(|audit| audit.residuals(&w, gradient, self.penalty.l2)),
+            split,
+            slopes: Vec::new(),
+        })
+    }
+}
