@@ -21,7 +21,9 @@ fn from_fixed(words: vec2u) -> f32 {
     return select(size, -size, negative);
 }
 
-// The scratch holds a mark for each column, each column's norm, then the sums.
+// The scratch holds each column's norm, whose sign marks a column that is listed, then the sums.
+const MARK = 0x80000000u;
+
 fn sum_slot(width: u32, i: u32) -> u32 {
-    return 2u * (width + i);
+    return width + 2u * i;
 }

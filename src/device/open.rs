@@ -7,6 +7,11 @@ use super::wgpu31::gpu::adapter as newest;
 use super::{Device, DeviceInfo};
 use crate::{Error, Result};
 
+/// Held while adapters are looked for. Each wgpu version counts the users of OpenGL's one display by
+/// itself, and would close it under the other.
+#[cfg(any(feature = "wgpu-30", feature = "wgpu-31"))]
+pub(super) static SEARCHING: std::sync::Mutex<()> = std::sync::Mutex::new(());
+
 /// The limits to ask an adapter for.
 #[derive(Clone, Copy, Debug)]
 pub(crate) enum Ceiling {
@@ -74,7 +79,7 @@ impl Device {
 
     /// The adapters that [`gpu`](Self::gpu) chooses from, best first, then the CPU backend.
     pub fn list() -> Vec<DeviceInfo> {
-        let mut devices = pollster::block_on(newest::list());
+        let mut devices = newest::list();
         devices.push(Self::cpu().info().clone());
         devices
     }
@@ -93,7 +98,7 @@ mod newest {
         Err(Error::NoAdapter("gradwell was built without the feature wgpu-31 or wgpu-30".into()))
     }
 
-    pub async fn list() -> Vec<DeviceInfo> {
+    pub fn list() -> Vec<DeviceInfo> {
         Vec::new()
     }
 }

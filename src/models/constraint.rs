@@ -6,7 +6,7 @@ use ndarray::Array2;
 
 use super::Penalty;
 use super::penalty::collect_groups;
-use crate::device::Csr;
+use crate::device::{Csr, PORTABLE_BINDING};
 use crate::{Error, Features, Result};
 
 /// A second variable y, tied to the weights by **Aw + By = c**, and a penalty on it:
@@ -129,7 +129,12 @@ impl Constraint {
     pub(super) fn check(&self, features: usize, classes: usize) -> Result<()> {
         let (rows, columns) = (self.a.rows(), self.a.columns());
         let len = self.b.as_ref().map_or(rows, Features::columns);
-        crate::data::check_width(len)?;
+        if rows.max(len).saturating_mul(classes) > PORTABLE_BINDING {
+            return Err(Error::Limit(format!(
+                "the constraint's {rows} rows and {len} values of y, times {classes} for the classes, \
+                 are past the limit of {PORTABLE_BINDING}"
+            )));
+        }
         if rows == 0 || len == 0 {
             return Err(Error::Shape("the constraint needs a row, and y a value".into()));
         }

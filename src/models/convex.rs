@@ -16,6 +16,9 @@ pub(crate) struct Check {
     pub certified: bool,
     /// The part of a gap that multipliers owe, the hinge's or a coupling's.
     pub slack: f64,
+    /// The part of the objective that a coupling's multipliers owe. Under a strong penalty it is large
+    /// even near the minimum, until the point is snapped.
+    pub owed: f64,
     /// Whether the point may break a constraint, so that a low objective proves nothing.
     pub binding: bool,
     /// Where the penalty is split: the dual variables that the point was judged with.

@@ -131,6 +131,28 @@ impl Fallback {
 }
 
 impl Plan {
+    /// The answer of a run that has not converged: a snapped point, if that is about as good.
+    fn settle_for(
+        &self,
+        problem: &mut impl Judged,
+        stream: &mut Stream,
+        best: Check,
+        latest: Option<Check>,
+    ) -> Result<Check> {
+        let is_good = |snapped: &Check| match best.binding {
+            true => snapped.distance <= best.distance + self.tolerance,
+            false => snapped.objective <= best.objective + self.tolerance * best.objective.abs(),
+        };
+        let mut snaps = Vec::new();
+        for check in latest.iter().chain([&best]) {
+            snaps.extend(problem.snap(stream, check, is_good)?);
+        }
+        Ok(snaps
+            .into_iter()
+            .reduce(|a, b| if b.is_better_than(&a) { b } else { a })
+            .unwrap_or(best))
+    }
+
     /// Whether a check ends the run. Where the penalty is split, it must do so once it is snapped.
     fn confirm(
         &self,
@@ -174,8 +196,10 @@ impl Plan {
             ));
         }
         let baseline = best.objective.abs().max(problem.idle().unwrap_or(0.0));
+        // From a start that breaks a constraint, the objective may have to rise any amount.
+        let is_feasible = !best.binding || best.residuals.is_some_and(|r| r.primal() == 0.0);
         let ceiling = match self.guard {
-            _ if best.binding => f64::MAX,
+            _ if !is_feasible => f64::MAX,
             Guard::Descent => f64::MAX,
             Guard::Cut => 2.0 * baseline,
             Guard::Fail => 1e3 * baseline,
@@ -191,6 +215,8 @@ impl Plan {
 
         let (mut go_on, mut converged) = (enter(problem, &best), best.distance <= self.tolerance);
         let (mut closest, mut idle_rounds, mut cuts) = (best.distance, 0, 0);
+        // The latest check, unless it is the best.
+        let mut latest = None;
         while go_on
             && !converged
             && idle_rounds < method.patience()
@@ -203,7 +229,7 @@ impl Plan {
                 self.confirm(problem, stream, check)
             })?;
             go_on = enter(problem, &check);
-            if check.objective.is_nan() || check.objective > ceiling {
+            if check.objective.is_nan() || check.objective - check.owed > ceiling {
                 match self.guard {
                     Guard::Descent => break,
                     Guard::Cut if cuts < MAX_CUTS => cuts += 1,
@@ -222,8 +248,10 @@ impl Plan {
                 method.review(problem, stream, &check)?;
             }
             if converged || check.is_better_than(&best) {
-                best = check;
+                (best, latest) = (check, None);
                 fallback.save(stream, &state)?;
+            } else {
+                latest = check.split.is_some().then_some(check);
             }
         }
         if cuts > 0 {
@@ -232,17 +260,15 @@ impl Plan {
         // A bounded loss cannot grow a thousandfold, however long the step.
         if let [start, .., last] = rounds[..]
             && self.guard == Guard::Fail
-            && !best.binding
+            && is_feasible
             && best.objective >= start.objective
-            && last.objective > 2.0 * baseline
+            && last.objective - latest.as_ref().map_or(0.0, |check: &Check| check.owed)
+                > 2.0 * baseline
         {
             return Err(diverged(last.epochs, baseline, last.objective));
         }
         if !converged {
-            let allowed = best.objective + self.tolerance * best.objective.abs();
-            best = problem
-                .snap(stream, &best, |snapped| snapped.objective <= allowed)?
-                .unwrap_or(best);
+            best = self.settle_for(problem, stream, best, latest)?;
             converged = best.distance <= self.tolerance;
         }
         let capped = !converged && problem.spent().epochs + method.cost() > self.cap;

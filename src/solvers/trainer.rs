@@ -187,7 +187,7 @@ impl Trainer {
             Kind::SvrgAdmm | Kind::LinearizedAdmm => {
                 let curvature = flat.curvature(stream, &x)?;
                 coupling_mut(&mut flat).calibrate(curvature, solver.rho);
-                let eta = solver.step.unwrap_or(SVRG_STEP);
+                let eta = solver.step.unwrap_or(SVRG_STEP.min(curvature.recip()));
                 Box::new(Balanced::linearized(match solver.kind {
                     Kind::SvrgAdmm => {
                         Box::new(Svrg::new(&flat, x, eta, Snapshot::Last, false, seed)?)

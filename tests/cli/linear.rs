@@ -99,9 +99,21 @@ fn a_graph_as_people_save_it_gives_the_same_model() {
         "\u{feff}Our graph\r\nfrom;to;weight\r\n2;1;1\r\n;;\r\n\"3\";\"2\";\r\n",
         "# edges\n2.000e+00 1.000e+00 1.000e+00\n3\t2 # the last\n",
         "2,1\r3,2\r1,3,0\r",
+        ",from,to\n1,2,1\n2,3,2\n",
+        "\"from\" \"to\"\n\"1\" 2 1\n\"2\" 3 2\n",
+        "2 1 {}\n3 2 {}\n",
     ] {
         shell.write("edges", text);
         assert_eq!(run("--graph edges"), chain, "{text:?}");
+    }
+    for (flag, text, cause) in [
+        ("--graph", "1,,2", "line 1"),
+        ("--graph", "1 2\n0 1", "line 2: indices count from 1"),
+        ("--groups", "1-2\n3", "line 1"),
+        ("--groups", "1\n1\n2", "each feature's group"),
+    ] {
+        shell.write("odd", text);
+        shell.fails(&format!("train linear train.csv --strength 1 {flag} odd"), 2, cause);
     }
     let table = shell.ok("compare train.csv --tv --strength 0.02");
     assert!(table.contains("multiplier") && table.matches("admm").count() == 9, "{table}");

@@ -35,7 +35,7 @@ fn main(@builtin(workgroup_id) id: vec3u, @builtin(local_invocation_index) threa
     let end = starts[row + 1u];
     for (var at = starts[row] + thread % LANES; at < end; at += LANES) {
         let entry = entries[at];
-        if LAZY && k == 0u && atomicExchange(&scratch[entry.column], 1u) == 0u {
+        if LAZY && k == 0u && atomicOr(&scratch[entry.column], MARK) < MARK {
             atomicStore(&board[LIST + 1u + atomicAdd(&board[LIST], 1u)], entry.column);
         }
         let term = coefficient * (entry.value / norms[entry.column]);

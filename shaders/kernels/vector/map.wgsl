@@ -55,14 +55,16 @@ fn collect(i: u32, clear: bool) -> f32 {
     let column = i / args.classes;
     let at = sum_slot(width, i);
     let sum = from_fixed(vec2u(vector_1[at], vector_1[at + 1u]));
+    // Another class's thread may see the mark or not.
+    let norm = vector_1[column] & ~MARK;
     if clear {
         vector_1[at] = 0u;
         vector_1[at + 1u] = 0u;
         if LISTED && i % args.classes == 0u {
-            vector_1[column] = 0u;
+            vector_1[column] = norm;
         }
     }
-    return sum * bitcast<f32>(vector_1[width + column]) * scalar(UNIT);
+    return sum * bitcast<f32>(norm) * scalar(UNIT);
 }
 
 // The operator holds where each row's pairs start and the last one's end, then the pairs.

@@ -138,7 +138,8 @@ impl Terms<'_> {
         let of = |column: u32| column as usize * self.classes..(column as usize + 1) * self.classes;
         let mut found = 0;
         for entry in (0..count).flat_map(|slot| self.rows.sparse(slot)) {
-            if std::mem::replace(&mut marks[entry.column as usize], 1.0) == 0.0 {
+            let mark = &mut marks[entry.column as usize];
+            if std::mem::replace(mark, -mark.abs()).is_sign_positive() {
                 out[of(entry.column)].fill(0.0);
                 list[found] = entry.column;
                 found += 1;
@@ -146,7 +147,7 @@ impl Terms<'_> {
         }
         self.scatter(0..count, out);
         for &column in &list[..found] {
-            marks[column as usize] = 0.0;
+            marks[column as usize] = marks[column as usize].abs();
             out[of(column)].iter_mut().for_each(|sum| *sum *= scale);
         }
         *len = found as u32;

@@ -1,5 +1,7 @@
 //! Finding adapters and opening one.
 
+use std::sync::PoisonError;
+
 use super::{Gpu, wgpu};
 use crate::device::kernels::DeviceClass;
 use crate::device::open::Ceiling;
@@ -22,11 +24,18 @@ pub(super) fn classify(adapter: &wgpu::AdapterInfo) -> DeviceClass {
     }
 }
 
-/// The adapters that run compute shaders and that wgpu's variables allow, best first.
-async fn candidates() -> Vec<wgpu::Adapter> {
-    let instance =
-        wgpu::Instance::new(wgpu::InstanceDescriptor::new_without_display_handle_from_env());
-    let mut adapters = instance.enumerate_adapters(wgpu::Backends::all()).await;
+/// Gives `take` the adapters that run compute shaders and that wgpu's variables allow, best first.
+///
+/// OpenGL has an instance of its own, which is gone on return unless its adapter is taken.
+fn with_candidates<T>(take: impl FnOnce(Vec<wgpu::Adapter>) -> T) -> T {
+    let _alone = crate::device::open::SEARCHING.lock().unwrap_or_else(PoisonError::into_inner);
+    let find = |backends: wgpu::Backends| {
+        let mut descriptor = wgpu::InstanceDescriptor::new_without_display_handle_from_env();
+        descriptor.backends &= backends;
+        pollster::block_on(wgpu::Instance::new(descriptor).enumerate_adapters(backends))
+    };
+    let mut adapters: Vec<_> =
+        [!wgpu::Backends::GL, wgpu::Backends::GL].into_iter().flat_map(find).collect();
     let wanted = std::env::var("WGPU_ADAPTER_NAME").unwrap_or_default().to_lowercase();
     adapters.retain(|adapter| {
         adapter.get_info().name.to_lowercase().contains(&wanted)
@@ -42,11 +51,13 @@ async fn candidates() -> Vec<wgpu::Adapter> {
         let other_power = (class == DeviceClass::Discrete) == low_power;
         (class == DeviceClass::Software, info.backend == wgpu::Backend::Gl, other_power)
     });
-    adapters
+    take(adapters)
 }
 
-pub(in crate::device) async fn list() -> Vec<DeviceInfo> {
-    candidates().await.iter().map(|adapter| describe(&adapter.get_info())).collect()
+pub(in crate::device) fn list() -> Vec<DeviceInfo> {
+    with_candidates(|adapters| {
+        adapters.iter().map(|adapter| describe(&adapter.get_info())).collect()
+    })
 }
 
 pub(in crate::device) async fn open(ceiling: Ceiling, allow_software: bool) -> Result<Device> {
@@ -56,7 +67,8 @@ pub(in crate::device) async fn open(ceiling: Ceiling, allow_software: bool) -> R
 pub(super) async fn open_gpu(ceiling: Ceiling, allow_software: bool) -> Result<Gpu> {
     let usable =
         |adapter: &wgpu::Adapter| allow_software || !describe(&adapter.get_info()).software;
-    let adapter = candidates().await.into_iter().find(usable).ok_or_else(no_adapter)?;
+    let adapter =
+        with_candidates(|adapters| adapters.into_iter().find(usable)).ok_or_else(no_adapter)?;
     let required_limits = match ceiling {
         Ceiling::Adapter => adapter.limits(),
         _ => wgpu::Limits::default(),

@@ -51,7 +51,7 @@ impl Table {
     /// `binding` holds, and sparse ones may need more.
     pub fn scratch_len(&self, len: usize, binding: usize) -> usize {
         match self.sparse {
-            Some(_) => 2 * (self.width + len) + 64,
+            Some(_) => self.width + 2 * len + 64,
             None => (256 * len).min(1 << 21).min(binding),
         }
     }
@@ -59,7 +59,7 @@ impl Table {
     /// Readies a new scratch for [deferred](Sums::deferred) sums.
     pub fn prime<'a>(&'a self, scratch: &'a Buffer) -> Option<super::Op<'a, 'a>> {
         let from = self.sparse.as_ref()?.norms.span(0..self.width);
-        Some(super::Op::Copy { from, to: scratch.span(self.width..2 * self.width) })
+        Some(super::Op::Copy { from, to: scratch.span(0..self.width) })
     }
 }
 

@@ -1,40 +1,41 @@
 //! Groups and graphs: lists of feature indices, one a line.
 
+use std::collections::BTreeSet;
 use std::io::Read;
 use std::path::Path;
 
 use super::source::{Source, quoted};
-use crate::{Edge, Result};
+use crate::{Edge, Error, Result};
 
 /// Reads groups of features for [`Structure::groups`](crate::Structure::groups). A line holds one
 /// group: indices from 1 to `features`, separated by spaces, commas or semicolons. `#` starts a
-/// comment. Blank lines are skipped, as are lines above the first that has a number. The result counts
-/// from 0.
+/// comment. Blank lines, headings and a column of row names are skipped. The result counts from 0.
 pub fn read_groups(path: impl AsRef<Path>, features: usize) -> Result<Vec<Vec<usize>>> {
-    read_lines(path.as_ref(), "groups", |words| {
-        words.iter().map(|word| index(word, features)).collect()
-    })
+    let groups: Vec<Vec<_>> = read_lines(path.as_ref(), "groups", |cells| {
+        cells.iter().filter(|cell| !cell.is_empty()).map(|cell| index(cell, features)).collect()
+    })?;
+    let is_column = groups.len() == features && groups.iter().all(|group| group.len() == 1);
+    match is_column && BTreeSet::from_iter(&groups).len() < features {
+        true => Err(Error::file(
+            path.as_ref(),
+            "this seems to give each feature's group: give a line for each group, of its features",
+        )),
+        false => Ok(groups),
+    }
 }
 
 /// Reads edges for [`Structure::graph`](crate::Structure::graph). A line holds one: two indices from 1
 /// to `features` and, if it is not 1, a weight. All else is as for [`read_groups`].
 pub fn read_graph(path: impl AsRef<Path>, features: usize) -> Result<Vec<Edge>> {
-    read_lines(path.as_ref(), "edges", |words| {
-        let weight = match words {
-            [_, _] => 1.0,
+    read_lines(path.as_ref(), "edges", |cells| {
+        let weight = match cells {
+            // NetworkX ends each line with the edge's attributes.
+            [_, _] | [_, _, "{}"] => 1.0,
             [_, _, weight] => (weight.parse().ok().filter(|&weight| (weight as f32).is_finite()))
-                .ok_or_else(|| {
-                format!("the weight {} is not a finite number", quoted(weight))
-            })?,
-            _ => {
-                return Err(format!(
-                    "an edge is two feature indices and perhaps a weight, with a point for its \
-                     decimals, and this line has {} values",
-                    words.len()
-                ));
-            }
+                .ok_or_else(|| format!("the weight {} is not a finite number", quoted(weight)))?,
+            _ => return Err("an edge is two feature indices and perhaps a weight, with a point for its decimals".into()),
         };
-        Ok((index(words[0], features)?, index(words[1], features)?, weight).into())
+        Ok((index(cells[0], features)?, index(cells[1], features)?, weight).into())
     })
 }
 
@@ -46,14 +47,24 @@ fn read_lines<T>(
     let source = Source::open(path)?;
     let (place, mut text, mut items) = (source.place, String::new(), Vec::new());
     source.text().read_to_string(&mut text).map_err(|cause| place.unreadable(cause))?;
-    let is_separator = |c: char| c.is_whitespace() || ",;\"".contains(c);
+    let (mut has_heading, mut has_row_names) = (false, false);
     for (line, content) in (1..).zip(text.replace("\r\n", "\n").split(['\n', '\r'])) {
-        let words = content.split('#').next().unwrap_or_default().split(is_separator);
-        let words: Vec<_> = words.filter(|word| !word.is_empty()).collect();
-        let is_heading = items.is_empty() && words.iter().all(|word| word.parse::<f64>().is_err());
-        if !words.is_empty() && !is_heading {
-            items.push(parse(&words).map_err(|why| place.fault_at(line, why))?);
+        let given = cells(content.split('#').next().unwrap_or_default());
+        let mut cells: Vec<_> = given.iter().map(|cell| cell.trim_matches('"')).collect();
+        cells.truncate(cells.iter().rposition(|cell| !cell.is_empty()).map_or(0, |last| last + 1));
+        let Some(first) = cells.iter().find(|cell| !cell.is_empty()) else { continue };
+        if items.is_empty()
+            && first.starts_with(char::is_alphabetic)
+            && cells.iter().all(|cell| cell.parse::<f64>().is_err())
+        {
+            // R and pandas leave the row names' heading empty, or else R quotes them alone.
+            (has_heading, has_row_names) = (true, cells[0].is_empty());
+            continue;
         }
+        let is_named = has_heading
+            && matches!(given[..], [a, b, ..] if a.starts_with('"') && !b.starts_with('"'));
+        let cells = &cells[usize::from(has_row_names || is_named)..];
+        items.push(parse(cells).map_err(|why| place.fault_at(line, why))?);
     }
     match items.is_empty() {
         true => Err(place
@@ -62,12 +73,21 @@ fn read_lines<T>(
     }
 }
 
+/// Spaces alone leave no cell empty.
+fn cells(line: &str) -> Vec<&str> {
+    let parts = line.split([',', ';', '\t']);
+    parts
+        .flat_map(|part| part.split_whitespace().chain(part.trim().is_empty().then_some("")))
+        .collect()
+}
+
 /// NumPy saves whole numbers as 1.0e+00.
-fn index(word: &str, features: usize) -> Result<usize, String> {
-    match word.parse::<f64>() {
+fn index(cell: &str, features: usize) -> Result<usize, String> {
+    match cell.parse::<f64>() {
+        Ok(0.0) => Err("indices count from 1, and this line has a 0: add 1 to them all".into()),
         Ok(index) if index.fract() == 0.0 && (1.0..=features as f64).contains(&index) => {
             Ok(index as usize - 1)
         }
-        _ => Err(format!("{} is not a feature index from 1 to {features}", quoted(word))),
+        _ => Err(format!("{} is not a feature index from 1 to {features}", quoted(cell))),
     }
 }

@@ -59,18 +59,26 @@ impl Flat<'_> {
         let scale = self.first_size.get_or_insert(size).max(apart(&pulled, &gradient));
         let value =
             self.latest.loss + self.penalty.value(&w, 1) + audit.as_ref().map_or(0.0, Audit::value);
-        let slack = audit.as_ref().map_or(0.0, |audit| Check::relative(audit.slack(), value.abs()));
-        let distance = size / scale.max(f64::MIN_POSITIVE);
-        let objective =
-            if distance.is_finite() { self.bridge.objective.loss_unit() * value } else { f64::NAN };
+        let owed = audit.as_ref().map_or(0.0, Audit::slack);
+        let (slack, distance) =
+            (Check::relative(owed, value.abs()), size / scale.max(f64::MIN_POSITIVE));
+        let residuals = audit.as_ref().map(|audit| audit.residuals(&w, gradient, self.penalty.l2));
+        let coupled =
+            audit.as_ref().zip(residuals).map_or(0.0, |(audit, r)| audit.distance(&r, value.abs()));
+        let (is_sound, unit) = (
+            distance.is_finite() && split.iter().all(Split::is_finite),
+            self.bridge.objective.loss_unit(),
+        );
+        let objective = if is_sound { unit * value } else { f64::NAN };
         Ok(Check {
             point,
             objective,
-            distance: distance.max(slack).max(audit.as_ref().map_or(0.0, Audit::violation)),
+            distance: distance.max(slack).max(coupled),
             certified: false,
             slack,
             binding: audit.as_ref().is_some_and(Audit::is_binding),
-            residuals: audit.map(|audit| audit.residuals(&w, gradient, self.penalty.l2)),
+            owed: unit * owed,
+            residuals,
             split,
             slopes: Vec::new(),
         })

@@ -16,8 +16,8 @@ use crate::{Loss, Result};
 const ROUNDING: f64 = f32::EPSILON as f64 / 2.0;
 /// No gap is reported below this, which covers the rounding of `f64` and of the data to `f32`.
 const FLOOR: f64 = 1e-12;
-/// Without a certificate, an objective counts as at least this share of an idle model's.
-const EXACT_FIT: f64 = 1e-4;
+/// A fit is exact, as far as `f32` can tell, at this share of an idle model's loss.
+const EXACT_FIT: f64 = 1e-13;
 /// The rows that one thread takes.
 const BLOCK: usize = 1 << 11;
 
@@ -99,19 +99,29 @@ impl Linear<'_> {
         let rows = least.map_or_else(|| design.means(&z, &lifts, &alpha, 1.0), |(rows, _)| rows);
         let objective = rows.loss + penalty.value(w, classes) + structured;
         let relative = |part: f64| Check::relative(part, objective);
-        let distance = match least {
-            Some((_, gap)) => relative(gap).max(FLOOR),
-            None => {
-                // An exact fit has an objective of zero, beside which nothing is small.
-                let scale = objective.max(EXACT_FIT * design.idle_loss());
-                let others = Check::relative(rows.gap + audit.map_or(0.0, Audit::slack), scale);
-                self.gradient_size(&x, &pulled).max(others).max(audit.map_or(0.0, Audit::violation))
+        let residuals = audit.map(|audit| audit.residuals(w, v.clone(), penalty.l2));
+        // An exact fit has an objective of zero, beside which nothing is small.
+        let scale = if objective <= EXACT_FIT * design.idle_loss() {
+            design.idle_loss()
+        } else {
+            objective
+        };
+        let distance = match (least, audit.zip(residuals)) {
+            (Some((_, gap)), _) => relative(gap).max(FLOOR),
+            (None, None) => {
+                self.gradient_size(&x, &v, design.idle_loss()).max(Check::relative(rows.gap, scale))
+            }
+            (None, Some((audit, residuals))) => {
+                let owed = Check::relative(rows.gap + audit.slack(), scale);
+                self.gradient_size(&x, &pulled, scale)
+                    .max(owed)
+                    .max(audit.distance(&residuals, scale))
             }
         };
         let is_sound = [&z, &point, &alpha].into_iter().flatten().all(|value| value.is_finite())
+            && split.iter().all(Split::is_finite)
             && (distance + least.map_or(0.0, |(_, gap)| gap)).is_finite();
-        let (slack, residuals) =
-            (relative(slack), audit.map(|audit| audit.residuals(w, v, penalty.l2)));
+        let (owed, slack) = (audit.map_or(0.0, Audit::slack), relative(slack));
         let (objective, distance) =
             if is_sound { (objective, distance) } else { (f64::NAN, f64::NAN) };
         let slopes = if split.is_some() { alpha } else { Vec::new() };
@@ -121,6 +131,7 @@ impl Linear<'_> {
             distance,
             certified,
             slack,
+            owed,
             binding,
             split,
             slopes,
@@ -187,8 +198,8 @@ impl Linear<'_> {
         }
     }
 
-    /// The length of a preconditioned proximal gradient step, against the loss of an idle model.
-    fn gradient_size(&self, x: &[f64], v: &[f64]) -> f64 {
+    /// The length of a preconditioned proximal gradient step, against an objective of `scale`.
+    fn gradient_size(&self, x: &[f64], v: &[f64], scale: f64) -> f64 {
         let (design, penalized) = (self.design, self.design.intercepts().start);
         let rates = Metric::UsualDiagonal.rates(design, self.penalty);
         let stiffness = |index: usize| rates[index / design.classes].recip();
@@ -202,7 +213,7 @@ impl Linear<'_> {
             .sum();
         // Huber's slopes stop growing with the targets, though its loss does not.
         let most = if design.loss == Loss::Huber { 0.5 } else { f64::MAX };
-        (squares / design.idle_loss().clamp(f64::MIN_POSITIVE, most)).sqrt()
+        (squares / scale.clamp(f64::MIN_POSITIVE, most)).sqrt()
     }
 }
 

@@ -8,6 +8,7 @@ use std::ops::Range;
 use rayon::prelude::*;
 
 use super::{Coupling, Terms};
+use crate::models::Check;
 use crate::models::space::widen;
 
 /// The rows that one thread takes.
@@ -19,6 +20,12 @@ pub(crate) struct Split {
     pub beta: Vec<f32>,
     pub y: Vec<f32>,
     pub rho: f64,
+}
+
+impl Split {
+    pub fn is_finite(&self) -> bool {
+        self.beta.iter().chain(&self.y).all(|value| value.is_finite())
+    }
 }
 
 /// How far a method that splits its penalty, as Aw + By = c, is from its two conditions.
@@ -106,7 +113,7 @@ pub(crate) struct Audit<'a> {
     bound: Totals,
     plain: Totals,
     structured: Totals,
-    /// What the image is large or small beside: Aw − c, or the move that the multipliers stand for.
+    /// What the image is large or small beside: its own terms, or the move that the multipliers stand for.
     scale: f64,
     /// Aᵀβ.
     pull: Vec<f64>,
@@ -116,9 +123,15 @@ impl<'a> Audit<'a> {
     pub fn new(coupling: &'a Coupling, w: &[f64], split: &Split) -> Self {
         let (terms, rho, classes) = (&*coupling.terms, split.rho, coupling.terms.classes);
         let (mut y, mut image, mut beta) = (widen(&split.y), terms.image(w), widen(&split.beta));
-        let before =
-            weighed(&image[..terms.bound() * classes], coupling.stiffness.iter().copied(), classes);
+        let mut before = 0.0;
         if let Some(equation) = &terms.equation {
+            let sizes =
+                terms.a.shaped_times(&Vec::from_iter(w.iter().map(|w| w.abs())), classes, f64::abs);
+            before = weighed(
+                &sizes[..terms.bound() * classes],
+                coupling.stiffness.iter().copied(),
+                classes,
+            );
             let (low, high) = equation.penalty.inner_bounds();
             y.iter_mut().for_each(|y| *y = y.clamp(low.into(), high.into()));
             image
@@ -223,12 +236,16 @@ impl<'a> Audit<'a> {
         })
     }
 
-    /// How far any equation is from holding, and its y from being the best, relatively.
-    pub fn violation(&self) -> f64 {
+    /// Where there is no gap: how far the point is from the best for the multipliers, and any equation
+    /// from holding, relatively. The point's own gradient step and the slack are left to the caller.
+    pub fn distance(&self, residuals: &Residuals, objective: f64) -> f64 {
+        // What is left of the gradient could change the penalty by about its share of the pull.
+        let share = (self.value() / objective).min(1.0);
+        let of_weights = if self.value() > 0.0 { share * residuals.shares[1] } else { 0.0 };
         let Some((equation, slack)) =
             self.terms.equation.as_ref().zip(self.coupling.slack.as_ref())
         else {
-            return 0.0;
+            return of_weights;
         };
         let classes = self.terms.classes;
         let stiffness = |index: usize| self.coupling.usual / slack.host_rates[index / classes];
@@ -237,7 +254,13 @@ impl<'a> Audit<'a> {
         let mut moves = equation.penalty.minimizer(pulls, stiffness, classes);
         moves.iter_mut().zip(&self.y).for_each(|(next, y)| *next -= y);
         let of_y = weighed(&moves, slack.host_rates.iter().map(|rate| rate.recip()), classes);
-        of_y.max(self.bound.weighed[0].sqrt()) / self.scale.max(f64::MIN_POSITIVE)
+        let owed = moves
+            .iter()
+            .zip(&self.y)
+            .enumerate()
+            .map(|(at, (by, y))| (stiffness(at) * by * y).abs());
+        let violation = of_y.max(self.bound.weighed[0].sqrt()) / self.scale.max(f64::MIN_POSITIVE);
+        of_weights.max(violation).max(Check::relative(owed.sum(), objective))
     }
 
     /// For each multiplier: whether the next step would make its norm's y zero.
@@ -258,7 +281,9 @@ impl<'a> Audit<'a> {
         let size =
             |of: &[f64]| weighed(of, self.coupling.rates.iter().copied(), self.terms.classes);
         let all = self.bound.plus(self.plain).plus(self.structured);
-        let shares = [all.weighed[0].sqrt() / self.scale, size(&gradient) / size(&self.pull)];
+        // Multipliers may pull against each other, and leave nothing.
+        let pull = size(&self.pull).max(0.01 * all.weighed[2].sqrt());
+        let shares = [all.weighed[0].sqrt() / self.scale, size(&gradient) / pull];
         Residuals { primal: all.primal.sqrt(), dual: norm(&gradient), rho: self.rho, shares }
     }
 }

@@ -3,7 +3,7 @@
 //! Under a norm, the steps of y and u together are β⁺ = project(β + ρ(Aw − c)), and the next step of
 //! the weights feels Aᵀ(2β⁺ − β). So y is never formed, and a change of ρ leaves β as it is.
 
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
 use bytemuck::{Pod, Zeroable};
 use nalgebra::DMatrix;
@@ -20,12 +20,16 @@ use crate::models::{Combine, Penalty, Space};
 
 /// ρ‖A‖² starts at this share of the loss's curvature.
 const SHARE: f64 = 0.3;
+/// A given ρ is kept within this factor of the usual one, beyond which `f32` loses it or the loss.
+const REACH: f64 = 1e6;
 
 pub(crate) struct Coupling {
     pub terms: Arc<Terms>,
     /// Each feature's rate, and each row's factor on ρ.
     pub(super) rates: Vec<f64>,
     pub(super) stiffness: Vec<f64>,
+    /// AᵀA, with those factors.
+    gram: OnceLock<DMatrix<f64>>,
     rho: f64,
     /// The ρ that the data suggests.
     pub usual: f64,
@@ -77,6 +81,7 @@ impl Coupling {
         let coupling = Self {
             terms: terms.clone(),
             rates: rates[..features].to_vec(),
+            gram: OnceLock::new(),
             rho: 1.0,
             usual: 1.0,
             norm: 1.0,
@@ -110,7 +115,7 @@ impl Coupling {
 
     pub fn start_at(&mut self, usual: f64, given: Option<f64>) {
         self.usual = usual.max(1e-30);
-        self.rho = given.unwrap_or(self.usual);
+        self.rho = given.unwrap_or(self.usual).clamp(self.usual / REACH, self.usual * REACH);
     }
 
     pub fn rho(&self) -> f64 {
@@ -165,15 +170,19 @@ impl Coupling {
     }
 
     /// Adds ρAᵀA.
-    pub fn stiffened(&self, mut hessian: DMatrix<f64>) -> DMatrix<f64> {
-        for (row, factor) in self.stiffness.iter().enumerate() {
-            for (j, left) in self.terms.a.row(row) {
-                for (k, right) in self.terms.a.row(row) {
-                    hessian[(j, k)] += self.rho * factor * f64::from(left) * f64::from(right);
+    pub fn stiffened(&self, hessian: DMatrix<f64>) -> DMatrix<f64> {
+        let gram = self.gram.get_or_init(|| {
+            let mut gram = DMatrix::zeros(hessian.nrows(), hessian.ncols());
+            for (row, factor) in self.stiffness.iter().enumerate() {
+                for (j, left) in self.terms.a.row(row) {
+                    for (k, right) in self.terms.a.row(row) {
+                        gram[(k, j)] += factor * f64::from(left) * f64::from(right);
+                    }
                 }
             }
-        }
-        hessian
+            gram
+        });
+        hessian.zip_map(gram, |entry, gram| entry + self.rho * gram)
     }
 
     /// Makes a map of the weights read the pull on each as its vector 6.

@@ -43,6 +43,7 @@ impl Terms {
         structure: &Structure,
         (features, classes): (usize, usize),
     ) -> Result<Self> {
+        past("the weights under a split penalty are", features * classes, PORTABLE_BINDING)?;
         let mut terms = Self {
             a: Csr::empty(features),
             transposed: Csr::empty(0),
@@ -154,12 +155,6 @@ impl Terms {
     }
 
     fn check_limits(&self) -> Result<()> {
-        let past = |what: &str, count: usize, most: usize| match count <= most {
-            true => Ok(()),
-            false => {
-                Err(Error::Limit(format!("{what} {count}, which is past the limit of {most}")))
-            }
-        };
         past("the structure's terms, over all classes, are", self.len(), PORTABLE_BINDING)?;
         let b = self.equation.iter().flat_map(|equation| [&equation.b, &equation.transposed]);
         for matrix in [&self.a, &self.transposed].into_iter().chain(b) {
@@ -235,5 +230,12 @@ impl Terms {
             )
         };
         alone.chain(self.grouped()).flat_map(each).collect()
+    }
+}
+
+fn past(what: &str, count: usize, most: usize) -> Result<()> {
+    match count <= most {
+        true => Ok(()),
+        false => Err(Error::Limit(format!("{what} {count}, which is past the limit of {most}"))),
     }
 }

@@ -10,7 +10,7 @@ use crate::models::Judged;
 use crate::models::linear::{Sampled, invert};
 use crate::{Error, Result};
 
-/// Its matrix then takes 64 MiB on the device, and its inversion 384 MiB on the host.
+/// Its matrix then takes 64 MiB on the device, and its inversion about 700 MiB on the host.
 const MAX_FEATURES: usize = 4096;
 
 /// The matrix's η and ρ, and its inverse.

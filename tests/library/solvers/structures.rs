@@ -4,7 +4,7 @@ use gradwell::ndarray::array;
 use gradwell::{Dataset, Features, Loss, Problem, Solution, Solver, Structure};
 
 use super::problems::LOSSES;
-use super::reference::{Reference, layer};
+use super::reference::{Reference, draws, layer};
 use crate::rig::DEVICES;
 
 pub const CONVERGENT: [&str; 6] =
@@ -131,6 +131,43 @@ fn the_answer_does_not_depend_on_the_starting_rho() {
                 assert!(first.dual() > 1.0 && last.primal().max(last.dual()) < 1e-3, "{last:?}");
             }
         }
+    }
+}
+
+#[test]
+fn with_no_gap_a_large_baseline_or_a_weak_penalty_does_not_end_a_run_early() {
+    let mut draw = draws();
+    let signal: Vec<_> =
+        (0..60).map(|at| f64::from(at / 20) + (16.0 * draw()).round() / 64.0).collect();
+    let rows = (0..60).map(|at| vec![(at, 1.0)]).collect();
+    let steps = Reference::new(rows, signal, Loss::Square).chained(0.01);
+    // More features than rows, so the penalty alone picks among exact fits.
+    let wide = Reference::correlated(10, Loss::Square).chained(1e-4);
+    for reference in [steps, wide].map(|given| Reference { l2: 0.0, intercept: false, ..given }) {
+        let known = reference.problem(false).l2(1e-9).solve(&DEVICES[0], Solver::auto()).unwrap();
+        // Adding to every weight changes neither their differences nor, with these targets, the loss.
+        let mut raised = reference.clone();
+        for (target, row) in raised.targets.iter_mut().zip(&raised.rows) {
+            *target += 100.0 * row.iter().map(|entry| entry.1).sum::<f64>();
+        }
+        let problem = raised.problem(false);
+        for solver in fitting(&problem, &CONVERGENT) {
+            let solution = problem.solve(&DEVICES[0], solver).unwrap();
+            let excess =
+                raised.objective(solution.model()) / reference.objective(known.model()) - 1.0;
+            assert!(!solution.converged() || excess < 1e-2, "{}: {excess:e}", solution.solver());
+        }
+    }
+}
+
+#[test]
+fn a_very_strong_penalty_is_not_taken_for_divergence() {
+    let reference = Reference::correlated(200, Loss::Huber).chained(1e3);
+    let problem = reference.problem(false);
+    let best = problem.solve(&DEVICES[0], Solver::auto()).unwrap().objective();
+    for solver in fitting(&problem, &[&CONVERGENT[..], &ONLINE].concat()) {
+        let solution = problem.solve(&DEVICES[0], solver).unwrap();
+        assert!(reference.assert_honest(&solution, best) < 1e-3, "{}", solution.solver());
     }
 }
 
