@@ -47,7 +47,7 @@ impl Residuals {
         self.primal
     }
 
-    /// The norm of the Lagrangian's gradient in the weights.
+    /// The norm of the Lagrangian's gradient in the weights, and in y where that is a variable of its own.
     pub fn dual(&self) -> f64 {
         self.dual
     }
@@ -240,27 +240,31 @@ impl<'a> Audit<'a> {
     /// from holding, relatively. The point's own gradient step and the slack are left to the caller.
     pub fn distance(&self, residuals: &Residuals, objective: f64) -> f64 {
         // What is left of the gradient could change the penalty by about its share of the pull.
-        let share = (self.value() / objective).min(1.0);
-        let of_weights = if self.value() > 0.0 { share * residuals.shares[1] } else { 0.0 };
+        let share = (self.value() / objective.max(f64::MIN_POSITIVE)).min(1.0);
+        let of_weights = share * residuals.shares[1].min(1.0);
+        let (forces, size) = self.forces();
+        let owed = forces.iter().zip(&self.y).map(|(force, y)| (force * y).abs()).sum();
+        let violation = (size / self.coupling.usual).max(self.bound.weighed[0].sqrt());
+        let violation = violation / self.scale.max(f64::MIN_POSITIVE);
+        of_weights.max(violation).max(Check::relative(owed, objective))
+    }
+
+    /// What the penalty on any y leaves of the multipliers' pull on it, and its norm at y's rates.
+    fn forces(&self) -> (Vec<f64>, f64) {
         let Some((equation, slack)) =
             self.terms.equation.as_ref().zip(self.coupling.slack.as_ref())
         else {
-            return of_weights;
+            return (Vec::new(), 0.0);
         };
         let classes = self.terms.classes;
         let stiffness = |index: usize| self.coupling.usual / slack.host_rates[index / classes];
         let pulls = equation.transposed.times(&self.beta, classes).into_iter().enumerate();
         let pulls = pulls.map(|(index, pull)| stiffness(index) * self.y[index] - pull);
-        let mut moves = equation.penalty.minimizer(pulls, stiffness, classes);
-        moves.iter_mut().zip(&self.y).for_each(|(next, y)| *next -= y);
-        let of_y = weighed(&moves, slack.host_rates.iter().map(|rate| rate.recip()), classes);
-        let owed = moves
-            .iter()
-            .zip(&self.y)
-            .enumerate()
-            .map(|(at, (by, y))| (stiffness(at) * by * y).abs());
-        let violation = of_y.max(self.bound.weighed[0].sqrt()) / self.scale.max(f64::MIN_POSITIVE);
-        of_weights.max(violation).max(Check::relative(owed.sum(), objective))
+        let next = equation.penalty.minimizer(pulls, stiffness, classes).into_iter().enumerate();
+        let forces: Vec<_> =
+            next.map(|(index, next)| stiffness(index) * (next - self.y[index])).collect();
+        let size = weighed(&forces, slack.host_rates.iter().copied(), classes);
+        (forces, size)
     }
 
     /// For each multiplier: whether the next step would make its norm's y zero.
@@ -283,8 +287,14 @@ impl<'a> Audit<'a> {
         let all = self.bound.plus(self.plain).plus(self.structured);
         // Multipliers may pull against each other, and leave nothing.
         let pull = size(&self.pull).max(0.01 * all.weighed[2].sqrt());
-        let shares = [all.weighed[0].sqrt() / self.scale, size(&gradient) / pull];
-        Residuals { primal: all.primal.sqrt(), dual: norm(&gradient), rho: self.rho, shares }
+        let (forces, of_y) = self.forces();
+        let shares = [all.weighed[0].sqrt() / self.scale, size(&gradient).hypot(of_y) / pull];
+        Residuals {
+            primal: all.primal.sqrt(),
+            dual: norm(&gradient).hypot(norm(&forces)),
+            rho: self.rho,
+            shares,
+        }
     }
 }
 

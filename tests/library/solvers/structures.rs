@@ -57,16 +57,22 @@ fn the_convergent_methods_certify_every_structure_under_every_loss() {
 }
 
 #[test]
-fn the_online_methods_come_close_under_every_loss() {
+fn the_online_methods_close_in_under_every_loss() {
     for reference in LOSSES.into_iter().flat_map(variants) {
         let problem = reference.problem(true);
         let best = problem.solve(&DEVICES[0], Solver::auto()).unwrap();
-        for name in ONLINE {
-            let solution = problem
-                .solve(&DEVICES[0], Solver::named(name).unwrap().batch(4).epochs(300))
-                .unwrap();
-            let excess = reference.assert_honest(&solution, best.objective());
-            assert!(excess < 2e-2, "{name} on {}: {excess:e}", reference.loss);
+        for solver in fitting(&problem, &ONLINE) {
+            let [early, late] = [16, 400].map(|epochs| {
+                let solution = problem.solve(&DEVICES[0], solver.clone().batch(4).epochs(epochs));
+                reference.assert_honest(&solution.unwrap(), reference.objective(best.model()))
+            });
+            // Their rate promises a fifth.
+            assert!(
+                late < (early / 2.0).max(1e-3),
+                "{} on {}: {early:e}, then {late:e}",
+                solver.name(),
+                reference.loss
+            );
         }
     }
 }
@@ -76,7 +82,9 @@ fn dense_and_sparse_copies_agree_on_both_backends() {
     for loss in [Loss::Softmax, Loss::Hinge] {
         let [.., reference] = variants(loss);
         let problems = [false, true].map(|sparse| reference.problem(sparse));
-        for solver in fitting(&problems[0], &[&CONVERGENT[..], &ONLINE].concat()) {
+        // A GPU's conjugate gradients stop only at every fourth iteration, so `admm` differs.
+        let names = CONVERGENT.into_iter().chain(ONLINE).filter(|&name| name != "admm");
+        for solver in fitting(&problems[0], &Vec::from_iter(names)) {
             let solve = |device| {
                 problems
                     .each_ref()
@@ -164,7 +172,7 @@ fn with_no_gap_a_large_baseline_or_a_weak_penalty_does_not_end_a_run_early() {
 fn a_very_strong_penalty_is_not_taken_for_divergence() {
     let reference = Reference::correlated(200, Loss::Huber).chained(1e3);
     let problem = reference.problem(false);
-    let best = problem.solve(&DEVICES[0], Solver::auto()).unwrap().objective();
+    let best = reference.objective(problem.solve(&DEVICES[0], Solver::auto()).unwrap().model());
     for solver in fitting(&problem, &[&CONVERGENT[..], &ONLINE].concat()) {
         let solution = problem.solve(&DEVICES[0], solver).unwrap();
         assert!(reference.assert_honest(&solution, best) < 1e-3, "{}", solution.solver());
