@@ -124,7 +124,7 @@ def main() -> None:
     parser.add_argument("--strength", type=float, default=1e-4)
     parser.add_argument("--gradwell", default="target/release/gradwell", help="the binary")
     parser.add_argument("--devices", nargs="+", default=["cpu", "gpu"], choices=["cpu", "gpu"])
-    parser.add_argument("--epochs", type=int, default=500, help="the cap on each method's passes")
+    parser.add_argument("--epochs", type=int, default=100, help="the cap on each method's passes")
     options = parser.parse_args()
     warnings.filterwarnings("ignore", "Solution may be inaccurate")
     x, y = load_svmlight_file(str(options.data))
