@@ -22,8 +22,10 @@ impl Linear<'_> {
             (self.z.span(0..sample.rows * design.classes), self.spare.span(0..sample.rows));
         stream.record(Op::Line(Line { z, out: curvatures, ..self.line(Along::Curvatures) }))?;
         let sum = gram(stream, (&sample, None), curvatures, &room)?;
-        let hessian = self.with_ridge(sum / sample.rows as f64);
-        let hessian = self.coupling.iter().fold(hessian, |sum, coupling| coupling.stiffened(sum));
+        let mut hessian = self.with_ridge(sum / sample.rows as f64);
+        self.with_term(|term, coupling| {
+            term.hessian(coupling, stream, design.width()).map(|bend| hessian += bend)
+        })?;
         InverseRoot::if_any(&design.device, stream, hessian)
     }
 

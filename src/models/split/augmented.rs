@@ -1,14 +1,17 @@
 //! The smooth term that a coupling adds to the loss, for methods that minimise their sum.
 
 use bytemuck::{Pod, Zeroable};
+use nalgebra::DMatrix;
 
 use super::Coupling;
+use super::audit::norm;
 use super::coupling::Project;
 use crate::Result;
 use crate::device::op::board::STEP;
 use crate::device::op::{Map, Op};
 use crate::device::{Buffer, MapFormula, Site, Source, Stream, Values};
 use crate::models::Space;
+use crate::models::space::widen;
 
 /// With t the coupling's pull, which moves by ρA times the weights' move, the term's gradient is Aᵀt.
 /// That is exact ADMM's. In the method of multipliers, y is minimised out, and t is projected first.
@@ -61,6 +64,24 @@ impl Augmented {
         to: &Buffer,
     ) -> Result<()> {
         coupling.add_carried(space, stream, (coupling.rho(), &self.along), to)
+    }
+
+    /// The Hessian of the least quadratic that lies above the projected term and touches it here. A
+    /// norm outside its ball bends less than ρ, by the share that its projection keeps.
+    pub fn hessian(
+        &self,
+        coupling: &Coupling,
+        stream: &mut Stream,
+        width: usize,
+    ) -> Result<DMatrix<f64>> {
+        let (terms, pull) = (&coupling.terms, widen(&stream.fetch(coupling.pull.all())?));
+        let mut weights = vec![0.0; terms.rows()];
+        for (indices, row) in terms.norms() {
+            let kept = (terms.radii[row] / norm(&pull[indices.clone()])).min(1.0);
+            let weight = kept * coupling.rho() * coupling.stiffness[row] / terms.classes as f64;
+            indices.for_each(|index| weights[index / terms.classes] += weight);
+        }
+        Ok(coupling.weighted_gram(width, &weights))
     }
 
     /// Leaves the term's share of a trial in the board's first bank.

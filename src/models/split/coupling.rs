@@ -171,18 +171,21 @@ impl Coupling {
 
     /// Adds ρAᵀA.
     pub fn stiffened(&self, hessian: DMatrix<f64>) -> DMatrix<f64> {
-        let gram = self.gram.get_or_init(|| {
-            let mut gram = DMatrix::zeros(hessian.nrows(), hessian.ncols());
-            for (row, factor) in self.stiffness.iter().enumerate() {
-                for (j, left) in self.terms.a.row(row) {
-                    for (k, right) in self.terms.a.row(row) {
-                        gram[(k, j)] += factor * f64::from(left) * f64::from(right);
-                    }
+        let gram = self.gram.get_or_init(|| self.weighted_gram(hessian.nrows(), &self.stiffness));
+        hessian.zip_map(gram, |entry, gram| entry + self.rho * gram)
+    }
+
+    /// AᵀA with a weight on each row, in a matrix of `width` columns.
+    pub(super) fn weighted_gram(&self, width: usize, weights: &[f64]) -> DMatrix<f64> {
+        let mut gram = DMatrix::zeros(width, width);
+        for (row, weight) in weights.iter().enumerate() {
+            for (j, left) in self.terms.a.row(row) {
+                for (k, right) in self.terms.a.row(row) {
+                    gram[(k, j)] += weight * f64::from(left) * f64::from(right);
                 }
             }
-            gram
-        });
-        hessian.zip_map(gram, |entry, gram| entry + self.rho * gram)
+        }
+        gram
     }
 
     /// Makes a map of the weights read the pull on each as its vector 6.
