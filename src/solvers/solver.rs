@@ -190,8 +190,8 @@ impl Solver {
         /// Whether to scale each column's step by its size. By default the data decides. SDCA and the
         /// update rules never do.
         precondition: bool,
-        /// Sets the ρ that ADMM or the method of multipliers starts from. It changes the course of a
-        /// run, and not its answer.
+        /// Sets the ρ that ADMM or the method of multipliers starts from, within a factor of a million
+        /// of the default. It changes the course of a run, and not its answer.
         rho: f64,
         /// Whether SAG searches for its step on each batch.
         line_search: bool,
