@@ -27,7 +27,7 @@ pub enum Error {
     /// A value or label cannot be used.
     #[error("{0}")]
     Data(String),
-    /// The job is larger than a stated limit.
+    /// The job is larger than a stated limit, or than the memory that is free.
     #[error("{0}")]
     Limit(String),
     /// A caller's buffer cannot be used: wrong usage, wrong device, misaligned or overlapping.
@@ -86,17 +86,21 @@ pub enum Error {
 }
 
 impl Error {
-    /// Whether the input was at fault, as opposed to the run or the device.
+    /// Whether the input was at fault, as opposed to the run, the device or a full disk.
     pub fn is_bad_input(&self) -> bool {
-        !matches!(
-            self,
+        use std::io::ErrorKind::{FileTooLarge, QuotaExceeded, StorageFull};
+        match self {
+            Self::Io { cause, .. } => {
+                !matches!(cause.kind(), StorageFull | QuotaExceeded | FileTooLarge)
+            }
             Self::NoAdapter(_)
-                | Self::OutOfMemory(_)
-                | Self::DeviceLost(_)
-                | Self::Device(_)
-                | Self::Diverged { .. }
-                | Self::Gradient(_)
-        )
+            | Self::OutOfMemory(_)
+            | Self::DeviceLost(_)
+            | Self::Device(_)
+            | Self::Diverged { .. }
+            | Self::Gradient(_) => false,
+            _ => true,
+        }
     }
 
     pub(crate) fn setting(name: &'static str, reason: impl Into<String>) -> Self {
@@ -110,12 +114,4 @@ impl Error {
     pub(crate) fn io(path: &Path, cause: std::io::Error) -> Self {
         Self::Io { path: path.into(), cause }
     }
-}
-
-/// `len` zeros, or an error where `vec!` would abort the process.
-pub(crate) fn zeros<T: bytemuck::Zeroable>(len: usize) -> Result<Vec<T>> {
-    bytemuck::allocation::try_zeroed_vec(len).map_err(|()| {
-        let gib = len as f64 * size_of::<T>() as f64 / f64::from(1 << 30);
-        Error::OutOfMemory(format!("the host cannot give {gib:.1} GiB"))
-    })
 }

@@ -35,12 +35,14 @@ pub mod diagnostics;
 mod error;
 pub mod files;
 pub mod host;
+mod memory;
 mod models;
 mod optimizer;
 #[cfg(feature = "plot")]
 pub mod plot;
 mod scheduler;
 mod solvers;
+mod storage;
 #[cfg(feature = "wgpu-30")]
 pub mod wgpu30;
 #[cfg(feature = "wgpu-31")]

@@ -1,6 +1,5 @@
 //! Curves as SVG.
 
-use std::io::Write;
 use std::path::Path;
 
 use plotters::coord::ranged1d::{AsRangedCoord, ValueFormatter};
@@ -88,7 +87,7 @@ impl Chart {
             Ok(page.present()?)
         };
         draw().map_err(|cause| Error::file(path.as_ref(), cause))?;
-        crate::files::write_atomically(path.as_ref(), |file| file.write_all(svg.as_bytes()))
+        crate::storage::write_atomically(path.as_ref(), |file| file.write_all(svg.as_bytes()))
     }
 
     fn fill(&self, area: &Area<'_>) -> Result<(), BoxError> {
@@ -144,9 +143,9 @@ impl Chart {
     }
 }
 
-/// plotters escapes markup, but XML has no way to hold a control character.
+/// plotters escapes markup, but XML has no way to hold a control character, or these two.
 fn printable(text: &str) -> String {
-    text.replace(char::is_control, " ")
+    text.replace(|c: char| c.is_control() || matches!(c, '\u{fffe}' | '\u{ffff}'), " ")
 }
 
 /// An axis value without the noise of its last digits.

@@ -11,6 +11,7 @@ use super::{
     Draw, Features, Labeler, Labels, Schema, Statistics, check_finite, check_width, generator,
 };
 use crate::device::HostMatrix;
+use crate::storage::Identity;
 use crate::{Error, Result};
 
 /// Rows of features, each with a class or with values to predict.
@@ -207,6 +208,28 @@ impl Dataset {
                 "the data has the column {given:?} where the starting model has {start:?}"
             ))),
             None => Ok(()),
+        }
+    }
+
+    pub(crate) fn identify(&self, identity: &mut Identity) {
+        let rows = || self.members.iter().map(|&row| row as usize);
+        identity.add("rows", self.rows()).add("features", self.features());
+        identity.flag("sparse storage", matches!(self.matrix, HostMatrix::Sparse(_)));
+        identity.digest("feature values", |digest| _ = digest.rows(&self.matrix, rows()));
+        match &self.targets {
+            Targets::Classes { labels, of_row } => {
+                identity.add("classes", labels.len()).digest("labels", |digest| {
+                    labels.names().iter().for_each(|name| _ = digest.list(name.as_bytes()));
+                    digest.list(&Vec::from_iter(rows().map(|row| of_row[row])));
+                })
+            }
+            Targets::Values(values) => identity.digest("targets", |digest| {
+                digest.list(&Vec::from_iter(rows().flat_map(|row| values.row(row)).copied()));
+            }),
+        };
+        if let Some(weights) = &self.weights {
+            let weights = Vec::from_iter(rows().map(|row| weights[row]));
+            identity.digest("row weights", |digest| _ = digest.list(&weights));
         }
     }
 

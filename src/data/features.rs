@@ -73,7 +73,7 @@ impl Features {
     pub fn to_dense(&self) -> Result<Array2<f32>> {
         let (rows, columns) = (self.rows(), self.columns());
         let (mut values, as_is) =
-            (crate::error::zeros(dense_size(rows, columns)?)?, Standardizer::identity(columns));
+            (crate::memory::zeros(dense_size(rows, columns)?)?, Standardizer::identity(columns));
         for (row, to) in values.chunks_exact_mut(columns.max(1)).enumerate() {
             self.0.copy_row(row, &as_is, to);
         }

@@ -56,6 +56,21 @@ impl Labeler {
         self.rows.push(spelling);
     }
 
+    /// The different spellings so far.
+    #[cfg(feature = "files")]
+    pub fn spellings(&self) -> usize {
+        self.spellings.len()
+    }
+
+    /// The last row's label and a longer one, if it is a word that only begins the other.
+    #[cfg(feature = "files")]
+    pub fn last_as_stub(&self) -> Option<[&str; 2]> {
+        let (last, _) = self.rows.split_last().filter(|(last, rest)| !rest.contains(last))?;
+        let stub = self.spellings.iter().find(|(_, seen)| *seen == last)?.0;
+        let longer = self.spellings.keys().filter(|text| *text != stub && text.starts_with(stub));
+        longer.min().filter(|_| number(stub).is_none()).map(|whole| [stub.as_str(), whole])
+    }
+
     /// The labels, each as first spelled, and every row's class.
     pub fn finish(mut self) -> (Labels, Vec<u32>) {
         let by_value = self.spellings.keys().all(|label| number(label).is_some());

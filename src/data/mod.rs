@@ -14,6 +14,8 @@ pub(crate) use blocks::{Blocks, Sampling};
 pub use dataset::Dataset;
 pub(crate) use dataset::Targets;
 pub use features::Features;
+#[cfg(feature = "files")]
+pub(crate) use features::MAX_FEATURES;
 pub(crate) use features::{check_finite, check_width, dense_size};
 pub(crate) use labels::{Labeler, Labels};
 pub(crate) use packing::Packing;

@@ -17,6 +17,8 @@ pub(crate) enum Draw {
     Split,
     Placement,
     Epoch(usize),
+    /// The length of the stage that ends with this epoch.
+    Stage(usize),
 }
 
 pub(crate) fn generator(seed: u64, draw: Draw) -> Xoshiro256PlusPlus {
@@ -25,6 +27,7 @@ pub(crate) fn generator(seed: u64, draw: Draw) -> Xoshiro256PlusPlus {
         Draw::Split => 1,
         Draw::Placement => 2,
         Draw::Epoch(epoch) => 3 + epoch as u64,
+        Draw::Stage(epoch) => u64::MAX - epoch as u64,
     };
     Xoshiro256PlusPlus::seed_from_u64(seed ^ sequence.wrapping_mul(0xd134_2543_de82_ef95))
 }

@@ -15,6 +15,12 @@ pub(crate) struct Schema {
 }
 
 impl Schema {
+    /// Whether this can describe a file with so many features.
+    pub fn is_consistent(&self, features: usize) -> bool {
+        self.first_index.is_none_or(|first| first <= 1)
+            && self.columns.as_ref().is_none_or(|columns| columns.is_consistent(features))
+    }
+
     /// Empty without a header.
     pub fn feature_names(&self) -> impl Iterator<Item = &String> {
         self.columns.iter().flat_map(|table| {
@@ -34,8 +40,7 @@ pub(crate) struct Columns {
 }
 
 impl Columns {
-    /// Whether this can describe a table with so many features.
-    pub fn is_consistent(&self, features: usize) -> bool {
+    fn is_consistent(&self, features: usize) -> bool {
         self.features.len() == features
             && self.names.as_ref().is_none_or(|names| names.len() == self.count)
             && self.features.iter().chain(&self.labels).all(|&column| column < self.count)

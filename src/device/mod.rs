@@ -97,6 +97,11 @@ impl Device {
         self.backend.limits()
     }
 
+    /// Whether its buffers come out of the host's memory, where running out ends the process.
+    pub(crate) fn shares_host_memory(&self) -> bool {
+        self.info().is_cpu() || self.info().is_software()
+    }
+
     /// A buffer of `len` zero words.
     pub(crate) fn alloc(&self, len: usize) -> Result<Buffer> {
         let most = self.limits().binding;

@@ -6,5 +6,5 @@ mod stored;
 
 #[cfg(feature = "files")]
 pub use read::{Reader, digits, read_graph, read_groups};
-#[cfg(feature = "plot")]
-pub(crate) use stored::write_atomically;
+
+pub use crate::storage::check_writable;

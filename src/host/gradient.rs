@@ -68,7 +68,7 @@ pub fn train_with(
 ) -> Result<Report> {
     let device = Device::cpu();
     let shards = Shards::whole(model.rows())?;
-    let gradient = crate::error::zeros(parameters.len())?;
+    let gradient = crate::memory::zeros(parameters.len())?;
     let mut objective = Adapter { model, parameters, gradient, loss: device.alloc(1)? };
     trainer.train_own(&device, &shards, &mut objective, &mut observer)
 }

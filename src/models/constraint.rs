@@ -7,6 +7,7 @@ use ndarray::Array2;
 use super::Penalty;
 use super::penalty::collect_groups;
 use crate::device::{Csr, PORTABLE_BINDING};
+use crate::storage::Identity;
 use crate::{Error, Features, Result};
 
 /// A second variable y, tied to the weights by **Aw + By = c**, and a penalty on it:
@@ -124,6 +125,18 @@ impl Constraint {
             },
             |b| Csr::nonzeros(&b.0),
         )
+    }
+
+    pub(super) fn identify(&self, identity: &mut Identity) {
+        for (name, matrix) in [("entries of A", Some(&self.a)), ("entries of B", self.b.as_ref())] {
+            if let Some(Features(matrix)) = matrix {
+                identity.digest(name, |digest| _ = digest.rows(matrix, 0..matrix.rows()));
+            }
+        }
+        self.c
+            .iter()
+            .for_each(|c| _ = identity.digest("entries of c", |digest| _ = digest.list(c)));
+        self.penalty.identify("y's ", identity);
     }
 
     pub(super) fn check(&self, features: usize, classes: usize) -> Result<()> {

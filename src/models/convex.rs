@@ -5,8 +5,22 @@ use super::{Coupling, Residuals, Space, Split};
 use crate::Result;
 use crate::device::op::Map;
 use crate::device::{Buffer, Stream};
+use crate::storage::{Keeper, Numbers, Numeric};
+
+/// Buffers that carry over from round to round, by the names that a checkpoint gives them.
+pub(crate) type State = Vec<(&'static str, Buffer)>;
+
+/// The state of these buffers, and of those `optional` ones that exist.
+pub(crate) fn state(
+    buffers: &[(&'static str, &Buffer)],
+    optional: &[(&'static str, Option<&Buffer>)],
+) -> State {
+    let present = optional.iter().filter_map(|&(name, buffer)| Some((name, buffer?)));
+    buffers.iter().copied().chain(present).map(|(name, buffer)| (name, buffer.clone())).collect()
+}
 
 /// How good a point is.
+#[derive(Clone)]
 pub(crate) struct Check {
     pub point: Vec<f32>,
     pub objective: f64,
@@ -32,6 +46,21 @@ impl Check {
         if self.binding { self.distance < other.distance } else { self.objective < other.objective }
     }
 
+    /// All checks of a run have one shape, so any of them can take on a saved one.
+    pub fn keep(&mut self, keeper: &mut Keeper<'_>) -> Result<()> {
+        keeper.slice("point", &mut self.point)?;
+        keeper.slice("slopes", &mut self.slopes)?;
+        keeper.value("objective", &mut self.objective)?;
+        keeper.value("distance", &mut self.distance)?;
+        keeper.value("slack", &mut self.slack)?;
+        keeper.value("owed", &mut self.owed)?;
+        keeper.value("residuals", &mut self.residuals)?;
+        let Some(split) = &mut self.split else { return Ok(()) };
+        keeper.slice("beta", &mut split.beta)?;
+        keeper.slice("y", &mut split.y)?;
+        keeper.value("rho", &mut split.rho)
+    }
+
     /// A duality gap as a share of the lower bound that it gives, and so of the minimum. A bound
     /// below half the objective says little, and counts as that half.
     pub fn relative(gap: f64, objective: f64) -> f64 {
@@ -45,6 +74,16 @@ pub(crate) struct Spent {
     /// Passes over the data, each of them forward and back.
     pub epochs: usize,
     pub steps: u64,
+}
+
+impl Numeric for Spent {
+    fn put(&self, to: &mut Vec<f64>) {
+        (self.epochs, self.steps).put(to);
+    }
+
+    fn take(from: &mut Numbers<'_>) -> Option<Self> {
+        Numeric::take(from).map(|(epochs, steps)| Self { epochs, steps })
+    }
 }
 
 /// A mean loss plus a penalty, whose points can be judged.
@@ -64,6 +103,9 @@ pub(crate) trait Judged: Send {
 
     /// The objective of a model that knows nothing, if that is known.
     fn idle(&self) -> Option<f64>;
+
+    /// What a checkpoint must hold of it, besides the buffers that a method counts as its state.
+    fn keep(&mut self, keeper: &mut Keeper<'_>) -> Result<()>;
 
     /// Says that the point last checked has been abandoned.
     fn forget(&mut self) {}

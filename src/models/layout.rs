@@ -1,15 +1,15 @@
 //! Where a network's weights lie on a device.
 //!
 //! Layers share banks, so that one dispatch updates them all. A layer too large for one binding is
-//! cut into blocks of units.
+//! cut into blocks of units. Checkpoints hold the banks, so they are the same on every usual device.
 
 use std::ops::Range;
 
 use ndarray::{Array1, Array2, ArrayView2, ArrayViewMut2, s};
 
 use super::{Layer, Weights};
-use crate::device::{Buffer, Device, Matrix, Stream, padded};
-use crate::error::zeros;
+use crate::device::{Buffer, Device, Matrix, PORTABLE_BINDING, Stream, padded};
+use crate::memory::zeros;
 use crate::{Error, Result};
 
 /// The most weights in a network.
@@ -62,7 +62,7 @@ impl Block {
 impl Layout {
     pub fn new(device: &Device, widths: &[usize]) -> Result<Self> {
         check_size(widths)?;
-        let binding = device.limits().binding;
+        let binding = device.limits().binding.min(PORTABLE_BINDING);
         let (mut blocks, mut bank_lens) = (Vec::new(), vec![0]);
         for pair in widths.windows(2) {
             let (inputs, units) = (pair[0], pair[1]);

@@ -24,7 +24,7 @@ mod weights;
 
 pub use activation::Activation;
 pub use constraint::Constraint;
-pub(crate) use convex::{Check, Judged, Smooth, Spent, Stochastic, Terrain};
+pub(crate) use convex::{Check, Judged, Smooth, Spent, State, Stochastic, Terrain, state};
 pub(crate) use flat::Flat;
 pub(crate) use layout::{Layout, check_size};
 pub use loss::Loss;

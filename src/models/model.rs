@@ -93,6 +93,9 @@ impl Model {
             let given = matrix.columns();
             return Err(Error::Shape(format!("the model takes {features} features, not {given}")));
         }
+        crate::memory::check(4.0 * rows.len() as f64 * outputs as f64, || {
+            format!("scoring {} rows by {outputs} outputs", rows.len())
+        })?;
         let scores = match rows {
             [] => Vec::new(),
             _ if self.linear => {

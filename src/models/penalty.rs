@@ -8,6 +8,7 @@ use std::sync::Arc;
 use super::Structure;
 use crate::bounds::Bounds;
 use crate::device::op::{MAX_GROUP, Over, Shrinkage};
+use crate::storage::Identity;
 use crate::{Error, Result};
 
 /// Each group's features, in order.
@@ -34,6 +35,23 @@ impl Penalty {
             high: f64::INFINITY,
             groups: Arc::default(),
             strength: 0.0,
+        }
+    }
+
+    /// `of` starts each name.
+    pub fn identify(&self, of: &str, identity: &mut Identity) {
+        let set = [
+            ("l2", self.l2, 0.0),
+            ("l1", self.l1, 0.0),
+            ("lower bound", self.low, f64::NEG_INFINITY),
+            ("upper bound", self.high, f64::INFINITY),
+            ("group strength", self.strength, 0.0),
+        ];
+        for (name, value, unset) in set {
+            identity.optional(&format!("{of}{name}"), (value != unset).then_some(value));
+        }
+        if !self.groups.is_empty() {
+            identify_groups(&format!("{of}groups"), &self.groups, identity);
         }
     }
 
@@ -206,6 +224,10 @@ impl Penalty {
 
 pub(super) fn check_strength(name: &'static str, value: f64) -> Result<()> {
     if value > 0.0 { Bounds::Positive } else { Bounds::NonNegative }.check(name, value)
+}
+
+pub(super) fn identify_groups(name: &str, groups: &Groups, identity: &mut Identity) {
+    identity.digest(name, |digest| groups.iter().for_each(|group| _ = digest.indices(group)));
 }
 
 /// A feature counts once in a group.

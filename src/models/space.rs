@@ -8,6 +8,7 @@ use crate::device::op::{Map, Op, Over, Settle, Shrinkage, board};
 use crate::device::{
     Buffer, Device, MapFormula, MapKernel, SettleKernel, Site, Source, Span, Stream, Values,
 };
+use crate::storage::Keeper;
 
 /// Vectors of one length, under a penalty, with a board.
 #[derive(Clone)]
@@ -71,6 +72,11 @@ impl Space {
     /// Waits for a scalar.
     pub fn get(&self, stream: &mut Stream, slot: usize) -> Result<f32> {
         Ok(stream.fetch(self.board.span(slot..slot + 1))?[0])
+    }
+
+    /// The scalars. Nothing else on a board outlasts a step.
+    pub fn keep(&self, keeper: &mut Keeper<'_>) -> Result<()> {
+        keeper.span("board", self.board.span(0..board::PARTIALS))
     }
 
     /// A map of every index that keeps no sums.

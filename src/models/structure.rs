@@ -4,8 +4,9 @@ use std::sync::Arc;
 
 use ndarray::Array2;
 
-use super::penalty::{Groups, check_groups, check_strength, collect_groups};
+use super::penalty::{Groups, check_groups, check_strength, collect_groups, identify_groups};
 use super::{Constraint, Model, Split};
+use crate::storage::Identity;
 use crate::{Error, Result};
 
 /// A penalty on differences or groups of weights, or a [`Constraint`] on them.
@@ -133,6 +134,31 @@ impl Structure {
         let mut seen = std::collections::HashSet::new();
         let disjoint = groups.iter().flatten().all(|&feature| seen.insert(feature));
         (disjoint && self.constraints.is_empty()).then_some((groups, *strength))
+    }
+
+    pub(crate) fn identify(&self, identity: &mut Identity) {
+        for (index, (part, strength)) in self.active().enumerate() {
+            let name = |what: &str| match index {
+                0 => what.into(),
+                _ => format!("{what} of part {}", index + 1),
+            };
+            match part {
+                Part::Chain => _ = identity.add(&name("total variation"), "on"),
+                Part::Grid { height, width } => {
+                    identity.add(&name("total variation"), format_args!("{height}x{width}"));
+                }
+                Part::Graph(edges) => {
+                    identity.digest(&name("edges"), |digest| {
+                        edges
+                            .iter()
+                            .for_each(|edge| _ = digest.indices(&edge.ends).list(&[edge.weight]));
+                    });
+                }
+                Part::Groups(groups) => identify_groups(&name("groups"), groups, identity),
+            }
+            identity.add(&name("strength"), strength);
+        }
+        self.constraints.iter().for_each(|constraint| constraint.identify(identity));
     }
 
     pub(crate) fn check(&self, features: usize, classes: usize) -> Result<()> {

@@ -4,6 +4,7 @@ use ndarray::{Array1, Array2, ArrayView1, ArrayView2};
 use rand::RngExt;
 
 use crate::data::{Draw, generator};
+use crate::storage::Identity;
 use crate::{Error, Result};
 
 /// The weights and biases of a stack of fully connected layers, laid out as PyTorch's `nn.Linear`
@@ -67,6 +68,14 @@ impl Weights {
             Layer { weight, bias: Array1::from_shape_simple_fn(pair[1], draw) }
         };
         Self { layers: widths.windows(2).map(layer).collect() }
+    }
+
+    pub(crate) fn identify_as_start(&self, identity: &mut Identity) {
+        identity.digest("starting weights", |digest| {
+            for Layer { weight, bias } in &self.layers {
+                digest.list(&Vec::from_iter(weight.iter().chain(bias).copied()));
+            }
+        });
     }
 
     pub(crate) fn is_finite(&self) -> bool {

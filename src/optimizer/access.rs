@@ -147,7 +147,7 @@ impl OptimizerState {
     /// Reads `spans`, or gives `len` zeros if there are none: state not yet placed is zero.
     fn read_or_zeros(&self, spans: &[Span<'_>], len: usize) -> Result<Readback> {
         if spans.is_empty() {
-            return Ok(Readback::new(move || crate::error::zeros(len)));
+            return Ok(Readback::new(move || crate::memory::zeros(len)));
         }
         self.device.stream().read(spans)
     }

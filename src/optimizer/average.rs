@@ -42,6 +42,14 @@ impl Average {
         self.decay.map_or(Ok(()), |decay| Bounds::Fraction.check("average decay", decay))
     }
 
+    /// As a checkpoint records it.
+    pub(crate) fn describe(&self) -> String {
+        match self.decay {
+            Some(decay) => format!("exponential with decay {decay}"),
+            None => format!("uniform after step {}", self.after),
+        }
+    }
+
     pub(super) fn operation(&self) -> Averaging {
         Averaging { after: self.after, weight: self.decay.map_or(0.0, |d| (1.0 - d) as f32) }
     }

@@ -3,6 +3,7 @@
 use super::{Average, Rule, Schedule};
 use crate::Result;
 use crate::bounds::Bounds;
+use crate::storage::Identity;
 
 /// A [`Rule`] with a schedule, clipping and the other options of a step. A rule alone is accepted
 /// wherever a recipe is.
@@ -102,12 +103,26 @@ impl Recipe {
         self.average.as_ref().map_or(Ok(()), Average::check)
     }
 
+    pub(crate) fn identify(&self, identity: &mut Identity) {
+        let rule = &self.rule;
+        identity.add("rule", rule.name()).add("lr", rule.common.lr);
+        identity.add("weight decay", rule.common.weight_decay);
+        rule.settings().fold(&mut *identity, |identity, (name, value)| identity.add(name, value));
+        identity
+            .add("schedule", self.schedule.describe())
+            .add("gradient scale", self.gradient_scale)
+            .optional("clip value", self.clip_value)
+            .optional("clip norm", self.clip_norm)
+            .flag("skipping", self.skip_non_finite)
+            .optional("average", self.average.as_ref().map(Average::describe));
+    }
+
     pub(super) fn is_guarded(&self) -> bool {
         self.clip_norm.is_some() || self.skip_non_finite
     }
 
     /// The arrays kept for each parameter: the rule's moments, then the average.
-    pub(super) fn planes(&self) -> Vec<&'static str> {
+    pub(crate) fn planes(&self) -> Vec<&'static str> {
         self.rule.moments().iter().copied().chain(self.average.map(|_| "average")).collect()
     }
 }

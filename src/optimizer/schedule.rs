@@ -108,6 +108,21 @@ impl Schedule {
         }
     }
 
+    /// As a checkpoint records it.
+    pub(crate) fn describe(&self) -> String {
+        let curve = match self.curve {
+            Curve::Constant => "constant".into(),
+            Curve::InverseTime { gamma } => format!("inverse time with gamma {gamma}"),
+            Curve::Power { alpha } => format!("power {alpha}"),
+            Curve::Step { every, factor } => format!("times {factor} every {every} steps"),
+            Curve::Cosine { steps, floor } => format!("cosine to {floor} over {steps} steps"),
+        };
+        match self.warm_up {
+            0 => curve,
+            steps => format!("{curve} after {steps} steps of warm-up"),
+        }
+    }
+
     fn of(curve: Curve) -> Self {
         Self { curve, warm_up: 0 }
     }

@@ -9,6 +9,7 @@ use super::state::{Group, Packing};
 use super::{OptimizerState, layout};
 use crate::bounds::Bounds;
 use crate::device::op::{Clock, Verdict};
+use crate::storage::Keeper;
 use crate::{Error, Result};
 
 pub(crate) struct Snapshot {
@@ -97,6 +98,29 @@ impl OptimizerState {
         self.recipe.gradient_scale = summary.gradient_scale;
         self.ledger.set_steps(summary.schedule_steps);
         Ok(())
+    }
+
+    pub(crate) fn keep(&mut self, keeper: &mut Keeper<'_>) -> Result<()> {
+        let (mut summary, mut arrays) = (String::new(), BTreeMap::new());
+        if !keeper.restores() {
+            let snapshot = self.snapshot()?;
+            (summary, arrays) = (serde_json::json!(snapshot.summary).to_string(), snapshot.arrays);
+        }
+        keeper.text("summary", &mut summary)?;
+        for (index, param) in self.params.values().enumerate() {
+            for name in self.recipe.planes().into_iter().map(|plane| format!("{index}.{plane}")) {
+                let own = arrays.remove(&name).unwrap_or_default();
+                arrays.extend(
+                    keeper.array(&name, param.len, |_| Ok(own))?.map(|saved| (name, saved)),
+                );
+            }
+        }
+        if !keeper.restores() {
+            return Ok(());
+        }
+        let summary = serde_json::from_str(&summary).map_err(|_| keeper.unusable("summary"))?;
+        self.restore(Snapshot { summary, arrays })
+            .map_err(|error| if error.is_bad_input() { keeper.fault(error) } else { error })
     }
 
     /// What gives the moments and the average their meaning.

@@ -2,6 +2,7 @@
 
 use super::report::History;
 use crate::models::{Objective, Tally};
+use crate::storage::Keeper;
 use crate::{Error, Result};
 
 /// A loss this many times that of the untrained model is no passing spike.
@@ -48,6 +49,14 @@ impl Journal {
             }
             _ => Ok(loss),
         }
+    }
+
+    pub fn keep(&mut self, keeper: &mut Keeper<'_>) -> Result<()> {
+        keeper.value("baseline", &mut self.baseline)?;
+        keeper.value("steps", &mut self.history.steps)?;
+        keeper.value("losses", &mut self.history.losses)?;
+        keeper.value("validation_losses", &mut self.history.validation_losses)?;
+        keeper.value("best_epoch", &mut self.history.best_epoch)
     }
 
     pub fn diverged(&self, reason: String) -> Error {

@@ -12,8 +12,11 @@ pub(crate) struct History {
     pub validation_losses: Vec<f64>,
     pub best_epoch: Option<usize>,
     pub residuals: Option<Residuals>,
+    pub resumed_from: Option<usize>,
     /// A solver's passes over the data, whose losses are not one an epoch.
     passes: Option<usize>,
+    /// The rounds that have been entered.
+    rounds: usize,
 }
 
 impl History {
@@ -21,12 +24,13 @@ impl History {
         self.passes.unwrap_or(self.losses.len())
     }
 
-    /// Enters a solver's start, or one of its rounds.
-    pub fn enter(&mut self, round: &Round) {
-        if self.passes.replace(round.epochs).is_some() && round.objective().is_finite() {
-            self.losses.push(round.objective());
+    /// Catches up with a solver's start and its rounds so far.
+    pub fn follow(&mut self, rounds: &[Round]) {
+        let new = rounds.iter().skip(std::mem::replace(&mut self.rounds, rounds.len()).max(1));
+        self.losses.extend(new.map(Round::objective).filter(|objective| objective.is_finite()));
+        if let Some(last) = rounds.last() {
+            (self.passes, self.steps) = (Some(last.epochs), last.steps);
         }
-        self.steps = round.steps;
     }
 }
 
@@ -98,6 +102,12 @@ impl Report {
     /// The epochs run, one that an observer cut short included. For a solver: its passes over the data.
     pub fn epochs(&self) -> usize {
         self.history.epochs()
+    }
+
+    /// The epochs that were done in the checkpoint that the run resumed from. Epochs, steps and losses
+    /// include that part of the run, and the time and the counters do not.
+    pub fn resumed_from_epoch(&self) -> Option<usize> {
+        self.history.resumed_from
     }
 
     /// The steps taken.

@@ -4,9 +4,10 @@ use std::ops::ControlFlow;
 
 use super::journal::Journal;
 use super::{Progress, Selection, Stepper};
-use crate::data::{Draw, Order, Shards, generator};
+use crate::data::{Batch, Draw, Order, Shards, generator};
 use crate::device::{Readback, Stream};
 use crate::models::{Objective, Tally};
+use crate::storage::{Checkpoints, Keeper, Memento};
 use crate::{Device, Recipe, Result};
 
 pub(crate) type Observer<'a> = &'a mut dyn FnMut(&Progress<'_>) -> ControlFlow<()>;
@@ -28,8 +29,11 @@ pub(crate) struct Run<'a> {
     order: Order,
     tally: Tally,
     journal: Journal,
-    planned: u64,
+    steps_per_epoch: usize,
     queued: bool,
+    /// The whole epochs that are done, and the steps taken of the next.
+    done: usize,
+    taken: usize,
     /// Whether the observer has ended the run.
     stopped: bool,
 }
@@ -42,7 +46,6 @@ impl<'a> Run<'a> {
         shards: &Shards,
         objective: &'a mut dyn Objective,
     ) -> Result<Self> {
-        let steps = shards.rows().div_ceil(course.batch) as u64;
         Ok(Self {
             course,
             stream,
@@ -51,8 +54,10 @@ impl<'a> Run<'a> {
             tally: Tally::new(device, shards.rows(), course.batch)?,
             journal: Journal::new(objective),
             objective,
-            planned: steps.saturating_mul(course.epochs as u64),
+            steps_per_epoch: shards.rows().div_ceil(course.batch),
             queued: device.limits().queued,
+            done: 0,
+            taken: 0,
             stopped: false,
         })
     }
@@ -61,41 +66,56 @@ impl<'a> Run<'a> {
     pub fn train(
         &mut self,
         mut selection: Option<&mut Selection<'_>>,
+        checkpoints: &mut Checkpoints,
         observer: Observer<'_>,
     ) -> Result<()> {
+        self.resume(selection.as_deref_mut(), checkpoints)?;
+        // A GPU's loss is awaited only once the next epoch is under way, unless it must be saved.
+        let lags = self.queued && !checkpoints.are_written();
         let mut late: Option<(Readback, usize)> = None;
-        for epoch in 1..=self.course.epochs {
-            let rows = self.epoch(epoch, observer)?;
+        while !self.stopped
+            && self.done < self.course.epochs
+            && selection.as_ref().is_none_or(|selection| selection.goes_on(self.done))
+        {
+            let (epoch, rows) = (self.done + 1, self.epoch(observer)?);
+            // The loss of a part of an epoch is reported, but a resumed run must not see it.
+            let is_whole = self.taken == self.steps_per_epoch;
+            let mut memento = None;
+            if !is_whole {
+                memento = self.capture(selection.as_deref_mut(), checkpoints)?;
+            }
             if let Some(selection) = selection.as_deref_mut() {
-                self.stopped |= !self.validate(selection, epoch, rows)?;
+                self.validate(selection, epoch, rows)?;
             } else {
-                // A GPU's loss is awaited only once the next epoch is under way.
                 let sent = (self.stream.read(&[self.tally.all()])?, rows);
-                self.receive(if self.queued { late.replace(sent) } else { Some(sent) })?;
+                self.receive(if lags { late.replace(sent) } else { Some(sent) })?;
             }
             if self.stopped || epoch == self.course.epochs {
                 self.receive(late.take())?;
             }
-            self.observe(observer);
-            if self.stopped {
-                break;
+            if is_whole {
+                (self.done, self.taken) = (epoch, 0);
+                memento = self.capture(selection.as_deref_mut(), checkpoints)?;
             }
+            self.write(memento, checkpoints)?;
+            self.observe(observer);
         }
         self.receive(late)?;
         self.stepper.adopt_average(self.stream, self.objective)
     }
 
-    /// Takes an epoch's steps. Returns the rows visited.
-    fn epoch(&mut self, epoch: usize, observer: Observer<'_>) -> Result<usize> {
-        self.order.arrange(self.stream, Some(generator(self.course.seed, Draw::Epoch(epoch))))?;
-        self.tally.clear(self.stream)?;
-        let (mut steps, mut rows) = (0, 0);
+    /// Takes the steps that are left of the next epoch. Returns the rows that it has visited.
+    fn epoch(&mut self, observer: Observer<'_>) -> Result<usize> {
+        self.arrange(self.done + 1)?;
+        if self.taken == 0 {
+            self.tally.clear(self.stream)?;
+        }
         loop {
-            let Self { stream, objective, stepper, order, tally, journal, .. } = self;
+            let Self { stream, objective, stepper, order, tally, journal, taken, .. } = self;
             stream.run(|stream| -> Result<()> {
-                for batch in order.batches().skip(steps) {
-                    stepper.step(stream, *objective, batch, tally.slots(steps, batch.len()))?;
-                    (steps, rows) = (steps + 1, rows + batch.len());
+                for batch in order.batches().skip(*taken) {
+                    stepper.step(stream, *objective, batch, tally.slots(*taken, batch.len()))?;
+                    *taken += 1;
                     journal.history.steps += 1;
                     if stream.is_full() {
                         break;
@@ -103,24 +123,77 @@ impl<'a> Run<'a> {
                 }
                 Ok(())
             })?;
-            if steps == order.batches().len() {
-                return Ok(rows);
+            if self.taken < self.steps_per_epoch {
+                self.stream.submit()?;
+                self.observe(observer);
             }
-            stream.submit()?;
-            self.observe(observer);
-            if self.stopped {
-                return Ok(rows);
+            if self.stopped || self.taken == self.steps_per_epoch {
+                return Ok(self.order.batches().take(self.taken).map(Batch::len).sum());
             }
         }
     }
 
-    /// Reads the training and validation losses together. Returns whether to go on.
-    fn validate(
+    fn arrange(&mut self, epoch: usize) -> Result<()> {
+        self.order.arrange(self.stream, Some(generator(self.course.seed, Draw::Epoch(epoch))))
+    }
+
+    fn resume(
         &mut self,
-        selection: &mut Selection<'_>,
-        epoch: usize,
-        rows: usize,
-    ) -> Result<bool> {
+        mut selection: Option<&mut Selection<'_>>,
+        checkpoints: &mut Checkpoints,
+    ) -> Result<()> {
+        if !checkpoints.are_used() {
+            return Ok(());
+        }
+        self.stream.submit()?;
+        if !checkpoints.restore(|keeper| self.keep(selection.as_deref_mut(), keeper))? {
+            return Ok(());
+        }
+        self.journal.history.resumed_from = Some(self.done);
+        // With no epoch left, the probe still needs the last one's batches, and the file its state.
+        self.arrange(self.done)?;
+        let memento = self.capture(selection, checkpoints)?;
+        self.write(memento, checkpoints)
+    }
+
+    fn capture(
+        &mut self,
+        selection: Option<&mut Selection<'_>>,
+        checkpoints: &mut Checkpoints,
+    ) -> Result<Option<Memento>> {
+        if checkpoints.are_written() {
+            self.stream.submit()?;
+        }
+        checkpoints.capture(|keeper| self.keep(selection, keeper))
+    }
+
+    /// No loss has seen the last step, so this looks at the weights themselves.
+    fn write(&self, memento: Option<Memento>, checkpoints: &Checkpoints) -> Result<()> {
+        if memento.as_ref().is_some_and(|memento| !memento.is_finite(Stepper::VALUES)) {
+            return Err(self.journal.diverged("a weight is no longer finite".into()));
+        }
+        checkpoints.write(memento)
+    }
+
+    fn keep(
+        &mut self,
+        selection: Option<&mut Selection<'_>>,
+        keeper: &mut Keeper<'_>,
+    ) -> Result<()> {
+        keeper.value("epochs", &mut self.done)?;
+        keeper.value("steps_of_next_epoch", &mut self.taken)?;
+        keeper.require("steps_of_next_epoch", self.taken < self.steps_per_epoch)?;
+        super::check_not_past(keeper, self.done + usize::from(self.taken > 0), self.course.epochs)?;
+        if self.taken > 0 {
+            keeper.span("tally", self.tally.all())?;
+        }
+        self.journal.keep(keeper)?;
+        self.stepper.keep(self.objective, keeper)?;
+        selection.map_or(Ok(()), |selection| selection.keep(keeper))
+    }
+
+    /// Reads the training and validation losses together.
+    fn validate(&mut self, selection: &mut Selection<'_>, epoch: usize, rows: usize) -> Result<()> {
         self.stepper.copy_answer(self.stream, self.objective, &selection.candidate)?;
         let (held, held_rows) = selection.validator.score(self.stream, &selection.candidate)?;
         let slots = self.stream.read(&[held, self.tally.all()])?.wait()?;
@@ -130,10 +203,9 @@ impl<'a> Run<'a> {
         if !loss.is_finite() {
             return Err(self.journal.diverged("the validation loss is not finite".into()));
         }
-        let (best, go_on) = selection.judge(epoch, loss);
         self.journal.history.validation_losses.push(loss);
-        self.journal.history.best_epoch = Some(best);
-        Ok(go_on)
+        self.journal.history.best_epoch = Some(selection.judge(epoch, loss));
+        Ok(())
     }
 
     fn receive(&mut self, sent: Option<(Readback, usize)>) -> Result<()> {
@@ -141,7 +213,8 @@ impl<'a> Run<'a> {
     }
 
     fn observe(&mut self, observer: Observer<'_>) {
-        let progress = Progress { history: &self.journal.history, planned: self.planned };
+        let planned = (self.steps_per_epoch as u64).saturating_mul(self.course.epochs as u64);
+        let progress = Progress { history: &self.journal.history, planned };
         self.stopped |= observer(&progress).is_break();
     }
 

@@ -1,7 +1,9 @@
 //! Early stopping: keeping the weights with the lowest validation loss.
 
+use crate::Result;
 use crate::device::Buffer;
 use crate::models::Validator;
+use crate::storage::Keeper;
 
 pub(crate) struct Selection<'a> {
     pub(super) validator: &'a mut dyn Validator,
@@ -20,12 +22,22 @@ impl<'a> Selection<'a> {
         Self { validator, patience, candidate, best, record: (0, f64::INFINITY) }
     }
 
-    /// Takes the candidate's loss. Returns the best epoch so far, and whether to go on.
-    pub(super) fn judge(&mut self, epoch: usize, loss: f64) -> (usize, bool) {
+    /// Takes the candidate's loss. Returns the best epoch so far.
+    pub(super) fn judge(&mut self, epoch: usize, loss: f64) -> usize {
         if loss < self.record.1 {
             self.record = (epoch, loss);
             std::mem::swap(&mut self.candidate, &mut self.best);
         }
-        (self.record.0, epoch - self.record.0 < self.patience)
+        self.record.0
+    }
+
+    /// Whether another epoch is due after so many.
+    pub(super) fn goes_on(&self, epochs: usize) -> bool {
+        epochs.saturating_sub(self.record.0) < self.patience
+    }
+
+    pub(super) fn keep(&mut self, keeper: &mut Keeper<'_>) -> Result<()> {
+        keeper.value("record", &mut self.record)?;
+        keeper.buffers("best", &self.best)
     }
 }

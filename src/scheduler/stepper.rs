@@ -4,6 +4,7 @@ use crate::data::Batch;
 use crate::device::op::{Op, Operands};
 use crate::device::{Buffer, Span, Stream};
 use crate::models::Objective;
+use crate::storage::Keeper;
 use crate::{Device, OptimizerState, ParamId, Recipe, Result};
 
 /// An optimizer for an objective's parameters.
@@ -14,6 +15,9 @@ pub(crate) struct Stepper {
 }
 
 impl Stepper {
+    /// Starts the names of the parameters in a checkpoint.
+    pub const VALUES: &str = "values.";
+
     pub fn new(device: &Device, recipe: &Recipe, objective: &mut dyn Objective) -> Result<Self> {
         let mut optimizer = OptimizerState::new(device.clone(), recipe.clone())?;
         let operands = objective.operands();
@@ -31,6 +35,18 @@ impl Stepper {
         objective.gradient(stream, batch, losses)?;
         let given = self.ids.iter().copied().zip(objective.operands()).collect();
         self.optimizer.record(stream, given).map(|ticket| ticket.done())
+    }
+
+    /// The parameters and the optimizer.
+    pub fn keep(&mut self, objective: &mut dyn Objective, keeper: &mut Keeper<'_>) -> Result<()> {
+        for (index, operands) in objective.operands().into_iter().enumerate() {
+            let name = format!("{}{index}", Self::VALUES);
+            match operands {
+                Operands::Device { values, .. } => keeper.span(&name, values)?,
+                Operands::Host { values, .. } => keeper.slice(&name, values)?,
+            }
+        }
+        keeper.within("optimizer", |keeper| self.optimizer.keep(keeper))
     }
 
     /// Copies what the run would return now, the average or else the values, into `to`.

@@ -8,7 +8,7 @@ use super::admm::{
 use super::batch::{Fista, Lbfgs, Multiplier, NewtonCg};
 use super::choice::Choice;
 use super::solver::{Kind, USUAL_BATCH};
-use super::stochastic::{ByRule, ProximalSgd};
+use super::stochastic::{ByRule, Mean, ProximalSgd};
 use super::variance_reduced::{Estimate, Katyusha, Saga, Sdca, Svrg};
 use super::{Snapshot, Solver};
 use crate::data::Sampling;
@@ -16,7 +16,8 @@ use crate::device::{Buffer, Stream};
 use crate::models::linear::{Batching, Constants, Design, Linear, Metric, Sampled};
 use crate::models::{Layer, Penalty, Terms};
 use crate::scheduler::{Method, Outcome, Plan, Started, Watcher};
-use crate::{Average, Loss, Result};
+use crate::storage::Checkpoints;
+use crate::{Loss, Result};
 
 /// A problem on a device, with a solver that suits it.
 pub(super) struct Job<'a> {
@@ -34,15 +35,21 @@ impl<'a> Job<'a> {
         Self { design, penalty, terms: terms.as_ref(), structured: *structured, start, solver }
     }
 
-    pub fn run(&self, started: &Started<'_>, watcher: Watcher<'_>) -> Result<Outcome> {
+    pub fn run(
+        &self,
+        checkpoints: &mut Checkpoints,
+        started: &Started<'_>,
+        watcher: Watcher<'_>,
+    ) -> Result<Outcome> {
         let (stream, plan) = (&mut self.design.device.stream(), self.plan());
         self.solver.warn_of_unused_step();
         if self.solver.takes_full_gradients() {
             let (mut problem, mut method) = self.full_gradient_method(stream)?;
-            plan.run((&mut problem, &mut *method), stream, started, watcher)
+            plan.run((&mut problem, &mut *method), (stream, checkpoints), started, watcher)
         } else {
-            let (mut problem, mut method) = self.stochastic_method(stream)?;
-            plan.run((&mut problem, &mut *method), stream, started, watcher)
+            let (mut problem, mut method) =
+                self.stochastic_method(stream, checkpoints.peek(Sampled::BATCH))?;
+            plan.run((&mut problem, &mut *method), (stream, checkpoints), started, watcher)
         }
     }
 
@@ -60,7 +67,7 @@ impl<'a> Job<'a> {
         let (stream, cap) = (&mut self.design.device.stream(), self.plan().cap);
         match self.solver.takes_full_gradients() {
             true => two_rounds(self.full_gradient_method(stream)?, stream, cap),
-            false => two_rounds(self.stochastic_method(stream)?, stream, cap),
+            false => two_rounds(self.stochastic_method(stream, None)?, stream, cap),
         }
     }
 
@@ -183,14 +190,16 @@ impl<'a> Job<'a> {
     }
 
     /// The average that SGD returns.
-    fn average(&self, steps: f64) -> Option<Average> {
+    fn average(&self) -> Option<Mean> {
         let Solver { average, schedule, .. } = *self.solver;
-        average.or(schedule.is_none().then(|| Average::tail((steps / 2.0) as u32)))
+        average.map(Mean::Given).or(schedule.is_none().then_some(Mean::Cubic))
     }
 
+    /// A resumed run keeps the `batch` size that it had.
     fn stochastic_method(
         &self,
         stream: &mut Stream,
+        batch: Option<usize>,
     ) -> Result<(Sampled<'a>, Box<dyn Method<Sampled<'a>> + 'a>)> {
         let ((linear, x), solver, seed) =
             (self.objective(stream)?, self.solver, self.solver.seed.unwrap_or(0));
@@ -199,11 +208,11 @@ impl<'a> Job<'a> {
             Kind::Saga | Kind::Sdca | Kind::DualFreeSdca => true,
             Kind::Sag => !solver.line_search,
             Kind::Svrg => solver.snapshot != Snapshot::Mean && !solver.importance,
-            Kind::Sgd => self.average(0.0).is_none(),
+            Kind::Sgd => self.average().is_none(),
             _ => false,
         };
         let batching = Batching {
-            size: &|constants| self.batch(constants),
+            size: &|constants| batch.unwrap_or(self.batch(constants)).max(1),
             seed,
             sampling: match solver.kind {
                 Kind::Sag | Kind::SdcaAdmm => Sampling::RandomBlock,
@@ -238,10 +247,7 @@ impl<'a> Job<'a> {
                 solver.step.unwrap_or(1.0),
             )?),
             Kind::Sgd => {
-                let (schedule, average) = (
-                    solver.schedule.unwrap_or_default(),
-                    self.average(self.plan().cap as f64 * constants.blocks()),
-                );
+                let schedule = solver.schedule.unwrap_or_default();
                 let gamma = if constants.convexity > 0.0 {
                     2.0 / (constants.convexity * default)
                 } else {
@@ -250,7 +256,7 @@ impl<'a> Job<'a> {
                 let fitted = schedule.or_gamma(gamma);
                 let steps =
                     solver.step.map_or((default / fitted.peak(), fitted), |step| (step, schedule));
-                Box::new(ProximalSgd::new(&problem, stream, x, steps, average)?)
+                Box::new(ProximalSgd::new(&problem, stream, x, steps, self.average())?)
             }
             _ => {
                 let mut recipe = solver.recipe.clone().expect("a rule has its recipe");

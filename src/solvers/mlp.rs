@@ -1,14 +1,17 @@
 //! Training a fully connected network.
 
 use std::ops::ControlFlow;
+use std::path::PathBuf;
 use std::sync::Arc;
 
 use super::Workbench;
 use crate::bounds::at_least_one;
 use crate::data::{Labels, Schema, dense_size};
+use crate::device::PORTABLE_BINDING;
 use crate::device::op::MAX_OUTPUTS;
 use crate::models::{Resident, Scaling, Validator, check_size};
 use crate::scheduler::{Observer, Run, Selection};
+use crate::storage::{Checkpoints, Identity};
 use crate::{
     Activation, Dataset, Device, Error, Loss, Model, Progress, Recipe, Report, Result, Solver,
     Trainer, Weights,
@@ -151,6 +154,18 @@ impl Mlp {
         Self { early_stopping: Some((fraction, patience)), ..self }
     }
 
+    /// Saves the run as it goes: see [`Trainer::checkpoint`].
+    #[must_use]
+    pub fn checkpoint(self, path: impl Into<PathBuf>) -> Self {
+        Self { trainer: self.trainer.checkpoint(path), ..self }
+    }
+
+    /// Carries on from a checkpoint of the same data and settings: see [`Trainer::resume`].
+    #[must_use]
+    pub fn resume(self, path: impl Into<PathBuf>) -> Self {
+        Self { trainer: self.trainer.resume(path), ..self }
+    }
+
     /// The steps in each epoch on `data`, to size a [`Schedule`](crate::Schedule) by.
     pub fn steps_per_epoch(&self, data: &Dataset) -> Result<u64> {
         at_least_one("batch", self.trainer.batch_size() as u64)?;
@@ -170,16 +185,26 @@ impl Mlp {
         data: &Dataset,
         mut observer: impl FnMut(&Progress<'_>) -> ControlFlow<()>,
     ) -> Result<Fit> {
+        self.check_memory(device, data)?;
         let untrained = self.untrained(data)?;
+        let checkpoints = self
+            .trainer
+            .checkpoints(device, |identity| self.identify(&untrained, data, identity))?;
         match self.early_stopping {
-            None => self.fit(device, untrained, data, None, &mut observer),
+            None => self.fit(device, untrained, (data, None), checkpoints, &mut observer),
             Some((fraction, patience)) => {
                 at_least_one("patience", patience as u64)?;
                 if self.trainer.solver.is_some() {
                     return Err(Error::setting("early stopping", "it is for rules, not solvers"));
                 }
                 let (data, held) = data.split(fraction, self.trainer.course.seed)?;
-                self.fit(device, untrained, &data, Some((&held, patience)), &mut observer)
+                self.fit(
+                    device,
+                    untrained,
+                    (&data, Some((&held, patience))),
+                    checkpoints,
+                    &mut observer,
+                )
             }
         }
     }
@@ -199,9 +224,7 @@ impl Mlp {
         };
         let loss = self.loss_for(data)?;
         data.check_matches(self.start_labels.as_deref(), &self.start_schema)?;
-        dense_size(data.rows(), data.features())?;
-        let widths = [&[data.features()], &self.hidden[..], &[data.outputs()]].concat();
-        check_size(&widths)?;
+        let widths = self.widths(data)?;
         let weights = match &self.start {
             None => Weights::random(&widths, self.trainer.course.seed),
             Some(start) if start.widths() == widths => start.clone(),
@@ -214,6 +237,51 @@ impl Mlp {
         };
         let (labels, schema) = (data.class_labels().cloned(), data.schema.clone());
         Ok(Model { weights, activations, linear: false, loss, labels, schema })
+    }
+
+    /// The features, then each layer's units, unless they are past a limit.
+    fn widths(&self, data: &Dataset) -> Result<Vec<usize>> {
+        dense_size(data.rows(), data.features())?;
+        let widths = [&[data.features()], &self.hidden[..], &[data.outputs()]].concat();
+        check_size(&widths).map(|()| widths)
+    }
+
+    /// Counts only what every such run holds, so that nothing which fits is refused.
+    fn check_memory(&self, device: &Device, data: &Dataset) -> Result<()> {
+        let widths = self.widths(data)?;
+        let weights: f64 = widths.windows(2).map(|pair| pair[0] as f64 * pair[1] as f64).sum();
+        let state = match &self.trainer.solver {
+            Some(_) => 9.0,
+            None => self.trainer.course.recipe.planes().len() as f64,
+        };
+        let rows = self.trainer.batch_size().min(data.rows()) as f64;
+        let pass = |&width: &usize| (rows * width as f64).min(PORTABLE_BINDING as f64);
+        let mut on_device = (2.0 + state) * weights + widths.iter().map(pass).sum::<f64>();
+        if !device.info().is_cpu() {
+            on_device += data.rows() as f64 * data.features() as f64;
+        }
+        let words = 2.0 * weights + if device.shares_host_memory() { on_device } else { 0.0 };
+        crate::memory::check(4.0 * words, || format!("training a network of widths {widths:?}"))
+    }
+
+    fn identify(&self, untrained: &Model, data: &Dataset, identity: &mut Identity) {
+        let list = |items: Vec<String>| format!("[{}]", items.join(","));
+        identity.add("model", "mlp");
+        data.identify(identity);
+        identity
+            .add("hidden layers", list(self.hidden.iter().map(usize::to_string).collect()))
+            .add(
+                "activations",
+                list(untrained.activations.iter().map(Activation::to_string).collect()),
+            )
+            .add("loss", untrained.loss)
+            .add("standardizing", self.standardize)
+            .optional("validation fraction", self.early_stopping.map(|(fraction, _)| fraction))
+            .optional("patience", self.early_stopping.map(|(_, patience)| patience));
+        self.start.iter().for_each(|weights| weights.identify_as_start(identity));
+        if self.trainer.solver.is_some() {
+            identity.add("seed of the weights", self.trainer.course.seed);
+        }
     }
 
     fn loss_for(&self, data: &Dataset) -> Result<Loss> {
@@ -239,8 +307,8 @@ impl Mlp {
         &self,
         device: &Device,
         mut model: Model,
-        data: &Dataset,
-        held: Option<(&Dataset, usize)>,
+        (data, held): (&Dataset, Option<(&Dataset, usize)>),
+        mut checkpoints: Checkpoints,
         observer: Observer<'_>,
     ) -> Result<Fit> {
         let (started, mut stream) = (Report::start(device), device.stream());
@@ -266,14 +334,14 @@ impl Mlp {
             Some(solver) => self.trainer.solve(
                 solver,
                 (device, &mut stream, &started),
-                shards,
-                &mut objective,
+                (shards, &mut objective),
+                &mut checkpoints,
                 observer,
             )?,
             None => {
                 let mut run =
                     Run::new(&self.trainer.course, device, &mut stream, shards, &mut objective)?;
-                run.train(selection.as_mut(), observer)?;
+                run.train(selection.as_mut(), &mut checkpoints, observer)?;
                 run.into_journal()
             }
         };

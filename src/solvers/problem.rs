@@ -12,7 +12,8 @@ use crate::bounds::Bounds;
 use crate::data::Labeler;
 use crate::models::Penalty;
 use crate::models::linear::{Design, Specification};
-use crate::scheduler::{Started, Watcher};
+use crate::scheduler::Started;
+use crate::storage::{Checkpoints, Identity};
 use crate::{Dataset, Device, Error, Loss, Model, Report, Result, Round, Structure};
 
 /// A linear model to fit: the minimum, over weights w and an intercept b, of
@@ -136,7 +137,9 @@ impl Problem {
     ) -> Result<Solution> {
         let (started, specification) = (Report::start(device), self.specification()?);
         let choice = self.resolve(&specification, &solver.into())?;
-        self.run(&Design::upload(device, &specification)?, &choice, started, &mut observer)
+        let checkpoints = self.checkpoints(device, &specification, &choice.solver)?;
+        let design = Design::upload(device, &specification)?;
+        self.run(&design, &choice, checkpoints, started, &mut observer)
     }
 
     /// Puts the data on a device, for several solves.
@@ -209,6 +212,28 @@ impl Problem {
         Ok(choice)
     }
 
+    fn checkpoints(
+        &self,
+        device: &Device,
+        specification: &Specification,
+        solver: &Solver,
+    ) -> Result<Checkpoints> {
+        solver.checkpoints.open(device, |identity: &mut Identity| {
+            identity.add("model", "linear");
+            self.data.identify(identity);
+            identity.add("loss", self.loss).add("intercept", self.intercept);
+            let weights = &specification.class_weights;
+            if weights.iter().any(|&weight| weight != 1.0) {
+                identity.digest("class weights", |digest| _ = digest.list(weights));
+            }
+            self.penalty.identify("", identity);
+            self.structure.identify(identity);
+            self.start.iter().for_each(|model| model.weights.identify_as_start(identity));
+            solver.identify(identity);
+            identity.optional("batch", solver.batch).add("seed", solver.seed.unwrap_or(0));
+        })
+    }
+
     fn job<'a>(&'a self, design: &'a Design, choice: &'a Choice) -> Job<'a> {
         Job::new(design, choice, self.start.as_ref().map(|model| &model.weights.layers[0]))
     }
@@ -217,11 +242,13 @@ impl Problem {
         &self,
         design: &Design,
         choice: &Choice,
+        mut checkpoints: Checkpoints,
         started: Started<'_>,
-        watcher: Watcher<'_>,
+        observer: &mut dyn FnMut(&Round) -> ControlFlow<()>,
     ) -> Result<Solution> {
         let job = self.job(design, choice);
-        let outcome = job.run(&started, watcher)?;
+        let mut watcher = |rounds: &[Round]| observer(&rounds[rounds.len() - 1]);
+        let outcome = job.run(&mut checkpoints, &started, &mut watcher)?;
         let model = design.model(&outcome.best.point);
         if !model.weights.is_finite() {
             return Err(Error::Data(
@@ -295,7 +322,9 @@ impl Uploaded {
         mut observer: impl FnMut(&Round) -> ControlFlow<()>,
     ) -> Result<Solution> {
         let choice = self.problem.resolve(&self.specification, &solver.into())?;
-        self.problem.run(&self.design, &choice, Report::start(&self.design.device), &mut observer)
+        let (device, started) = (&self.design.device, Report::start(&self.design.device));
+        let checkpoints = self.problem.checkpoints(device, &self.specification, &choice.solver)?;
+        self.problem.run(&self.design, &choice, checkpoints, started, &mut observer)
     }
 
     /// Solves at each pair of an L2 and an L1 penalty in turn, starting each from the solution before.
@@ -306,6 +335,9 @@ impl Uploaded {
         penalties: impl IntoIterator<Item = (f64, f64)>,
     ) -> Result<Vec<Solution>> {
         let (solver, mut solutions) = (solver.into(), Vec::<Solution>::new());
+        if solver.checkpoints.any() {
+            return Err(Error::setting("checkpoint", "it holds one run, and a path has several"));
+        }
         let stops: Vec<_> =
             penalties.into_iter().map(|(l2, l1)| self.clone().l2(l2).l1(l1)).collect();
         stops

@@ -28,10 +28,10 @@ impl Solution {
         outcome: Outcome,
         started: Started<'_>,
     ) -> Self {
-        let Outcome { best, converged, capped, rounds } = outcome;
+        let Outcome { best, converged, capped, rounds, resumed_from } = outcome;
         let mut history = History::default();
-        rounds.iter().for_each(|round| history.enter(round));
-        history.residuals = best.residuals;
+        history.follow(&rounds);
+        (history.residuals, history.resumed_from) = (best.residuals, resumed_from);
         let (objective, gap) = (best.objective, best.certified.then_some(best.distance));
         Self {
             model,

@@ -1,7 +1,10 @@
 //! The choice of a method, and its settings.
 
+use std::path::PathBuf;
+
 use super::Snapshot;
 use crate::scheduler::Guard;
+use crate::storage::{CheckpointPaths, Identity};
 use crate::{Average, Recipe, Result, Rule, Schedule};
 
 /// The batch of SGD and the update rules, and the least of the other methods.
@@ -102,6 +105,7 @@ pub struct Solver {
     pub(super) importance: bool,
     pub(super) schedule: Option<Schedule>,
     pub(super) average: Option<Average>,
+    pub(super) checkpoints: CheckpointPaths,
 }
 
 macro_rules! constructors {
@@ -149,8 +153,8 @@ impl Solver {
         sdca => Sdca,
         /// SDCA with gradient steps in the dual, for a smooth loss with an L2 penalty.
         dual_free_sdca => DualFreeSdca,
-        /// Proximal SGD, for any loss. With no schedule and no average set, it returns the mean of
-        /// the second half of its steps.
+        /// Proximal SGD, for any loss. With no schedule and no average set, it returns a mean of
+        /// its steps in which step t weighs about t³.
         sgd => Sgd,
         /// ADMM with a Newton step of the weights, for a smooth loss.
         admm => Admm,
@@ -206,6 +210,37 @@ impl Solver {
         schedule: Schedule,
         /// Makes SGD or a rule return an average of its iterates.
         average: Average,
+    }
+
+    /// Saves the run's whole state to this file after every round, replacing the file only by a whole
+    /// one. An observer that ends the run finds the round that it saw there.
+    ///
+    /// ```
+    /// # use gradwell::{Dataset, Device, Loss, Problem, Solver, ndarray::array};
+    /// # let data = Dataset::values(array![[1.0, 0.0], [0.0, 1.0], [1.0, 1.0]], array![3.0, 1.0, 4.0])?;
+    /// # let folder = tempfile::tempdir().unwrap();
+    /// # let path = folder.path().join("run.ckpt");
+    /// let (problem, device) = (Problem::new(&data, Loss::Square), Device::auto()?);
+    /// problem.solve(&device, Solver::saga().epochs(3).checkpoint(&path))?;
+    /// let resumed = problem.solve(&device, Solver::saga().resume(&path))?;
+    /// assert_eq!(resumed.report().resumed_from_epoch(), Some(3));
+    /// assert_eq!(resumed.objective(), problem.solve(&device, Solver::saga())?.objective());
+    /// # Ok::<(), gradwell::Error>(())
+    /// ```
+    #[must_use]
+    pub fn checkpoint(mut self, path: impl Into<PathBuf>) -> Self {
+        self.checkpoints.write = Some(path.into());
+        self
+    }
+
+    /// Carries on from a [`checkpoint`](Self::checkpoint), of any backend. On the device that wrote it,
+    /// the result has the bits of an unbroken run.
+    ///
+    /// The data and the settings must be those of that run, but for the epochs and the tolerance.
+    #[must_use]
+    pub fn resume(mut self, path: impl Into<PathBuf>) -> Self {
+        self.checkpoints.resume = Some(path.into());
+        self
     }
 
     /// The solver or update rule of one of [`names`](Self::names), in any letter case.
@@ -267,7 +302,24 @@ impl Solver {
             importance: false,
             schedule: None,
             average: None,
+            checkpoints: CheckpointPaths::default(),
         }
+    }
+
+    /// Leaves out the batch size and the seed, whose defaults are the caller's.
+    pub(super) fn identify(&self, identity: &mut Identity) {
+        identity
+            .add("solver", self.name)
+            .optional("step", self.step)
+            .optional("preconditioning", self.precondition)
+            .optional("rho", self.rho)
+            .flag("line search", self.line_search)
+            .optional("snapshot", (self.snapshot != Snapshot::Last).then_some(self.snapshot))
+            .flag("SGD start", self.sgd_start)
+            .flag("importance sampling", self.importance)
+            .optional("solver's schedule", self.schedule.as_ref().map(Schedule::describe))
+            .optional("solver's average", self.average.as_ref().map(Average::describe));
+        self.recipe.iter().for_each(|recipe| recipe.identify(identity));
     }
 
     pub(super) fn takes_full_gradients(&self) -> bool {

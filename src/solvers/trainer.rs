@@ -1,5 +1,7 @@
 //! The settings of a run.
 
+use std::path::PathBuf;
+
 use super::admm::{Balanced, Linearized, coupling_mut};
 use super::batch::{Fista, Lbfgs};
 use super::choice::{Choice, Task};
@@ -10,6 +12,7 @@ use crate::data::Shards;
 use crate::device::Stream;
 use crate::models::{Flat, Objective, Penalty};
 use crate::scheduler::{Course, Journal, Method, Observer, Plan, Run, Started};
+use crate::storage::{CheckpointPaths, Checkpoints, Identity};
 use crate::{
     Adam, Device, Error, Loss, Progress, Recipe, Report, Result, Round, Snapshot, Solver, Structure,
 };
@@ -28,6 +31,7 @@ pub struct Trainer {
     pub(super) solver: Option<Solver>,
     penalty: Penalty,
     structure: Structure,
+    checkpoints: CheckpointPaths,
 }
 
 /// Adam at its defaults.
@@ -46,6 +50,7 @@ impl Trainer {
             solver: None,
             penalty: Penalty::new(0.0, 0.0),
             structure: Structure::default(),
+            checkpoints: CheckpointPaths::default(),
         }
     }
 
@@ -73,8 +78,8 @@ impl Trainer {
     /// no dropout.
     ///
     /// The run ends at the cap on epochs, which L-BFGS may pass by a line search, or when the gradient
-    /// has shrunk by the solver's tolerance. It keeps its best point. Epochs, batch size and seed are
-    /// the trainer's unless the solver sets them.
+    /// has shrunk by the solver's tolerance. It keeps its best point. Epochs, batch size, seed and
+    /// checkpoints are the trainer's unless the solver sets them.
     #[must_use]
     pub fn solver(self, solver: Solver) -> Self {
         Self { solver: Some(solver), ..self }
@@ -91,6 +96,52 @@ impl Trainer {
     #[must_use]
     pub fn structure(self, structure: impl Into<Structure>) -> Self {
         Self { structure: structure.into(), ..self }
+    }
+
+    /// Saves the run's whole state to this file after every epoch or round, and where an observer ends
+    /// the run. The file is replaced only by a whole one.
+    #[must_use]
+    pub fn checkpoint(mut self, path: impl Into<PathBuf>) -> Self {
+        self.checkpoints.write = Some(path.into());
+        self
+    }
+
+    /// Carries on from a [`checkpoint`](Self::checkpoint), of any backend, whatever the parameters
+    /// hold now. On the device that wrote it, the result has the bits of an unbroken run.
+    ///
+    /// The settings must be those of that run, but for the epochs and a solver's tolerance. Of a model
+    /// with its own gradient only the sizes can be compared, and any other state is its own to keep.
+    #[must_use]
+    pub fn resume(mut self, path: impl Into<PathBuf>) -> Self {
+        self.checkpoints.resume = Some(path.into());
+        self
+    }
+
+    pub(crate) fn checkpoint_paths(&self) -> CheckpointPaths {
+        let of_solver = self.solver.as_ref().map(|solver| solver.checkpoints.clone());
+        of_solver.unwrap_or_default().or(&self.checkpoints)
+    }
+
+    /// `identify` describes the model and its data.
+    pub(super) fn checkpoints(
+        &self,
+        device: &Device,
+        identify: impl FnOnce(&mut Identity),
+    ) -> Result<Checkpoints> {
+        self.checkpoint_paths().open(device, |identity| {
+            identify(identity);
+            match &self.solver {
+                Some(solver) => solver.identify(identity),
+                None => self.course.recipe.identify(identity),
+            }
+            self.penalty.identify("", identity);
+            self.structure.identify(identity);
+            identity.add("batch", self.batch_size()).add("seed", self.batch_seed());
+        })
+    }
+
+    fn batch_seed(&self) -> u64 {
+        self.solver.as_ref().and_then(|solver| solver.seed).unwrap_or(self.course.seed)
     }
 
     /// The rows in a batch.
@@ -140,13 +191,20 @@ impl Trainer {
     ) -> Result<Report> {
         self.check()?;
         let (started, mut stream) = (Report::start(device), device.stream());
+        let checkpoints = &mut self.checkpoints(device, |identity| {
+            let lens: Vec<_> = objective.operands().iter().map(|given| given.len()).collect();
+            identity.add("model", "the caller's own").add("rows", shards.rows());
+            identity.add("parameters", lens.iter().sum::<usize>());
+            identity.digest("lengths of the parameters", |digest| _ = digest.indices(&lens));
+        })?;
         let journal = match &self.solver {
             Some(solver) => {
-                self.solve(solver, (device, &mut stream, &started), shards, objective, observer)?
+                let setting = (device, &mut stream, &started);
+                self.solve(solver, setting, (shards, objective), checkpoints, observer)?
             }
             None => {
                 let mut run = Run::new(&self.course, device, &mut stream, shards, objective)?;
-                run.train(None, observer)?;
+                run.train(None, checkpoints, observer)?;
                 run.probe()?;
                 run.into_journal()
             }
@@ -159,15 +217,15 @@ impl Trainer {
         &self,
         solver: &Solver,
         (device, stream, started): (&Device, &mut Stream, &Started<'_>),
-        shards: &Shards,
-        objective: &mut dyn Objective,
+        (shards, objective): (&Shards, &mut dyn Objective),
+        checkpoints: &mut Checkpoints,
         observer: Observer<'_>,
     ) -> Result<Journal> {
         let Choice { solver, penalty, terms, structured } =
             self.resolve(solver, Flat::parameters(objective))?;
         let mut journal = Journal::new(objective);
         solver.warn_of_unused_step();
-        let (batch, seed) = (self.batch_size(), solver.seed.unwrap_or(self.course.seed));
+        let (batch, seed) = (self.batch_size(), self.batch_seed());
         let (mut flat, x) = Flat::new(
             device,
             stream,
@@ -208,15 +266,17 @@ impl Trainer {
         let each =
             if solver.takes_full_gradients() { 1 } else { shards.rows().div_ceil(batch) as u64 };
         let planned = each.saturating_mul((cap / method.cost()) as u64);
-        let mut watcher = |round: &Round| {
-            journal.history.enter(round);
+        let mut watcher = |rounds: &[Round]| {
+            journal.history.follow(rounds);
             observer(&Progress { history: &journal.history, planned })
         };
         let tolerance = solver.tolerance.unwrap_or(if structured { 1e-4 } else { 1e-6 });
         let plan = Plan { tolerance, cap, guard: solver.guard() };
-        let outcome = plan.run((&mut flat, &mut *method), stream, started, &mut watcher)?;
+        let outcome =
+            plan.run((&mut flat, &mut *method), (stream, checkpoints), started, &mut watcher)?;
         drop(method);
         journal.history.residuals = outcome.best.residuals;
+        journal.history.resumed_from = outcome.resumed_from;
         flat.finish(stream, &outcome.best.point).map(|()| journal)
     }
 }

@@ -19,7 +19,8 @@ pub trait Gradient: Send {
     fn rows(&self) -> usize;
 
     /// The values and the gradient of each parameter, as a [`Tensor`](super::Tensor) takes them.
-    /// Asked once a run. With an [`Average`](crate::Average), the values need `COPY_DST` usage too.
+    /// Asked once a run. With an [`Average`](crate::Average), the values need `COPY_DST` usage too,
+    /// and with checkpoints that and `COPY_SRC`.
     fn parameters(&self) -> Vec<(wgpu::BufferSlice<'_>, wgpu::BufferSlice<'_>)>;
 
     /// Called before a run's first batch. The batch's buffers stay the same for the run, so this
@@ -86,7 +87,7 @@ pub fn train_with(
 ) -> Result<Report> {
     trainer.check()?;
     let (device, shards) = (adopt(device, queue)?, Shards::whole(model.rows())?);
-    let parameters = adopt_parameters(model, trainer.course.recipe.average.is_some())?;
+    let parameters = adopt_parameters(model, trainer)?;
     let size = trainer.batch_size().min(shards.rows());
     let batch = Batch { size, rows: device.alloc(1 + size)?, losses: device.alloc(size)? };
     let sizes = device.alloc(2)?;
@@ -98,9 +99,13 @@ pub fn train_with(
     trainer.train_own(&device, &shards, &mut objective, &mut observer)
 }
 
-fn adopt_parameters(model: &dyn Gradient, averaged: bool) -> Result<Vec<[ForeignRange; 2]>> {
+fn adopt_parameters(model: &dyn Gradient, trainer: &Trainer) -> Result<Vec<[ForeignRange; 2]>> {
     use wgpu::BufferUsages as Usage;
-    let written = if averaged { Usage::STORAGE | Usage::COPY_DST } else { Usage::STORAGE };
+    let mut written = Usage::STORAGE;
+    written.set(Usage::COPY_DST, trainer.course.recipe.average.is_some());
+    if trainer.checkpoint_paths().any() {
+        written |= Usage::COPY_SRC | Usage::COPY_DST;
+    }
     let mut buffers = ForeignBuffers::default();
     let adopt = |(index, (values, gradient))| {
         Ok([

@@ -18,10 +18,10 @@ fn bad_input_is_named() {
         ("train mlp --optimizer adom", "adam"),
         ("train mlp --activation swish", "gelu"),
         ("train mlp --schedule cosine:x", "--schedule"),
-        ("train mlp --out nowhere/model", "nowhere/model cannot be written"),
-        ("train mlp good.csv --out good.csv", "good.csv cannot be written"),
+        ("train mlp --out nowhere/model", "nowhere/model: it cannot be written"),
+        ("train mlp good.csv --out good.csv", "good.csv: it cannot be written"),
         ("train mlp --plot .", "folder"),
-        ("predict good.csv good.csv", "safetensors"),
+        ("predict good.csv good.csv", "not a safetensors file"),
         ("bench adam", "RULE-16m"),
         ("bench mlp-small --widths 5 --device cpu", "widths"),
     ];

@@ -1,5 +1,6 @@
 //! The library through its public API. One program, so that it links once.
 
+mod checkpoints;
 mod close;
 mod files;
 mod host;

@@ -98,3 +98,8 @@ impl DerefMut for Rig {
         &mut self.0
     }
 }
+
+/// A file of a stored format, as an earlier build saved it.
+pub fn fixture(name: &str) -> std::path::PathBuf {
+    [env!("CARGO_MANIFEST_DIR"), "tests/fixtures", name].iter().collect()
+}

@@ -1,11 +1,12 @@
 //! `gradwell compare`.
 
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
 use anyhow::Result;
 use gradwell::plot::Chart;
 use gradwell::{DeviceInfo, Round, Solution, Solver};
 
+use crate::interrupt::Interrupt;
 use crate::{Global, output, problem, progress, solver};
 
 /// Those of these that fit the problem are compared by default or, where only splitting does, all that fit.
@@ -64,8 +65,7 @@ struct Entry<'a> {
 
 pub fn run(arguments: &Arguments, global: &Global) -> Result<()> {
     let Arguments { plot, problem: flags, settings, .. } = arguments;
-    let file = flags.structure.path();
-    let inputs: Vec<&Path> = file.iter().chain([&flags.data]).map(PathBuf::as_path).collect();
+    let inputs: Vec<_> = flags.paths().into_iter().flatten().collect();
     plot.iter().try_for_each(|plot| output::check_plot(plot, &inputs))?;
     let (data, problem) = flags.read(None)?;
     problem.check(&Solver::auto())?;
@@ -83,21 +83,21 @@ pub fn run(arguments: &Arguments, global: &Global) -> Result<()> {
     solvers.iter().try_for_each(|solver| problem.check(solver))?;
 
     let device = global.device.open()?;
+    let uncaught = Interrupt::default();
+    let spinner = |name| progress::spinner(name, &uncaught);
     let uploaded = problem.upload(&device)?;
-    let first = uploaded.solve_with(Solver::auto(), progress::spinner("optimum"))?;
+    let first = uploaded.solve_with(Solver::auto(), spinner("optimum"))?;
     let tolerance = settings.tol.unwrap_or(first.tolerance());
     let tighter =
         Solver::auto().tolerance(0.01 * tolerance).epochs(3 * first.report().epochs().max(EPOCHS));
-    let reference = uploaded
-        .clone()
-        .start_from(first.model())
-        .solve_with(tighter, progress::spinner("optimum"))?;
+    let reference =
+        uploaded.clone().start_from(first.model()).solve_with(tighter, spinner("optimum"))?;
     let solve = |solver: Solver| {
         // A GPU compiles a method's kernels on first use, which is no part of its speed.
         if device.info().backend() != "cpu" {
             uploaded.solve(solver.clone().epochs(2))?;
         }
-        uploaded.solve_with(solver.clone(), progress::spinner(solver.name()))
+        uploaded.solve_with(solver.clone(), spinner(solver.name()))
     };
     let solutions: Vec<_> = solvers.into_iter().map(solve).collect::<Result<_, _>>()?;
 

@@ -4,14 +4,16 @@ mod bench;
 mod check;
 mod compare;
 mod devices;
+mod escape;
+mod interrupt;
 mod output;
 mod predict;
 mod problem;
 mod progress;
+mod reading;
 mod recipe;
 mod solver;
 mod structure;
-mod tables;
 mod train;
 
 use std::process::ExitCode;
@@ -22,7 +24,7 @@ use clap::{Args, Parser, Subcommand};
 #[derive(Parser)]
 #[command(
     version,
-    after_help = "Exit status: 0 when done, 1 when the run failed, 2 for bad input."
+    after_help = "Exit status: 0 when done, 1 when the run failed, 2 for bad input, 130 after Ctrl-C."
 )]
 struct Cli {
     #[command(subcommand)]
@@ -95,6 +97,10 @@ fn main() -> ExitCode {
         .is_some_and(|e: &std::io::Error| e.kind() == std::io::ErrorKind::BrokenPipe)
     {
         return ExitCode::SUCCESS;
+    }
+    if let Some(interrupt::Interrupted { status, message }) = error.downcast_ref() {
+        output::note(message);
+        return ExitCode::from(*status);
     }
     output::note(format_args!("error: {error:#}"));
     let bad_input =

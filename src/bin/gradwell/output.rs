@@ -2,19 +2,19 @@
 
 use std::fmt::Display;
 use std::io::{Write, stderr, stdout};
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use anyhow::{Result, bail};
 use comfy_table::Table;
 
-use crate::BadInput;
+use crate::{BadInput, escape};
 
 pub fn print(text: impl Display) -> Result<()> {
     Ok(writeln!(stdout(), "{text}")?)
 }
 
 pub fn json(value: &impl serde::Serialize) -> Result<()> {
-    print(serde_json::to_string(value)?)
+    print(escape::json(&serde_json::to_string(value)?))
 }
 
 pub fn table(header: &[&str], rows: impl IntoIterator<Item = Vec<String>>) -> Result<()> {
@@ -26,7 +26,7 @@ pub fn table(header: &[&str], rows: impl IntoIterator<Item = Vec<String>>) -> Re
 
 pub fn note(text: impl Display) {
     // If standard error is closed there is nowhere left to say so.
-    let _ = writeln!(stderr(), "{text}");
+    let _ = writeln!(stderr(), "{}", escape::terminal(&text.to_string()));
 }
 
 /// A time with three significant digits.
@@ -41,23 +41,29 @@ pub fn duration(seconds: f64) -> String {
 }
 
 /// Fails now, not after the work, if `path` cannot be written or is one of the files in `keep`.
-pub fn check_writable(path: &Path, keep: &[&Path]) -> Result<()> {
-    let refuse =
-        |why: &dyn Display| BadInput(format!("{} cannot be written: {why}", path.display()));
-    if path.exists() && !path.is_file() || path.to_string_lossy().ends_with(std::path::is_separator)
-    {
-        bail!(refuse(&"it is a folder or a device"));
-    }
-    let real = |path: &Path| path.canonicalize().or_else(|_| std::path::absolute(path)).ok();
+pub fn check_writable(path: &Path, keep: &[PathBuf]) -> Result<()> {
+    gradwell::files::check_writable(path)?;
+    let real = |path: &Path| {
+        let folder = || {
+            Some(
+                std::path::absolute(path)
+                    .ok()?
+                    .parent()?
+                    .canonicalize()
+                    .ok()?
+                    .join(path.file_name()?),
+            )
+        };
+        path.canonicalize().ok().or_else(folder)
+    };
     if keep.iter().any(|other| real(other) == real(path)) {
-        bail!(refuse(&"this command uses it for something else"));
+        let why = "it cannot be written: this command uses it for something else";
+        bail!(BadInput(format!("{}: {why}", path.display())));
     }
-    let folder = path.parent().filter(|folder| *folder != "").unwrap_or(".".as_ref());
-    tempfile::tempfile_in(folder).map_err(|cause| refuse(&cause))?;
     Ok(())
 }
 
-pub fn check_plot(path: &Path, keep: &[&Path]) -> Result<()> {
+pub fn check_plot(path: &Path, keep: &[PathBuf]) -> Result<()> {
     if path.extension().is_some_and(|extension| !extension.eq_ignore_ascii_case("svg")) {
         bail!(BadInput(format!("{}: a plot is SVG, so name it .svg", path.display())));
     }

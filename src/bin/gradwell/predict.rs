@@ -6,8 +6,8 @@ use std::path::PathBuf;
 use anyhow::Result;
 use gradwell::Model;
 
-use crate::tables::Tables;
-use crate::{Global, output};
+use crate::reading::Reading;
+use crate::{Global, escape, output};
 
 #[derive(clap::Args)]
 pub struct Arguments {
@@ -19,7 +19,7 @@ pub struct Arguments {
     #[arg(long)]
     scores: bool,
     #[command(flatten)]
-    tables: Tables,
+    reading: Reading,
 }
 
 #[derive(serde::Serialize)]
@@ -31,7 +31,7 @@ enum Answer<'a> {
 
 pub fn run(arguments: &Arguments, global: &Global) -> Result<()> {
     let model = Model::load(&arguments.model)?;
-    let features = arguments.tables.reader(model.loss()).read_features(&arguments.data, &model)?;
+    let features = arguments.reading.reader(model.loss()).read_features(&arguments.data, &model)?;
     let predictions = model.predict(&global.device.open()?, features)?;
     let answer = match predictions.labels().filter(|_| !arguments.scores) {
         Some(labels) => Answer::Labels(labels),
@@ -42,11 +42,8 @@ pub fn run(arguments: &Arguments, global: &Global) -> Result<()> {
     }
     let mut out = BufWriter::new(stdout().lock());
     match answer {
-        // A line break inside a label would shift every later row.
         Answer::Labels(labels) => {
-            labels
-                .iter()
-                .try_for_each(|label| writeln!(out, "{}", label.replace(char::is_control, " ")))?;
+            labels.iter().try_for_each(|label| writeln!(out, "{}", escape::cell(label)))?;
         }
         Answer::Scores(rows) => rows.iter().try_for_each(|row| {
             writeln!(out, "{}", row.iter().map(f32::to_string).collect::<Vec<_>>().join(","))

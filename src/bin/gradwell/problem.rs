@@ -6,16 +6,16 @@ use anyhow::{Result, bail};
 use gradwell::files::Reader;
 use gradwell::{Dataset, Loss, Model, Problem};
 
-use crate::tables::Tables;
+use crate::reading::Reading;
 use crate::{BadInput, structure};
 
 #[derive(clap::Args)]
 #[group(id = "problem")]
 #[command(next_help_heading = "Problem")]
 pub struct Flags {
-    /// LIBSVM text, .csv, .tsv, .npz or IDX images, gzipped or not
+    /// LIBSVM text, .csv, .tsv, .npz, .npy or IDX images; plain, .gz or .bz2
     #[arg(help_heading = "Arguments")]
-    pub data: PathBuf,
+    data: PathBuf,
     /// logistic, softmax, hinge, smoothed-hinge or squared-hinge for classes; square or huber for
     /// values [default: logistic for two classes, else softmax]
     #[arg(long, value_name = "NAME")]
@@ -39,9 +39,9 @@ pub struct Flags {
     #[arg(long, value_name = "WEIGHTS", value_delimiter = ',', allow_hyphen_values = true)]
     class_weight: Vec<String>,
     #[command(flatten)]
-    pub structure: structure::Flags,
+    structure: structure::Flags,
     #[command(flatten)]
-    tables: Tables,
+    reading: Reading,
 }
 
 impl Flags {
@@ -49,12 +49,17 @@ impl Flags {
         self.loss.or(start.map(Model::loss))
     }
 
+    /// The files that it reads.
+    pub fn paths(&self) -> [Option<PathBuf>; 3] {
+        [Some(self.data.clone()), self.structure.path(), self.reading.labels.clone()]
+    }
+
     pub fn reader(&self, start: Option<&Model>) -> Reader {
-        self.tables.reader(self.loss(start).unwrap_or(Loss::Softmax))
+        self.reading.reader(self.loss(start).unwrap_or(Loss::Softmax))
     }
 
     pub fn read(&self, start: Option<&Model>) -> Result<(Dataset, Problem)> {
-        let data = self.reader(start).read(&self.data)?;
+        let data = self.reading.read(self.reader(start), &self.data, start)?;
         let classes = data.labels().map_or(0, <[String]>::len);
         if self.loss(start).is_none() && classes > 20.max(data.rows() / 10) {
             log::warn!(

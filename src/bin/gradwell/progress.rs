@@ -5,8 +5,10 @@ use std::ops::ControlFlow;
 use gradwell::{Progress, Round};
 use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
 
+use crate::interrupt::Interrupt;
+
 /// An observer that shows the bar until it is dropped.
-pub fn bar(epochs: usize) -> impl FnMut(&Progress<'_>) -> ControlFlow<()> {
+pub fn bar(epochs: usize, interrupt: &Interrupt) -> impl FnMut(&Progress<'_>) -> ControlFlow<()> {
     let style = ProgressStyle::with_template("{prefix} {wide_bar} {msg} {eta:>3} left");
     let bar = ProgressBar::no_length()
         .with_style(style.expect("a valid template"))
@@ -21,12 +23,15 @@ pub fn bar(epochs: usize) -> impl FnMut(&Progress<'_>) -> ControlFlow<()> {
         bar.set_position(progress.steps());
         bar.set_prefix(format!("epoch {epoch}/{epochs}"));
         bar.set_message(losses.into_iter().flatten().collect::<String>());
-        ControlFlow::Continue(())
+        interrupt.verdict()
     }
 }
 
 /// An observer that shows a solver's gap until it is dropped. No end can be foreseen.
-pub fn spinner(name: &str) -> impl FnMut(&Round) -> ControlFlow<()> + use<> {
+pub fn spinner<'a>(
+    name: &str,
+    interrupt: &'a Interrupt,
+) -> impl FnMut(&Round) -> ControlFlow<()> + use<'a> {
     let style = ProgressStyle::with_template("{spinner} {prefix} {elapsed} {wide_msg}");
     let bar = ProgressBar::new_spinner()
         .with_style(style.expect("a valid template"))
@@ -40,6 +45,6 @@ pub fn spinner(name: &str) -> impl FnMut(&Round) -> ControlFlow<()> + use<> {
             round.objective()
         ));
         bar.tick();
-        ControlFlow::Continue(())
+        interrupt.verdict()
     }
 }

@@ -49,7 +49,7 @@ pub struct Flags {
     #[arg(long, value_name = "NAME")]
     schedule: Option<String>,
     /// sgd and the rules: uniform, tail or exponential[:DECAY] [default for sgd with no --schedule:
-    /// tail]
+    /// a mean that weighs step t by t³]
     #[arg(long, value_name = "NAME")]
     average: Option<String>,
 }

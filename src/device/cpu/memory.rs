@@ -18,7 +18,7 @@ pub(super) struct Words {
 }
 
 pub(super) fn alloc(len: usize) -> Result<Buffer> {
-    let storage: Vec<f32> = crate::error::zeros(len + LINE)?;
+    let storage: Vec<f32> = crate::memory::zeros(len + LINE)?;
     let start = storage.as_ptr().align_offset(4 * LINE).min(LINE);
     Ok(Buffer::new(len, RwLock::new(Words { storage, start })))
 }

@@ -1,10 +1,17 @@
 //! Turning wgpu's errors into ours.
 //!
-//! Error scopes are local to a thread and leave a device's own handler alone, so the same code
+//! Error scopes are local to a thread and leave a device's own handlers alone, so the same code
 //! serves a device that the caller lent.
+
+use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::time::Duration;
 
 use super::{Gpu, wgpu};
 use crate::{Error, Result};
+
+/// A wait is cut into slices, so that time in which the process is stopped does not count.
+const SLICE: Duration = Duration::from_secs(1);
+const MOST_SLICES: u32 = 600;
 
 impl Gpu {
     /// Runs wgpu calls, and returns the first error that they raised.
@@ -14,31 +21,61 @@ impl Gpu {
             [Validation, Internal, OutOfMemory].map(|filter| self.device.push_error_scope(filter));
         let value = calls();
         let raised = [memory, internal, validation].map(|scope| pollster::block_on(scope.pop()));
-        let raised = raised.into_iter().flatten().next();
-        if raised.is_some() {
-            // wgpu 30 tells of a lost device only when polled.
-            let _ = self.device.poll(wgpu::PollType::Poll);
-        }
-        self.check_alive()?;
-        match raised {
-            None => Ok(value),
+        match raised.into_iter().flatten().next() {
             Some(wgpu::Error::OutOfMemory { .. }) => {
                 Err(Error::OutOfMemory(format!("{} is full", self.info.name())))
             }
-            Some(error) => Err(Error::Device(
+            Some(error) => self.check_alive().and(Err(Error::Device(
                 error.to_string().split_whitespace().collect::<Vec<_>>().join(" "),
-            )),
+            ))),
+            None => self.check_alive().map(|()| value),
         }
     }
 
+    /// A lost device raises no errors, and only its owner's callback hears of the loss. So this makes
+    /// a mistake that no living device lets pass.
     pub(super) fn check_alive(&self) -> Result<()> {
-        self.lost.get().map_or(Ok(()), |reason| Err(Error::DeviceLost(reason.clone())))
+        let scope = self.device.push_error_scope(wgpu::ErrorFilter::Validation);
+        drop(self.device.create_buffer(&wgpu::BufferDescriptor {
+            label: None,
+            size: 0,
+            usage: wgpu::BufferUsages::empty(),
+            mapped_at_creation: false,
+        }));
+        pollster::block_on(scope.pop()).map(drop).ok_or_else(|| self.loss("it takes no commands"))
     }
 
     /// Waits for one submission, or for all.
     pub(super) fn wait(&self, submission_index: Option<wgpu::SubmissionIndex>) -> Result<()> {
-        let waited = self.device.poll(wgpu::PollType::Wait { submission_index, timeout: None });
-        self.check_alive()?;
-        waited.map(drop).map_err(|cause| Error::Device(cause.to_string()))
+        self.persist(|slice| {
+            let submission_index = submission_index.clone();
+            let wait = wgpu::PollType::Wait { submission_index, timeout: Some(slice) };
+            // wgpu panics if the driver fails during a wait.
+            let waited = catch_unwind(AssertUnwindSafe(|| self.device.poll(wait)));
+            self.check_alive()?;
+            match waited.map_err(|_| self.loss("the driver failed"))? {
+                Ok(_) => Ok(Some(())),
+                Err(wgpu::PollError::Timeout) => Ok(None),
+                Err(cause) => Err(Error::Device(cause.to_string())),
+            }
+        })
+    }
+
+    /// Repeats an `attempt`, which is to wait for the time that it is given, until it has a value.
+    pub(super) fn persist<T>(
+        &self,
+        mut attempt: impl FnMut(Duration) -> Result<Option<T>>,
+    ) -> Result<T> {
+        let silent = || {
+            let minutes = (SLICE * MOST_SLICES).as_secs() / 60;
+            Err(self.loss(format!("it has not answered for {minutes} minutes")))
+        };
+        (0..MOST_SLICES).find_map(|_| attempt(SLICE).transpose()).unwrap_or_else(silent)
+    }
+
+    /// With the driver's reason where that is known, or else the `symptom`.
+    pub(super) fn loss(&self, symptom: impl ToString) -> Error {
+        let reason = self.lost.get().cloned().unwrap_or_else(|| symptom.to_string());
+        Error::DeviceLost(format!("{}: {reason}", self.info.name()))
     }
 }

@@ -3,8 +3,8 @@
 use std::sync::{Arc, mpsc};
 
 use super::{Gpu, raw, wgpu};
+use crate::Result;
 use crate::device::{Readback, Span};
-use crate::{Error, Result};
 
 #[derive(Default)]
 pub(super) struct Staging(Vec<Arc<wgpu::Buffer>>);
@@ -70,16 +70,20 @@ impl Download {
         let total = self.parts.iter().map(|(.., words)| words).sum();
         gpu.meter.read_back(total);
         Ok(Readback::new(move || {
-            let lost = |cause: &dyn ToString| Error::DeviceLost(cause.to_string());
             gpu.wait(submit)?;
             // Another thread's poll may have taken the callbacks and not yet run them.
             for _ in &self.parts {
-                mapped.recv().map_err(|e| lost(&e))?.map_err(|e| lost(&e))?;
+                gpu.persist(|slice| match mapped.recv_timeout(slice) {
+                    Ok(mapping) => mapping.map(Some).map_err(|cause| gpu.loss(cause)),
+                    Err(mpsc::RecvTimeoutError::Timeout) => gpu.wait(None).map(|()| None),
+                    Err(cause) => Err(gpu.loss(cause)),
+                })?;
             }
-            let mut values = Vec::with_capacity(total);
+            let (mut values, mut at) = (crate::memory::zeros(total)?, 0);
             for (staging, _, words) in &self.parts {
-                let view = staging.get_mapped_range(..).map_err(|e| lost(&e))?;
-                values.extend_from_slice(&bytemuck::cast_slice(&view)[..*words]);
+                let view = staging.get_mapped_range(..).map_err(|cause| gpu.loss(cause))?;
+                values[at..][..*words].copy_from_slice(&bytemuck::cast_slice(&view)[..*words]);
+                at += words;
             }
             Ok(values)
         }))

@@ -243,7 +243,7 @@ impl GpuRecorder {
         self.pages.clear();
         self.written = 0;
         self.gpu.meter.add(Count::Submits, 1);
-        let index = index?.ok_or_else(|| Error::DeviceLost("a submit was refused".into()))?;
+        let index = index?.ok_or_else(|| self.gpu.loss("a submit was refused"))?;
         Ok(self.running.replace(index))
     }
 }

@@ -3,21 +3,28 @@
 use std::io::Read;
 use std::path::PathBuf;
 
-use super::rows::{Collector, Rows, Wanted, checked_size, matrix, reserve};
-use super::source::{Place, Source};
-use crate::Result;
+use super::place::Place;
+use super::rows::{Collector, Rows, Wanted, checked_size, matrix};
+use super::source::Source;
+use crate::{Result, memory};
 
 pub(super) fn read(mut images: Source<'_>, wanted: Wanted) -> Result<Rows> {
     let place = images.place;
     let (rows, width) = match header(&mut images)?[..] {
+        [_, ref sides @ ..] if sides.contains(&0) => {
+            return Err(place.fault("its images are empty"));
+        }
         [rows, ref sides @ ..] if !sides.is_empty() => {
             (rows, sides.iter().fold(1, |area: usize, &side| area.saturating_mul(side)))
         }
         _ => return Err(place.fault("this IDX file holds labels: give the images file")),
     };
-    let mut pixels = Vec::new();
-    Source::items(place, images.bytes, (checked_size(place, rows, width)?, 1), |bytes| {
-        reserve(&mut pixels, bytes.len())?;
+    let (count, mut pixels) = (checked_size(place, rows, width)?, Vec::new());
+    if count as u64 > images.most {
+        return Err(place.cut_short());
+    }
+    memory::reserve(&mut pixels, count).map_err(|limit| place.past(limit))?;
+    Source::items(place, images.bytes, (count, 1), |bytes| {
         pixels.extend(bytes.iter().map(|&byte| f32::from(byte) / 255.0));
         Ok(())
     })?;

@@ -1,13 +1,16 @@
-//! Readers for LIBSVM, tables, `.npz` and IDX.
+//! Readers for LIBSVM, tables, NumPy's and SciPy's arrays, and IDX.
 
+mod gauge;
 mod idx;
 mod libsvm;
-mod npz;
+mod numpy;
+mod place;
 mod reader;
 mod rows;
 mod source;
 mod structure;
 mod table;
+mod text;
 
 pub use reader::{Reader, digits};
 pub use structure::{read_graph, read_groups};

@@ -1,25 +1,29 @@
 //! The public face of the readers.
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
+use super::place::{Place, quoted};
 use super::rows::{Like, Rows, Wanted};
-use super::source::{Format, Place, Source};
+use super::source::{Format, Source};
 use super::table::{self, Options};
-use super::{idx, libsvm, npz};
+use super::{idx, libsvm, numpy};
 use crate::{Dataset, Error, Features, Model, Result};
 
 /// More classes than this, with fractions among them, are taken for measurements.
 const FEW_CLASSES: usize = 20;
 
-/// Reads a data set from a file, which may be gzipped.
+/// Reads a data set from a file, which may be compressed by gzip or bzip2.
 ///
 /// | file | read as |
 /// |---|---|
 /// | `.csv`, `.tsv` | a table, with a header or without; commas, semicolons or tabs |
-/// | `.npz` | NumPy arrays `X` and `y` |
+/// | `.npz` | NumPy arrays `X` and `y`, or a SciPy sparse matrix with [labels](Self::labels_of) |
+/// | `.npy` | a NumPy matrix, with [labels](Self::labels_of) |
 /// | IDX images | pixels divided by 255, with labels from the `labels-idx1` file beside it |
-/// | anything else | LIBSVM text, kept sparse unless over half its values are given |
+/// | anything else | LIBSVM text |
+///
+/// Sparse data stays sparse unless over half its values are not zero.
 ///
 /// ```no_run
 /// let reader = gradwell::files::Reader::classes().label("species").drop("island");
@@ -31,12 +35,20 @@ const FEW_CLASSES: usize = 20;
 pub struct Reader {
     classes: bool,
     options: Options,
+    first_index: Option<u32>,
+    /// Files of arrays, each with the file of its labels.
+    label_files: Vec<[PathBuf; 2]>,
 }
 
 impl Reader {
     /// A reader whose labels are classes.
     pub fn classes() -> Self {
-        Self { classes: true, options: Options::default() }
+        Self {
+            classes: true,
+            options: Options::default(),
+            first_index: None,
+            label_files: Vec::new(),
+        }
     }
 
     /// A reader whose labels are values to predict.
@@ -80,18 +92,44 @@ impl Reader {
         self
     }
 
+    /// Says whether LIBSVM's indices count from 0 or from 1. By default a training file counts from 0
+    /// if it has such an index, and a later file as the training file did.
+    #[must_use]
+    pub fn first_index(mut self, index: u32) -> Self {
+        self.first_index = Some(index);
+        self
+    }
+
+    /// Names the `.npy` file that holds the labels of the arrays in `data`, which is to be read by that
+    /// same path. Repeat it for a test set.
+    #[must_use]
+    pub fn labels_of(mut self, data: impl Into<PathBuf>, labels: impl Into<PathBuf>) -> Self {
+        self.label_files.push([data.into(), labels.into()]);
+        self
+    }
+
     /// Reads a training set.
     pub fn read(&self, path: impl AsRef<Path>) -> Result<Dataset> {
-        let source = Source::open(path.as_ref())?;
+        self.training(Source::open(path.as_ref())?, None)
+    }
+
+    /// Reads a set to train `model` further on. LIBSVM text takes the model's first index and width.
+    pub fn read_for(&self, path: impl AsRef<Path>, model: &Model) -> Result<Dataset> {
+        let mut source = Source::open(path.as_ref())?;
+        let like = (source.format()? == Format::Libsvm).then(|| model.into());
+        self.training(source, like)
+    }
+
+    fn training(&self, source: Source<'_>, like: Option<Like<'_>>) -> Result<Dataset> {
         let place = source.place;
-        let data = dataset(place, self.rows(source, self.wanted(), None)?)?;
+        let data = dataset(place, self.rows(source, self.wanted(), like)?)?;
         let Some(labels) = data.class_labels() else { return Ok(data) };
         let fractions = labels.numbers().is_some_and(|all| all.iter().any(|x| x.fract() != 0.0));
         match labels.names() {
-            [only] => {
-                Err(place
-                    .fault(format!("every row has the label {only:?}: two classes are needed")))
-            }
+            [only] => Err(place.fault(format!(
+                "every row has the label {}: two classes are needed",
+                quoted(only)
+            ))),
             names if fractions && names.len() > FEW_CLASSES => Err(place.fault(format!(
                 "the labels are {} different numbers with fractions, not classes: to predict \
                  values, use --loss square",
@@ -99,9 +137,9 @@ impl Reader {
             ))),
             names => {
                 if fractions || names.len() > FEW_CLASSES.max(data.rows() / 2) {
-                    let (count, first) = (names.len(), &names[0]);
+                    let (count, first) = (names.len(), quoted(&names[0]));
                     place.warn(format!(
-                        "the labels make {count} classes such as {first:?}: if they are values, use \
+                        "the labels make {count} classes such as {first}: if they are values, use \
                          --loss square; if they are the wrong column, --label"
                     ));
                 }
@@ -129,9 +167,8 @@ impl Reader {
     /// Reads the features that `model` takes. The file need have no labels.
     pub fn read_features(&self, path: impl AsRef<Path>, model: &Model) -> Result<Features> {
         let source = Source::open(path.as_ref())?;
-        let (place, like) =
-            (source.place, Like { schema: &model.schema, features: model.weights.widths()[0] });
-        let features = self.rows(source, Wanted::FeaturesOnly, Some(like))?.features;
+        let place = source.place;
+        let features = self.rows(source, Wanted::FeaturesOnly, Some(model.into()))?.features;
         features.check_finite("feature").map_err(|cause| place.fault(cause))?;
         Ok(features)
     }
@@ -139,7 +176,7 @@ impl Reader {
     /// The embedded digits, with labels as this reader takes them. See [`digits`].
     pub fn digits(&self) -> Result<(Dataset, Dataset)> {
         let file: &[u8] = include_bytes!("../../../assets/digits.csv.gz");
-        let source = Source::new(Path::new("digits.csv.gz"), file)?;
+        let source = Source::new(Path::new("digits.csv.gz"), file, None)?;
         let all = dataset(source.place, self.rows(source, self.wanted(), None)?)?;
         let (test, train): (Vec<u32>, Vec<u32>) = all.members.iter().partition(|&row| row % 5 == 4);
         Ok((all.select(&train), all.select(&test)))
@@ -154,10 +191,18 @@ impl Reader {
         if format != Format::Table && like.is_none() && self.options.names_columns() {
             return Err(place.fault("columns can be named only in a .csv or .tsv file"));
         }
+        if let Some(index @ 2..) = self.first_index {
+            return Err(Error::setting("first index", format!("it must be 0 or 1, not {index}")));
+        }
+        let labels = self.label_files.iter().rfind(|[data, _]| data == place.0);
+        let labels = labels.map(|[_, labels]| labels.as_path());
         let rows = match format {
+            Format::Npy | Format::Npz => numpy::read(source, labels, wanted),
+            _ if labels.is_some() => {
+                Err(place.fault("only a .npz or .npy file takes its labels from another file"))
+            }
             Format::Table => table::read(source, &self.options, wanted, like),
-            Format::Libsvm => libsvm::read(source, wanted, like),
-            Format::Npz => npz::read(source, wanted),
+            Format::Libsvm => libsvm::read(source, self.first_index, wanted, like),
             Format::Idx => idx::read(source, wanted),
         }?;
         match ((rows.features.rows(), rows.features.columns()), like) {

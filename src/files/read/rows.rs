@@ -2,9 +2,12 @@
 
 use ndarray::Array2;
 
-use super::source::{Place, quoted};
+use super::place::{Place, quoted};
 use crate::data::{Labeler, Schema, Targets, dense_size};
-use crate::{Error, Features, Result};
+use crate::{Error, Features, Model, Result};
+
+/// The most classes in a file.
+const MAX_CLASSES: usize = 1 << 16;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(super) enum Wanted {
@@ -18,6 +21,12 @@ pub(super) enum Wanted {
 pub(super) struct Like<'a> {
     pub schema: &'a Schema,
     pub features: usize,
+}
+
+impl<'a> From<&'a Model> for Like<'a> {
+    fn from(model: &'a Model) -> Self {
+        Self { schema: &model.schema, features: model.weights.widths()[0] }
+    }
 }
 
 pub(super) struct Rows {
@@ -47,9 +56,17 @@ impl Collector {
     pub fn push(&mut self, label: &str) -> Result<(), String> {
         match self {
             Self::Classes(_) if label.parse().is_ok_and(|value: f64| !value.is_finite()) => {
-                return Err(format!("the label is {label}"));
+                return Err(format!("the label {} is not finite", quoted(label)));
             }
-            Self::Classes(labeler) => labeler.push(label),
+            Self::Classes(labeler) => {
+                labeler.push(label);
+                if labeler.spellings() > MAX_CLASSES {
+                    return Err(format!(
+                        "the labels pass the limit of {MAX_CLASSES} classes: if they are values, use \
+                         --loss square; if they are the wrong column, --label"
+                    ));
+                }
+            }
             Self::Values(values) => {
                 values.push(number(label).map_err(|why| format!("the target {why}"))?)
             }
@@ -77,7 +94,8 @@ pub(super) fn number(text: &str) -> Result<f32, String> {
 }
 
 /// `values` as `rows` equal rows.
-pub(super) fn matrix(rows: usize, values: Vec<f32>) -> Array2<f32> {
+pub(super) fn matrix(rows: usize, mut values: Vec<f32>) -> Array2<f32> {
+    values.shrink_to_fit();
     let columns = values.len().checked_div(rows).unwrap_or(0);
     Array2::from_shape_vec((rows, columns), values).expect("whole rows")
 }
@@ -87,7 +105,7 @@ pub(super) fn checked_size(place: Place<'_>, rows: usize, columns: usize) -> Res
     dense_size(rows, columns).map_err(|limit| place.past(limit))
 }
 
-/// Makes room for `more` values, or fails where `Vec` would abort the process.
-pub(super) fn reserve(values: &mut Vec<f32>, more: usize) -> Result<()> {
-    values.try_reserve(more).map_err(|_| Error::OutOfMemory("the host cannot hold the data".into()))
+/// Whether a matrix with so many values that are not zero is smaller dense than sparse.
+pub(super) fn is_best_dense(rows: usize, columns: usize, stored: usize) -> bool {
+    dense_size(rows, columns).is_ok_and(|size| stored > size / 2)
 }

@@ -1,51 +1,78 @@
-//! An open file, and errors that name it.
+//! An open file: its compression and its format.
 
 use std::fs::File;
-use std::io::{self, BufRead, BufReader, Read};
+use std::io::{BufRead, BufReader, Read};
 use std::path::Path;
 
+use bzip2::bufread::MultiBzDecoder;
 use encoding_rs_io::DecodeReaderBytesBuilder;
 use flate2::bufread::MultiGzDecoder;
 
+use super::gauge::Gauge;
+use super::place::Place;
 use crate::{Error, Result};
+
+pub(super) const BLOCK: usize = 1 << 16;
+/// The most bytes that one deflated byte stands for.
+pub(super) const DEFLATE_RATIO: u64 = 1032;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(super) enum Format {
     Libsvm,
     Table,
+    Npy,
     Npz,
     Idx,
 }
 
 pub(super) struct Source<'a> {
     pub place: Place<'a>,
-    pub gzipped: bool,
+    /// Whether `bytes` are those of a file that may be opened again.
+    pub is_plain: bool,
+    /// No more than so many bytes can come, whatever a header declares.
+    pub most: u64,
+    pub gauge: Gauge,
     pub bytes: Box<dyn BufRead>,
 }
 
 impl<'a> Source<'a> {
     pub fn open(path: &'a Path) -> Result<Self> {
-        Self::new(path, BufReader::new(File::open(path).map_err(|cause| Error::io(path, cause))?))
+        let file = File::open(path).map_err(|cause| Error::io(path, cause))?;
+        let len = file.metadata().ok().filter(|found| found.is_file()).map(|found| found.len());
+        Self::new(path, BufReader::with_capacity(BLOCK, file), len)
     }
 
-    pub fn new(path: &'a Path, mut bytes: impl BufRead + 'static) -> Result<Self> {
-        let place = Place(path);
-        let gzipped = bytes.fill_buf().map_err(|e| place.unreadable(e))?.starts_with(&[0x1f, 0x8b]);
-        let bytes: Box<dyn BufRead> = if gzipped {
-            Box::new(BufReader::new(MultiGzDecoder::new(bytes)))
-        } else {
-            Box::new(bytes)
+    pub fn new(path: &'a Path, bytes: impl BufRead + 'static, len: Option<u64>) -> Result<Self> {
+        let (place, (gauge, mut bytes)) = (Place(path), Gauge::on(bytes, len));
+        let unzip = |decoder: Box<dyn Read>| BufReader::with_capacity(BLOCK, gauge.limit(decoder));
+        let (ratio, bytes): (_, Box<dyn BufRead>) = match bytes
+            .fill_buf()
+            .map_err(|cause| place.unreadable(cause))?
+        {
+            [0x1f, 0x8b, ..] => {
+                (DEFLATE_RATIO, Box::new(unzip(Box::new(MultiGzDecoder::new(bytes)))))
+            }
+            [b'B', b'Z', b'h', b'1'..=b'9', ..] => {
+                (u64::MAX, Box::new(unzip(Box::new(MultiBzDecoder::new(bytes)))))
+            }
+            [0xfd, b'7', b'z', b'X', b'Z', ..] | [0x28, 0xb5, 0x2f, 0xfd, ..] => {
+                return Err(place.fault("of compressed files, .gz and .bz2 are read: unpack it"));
+            }
+            _ => (1, Box::new(bytes)),
         };
-        Ok(Self { place, gzipped, bytes })
+        let most = len.unwrap_or(u64::MAX).saturating_mul(ratio);
+        Ok(Self { place, is_plain: ratio == 1 && len.is_some(), most, gauge, bytes })
     }
 
     pub fn format(&mut self) -> Result<Format> {
         let name = self.place.0.to_string_lossy().to_lowercase();
-        let extension = name.trim_end_matches(".gz").rsplit('.').next();
+        let extension = name.trim_end_matches(".gz").trim_end_matches(".bz2").rsplit('.').next();
         match (extension, self.bytes.fill_buf().map_err(|e| self.place.unreadable(e))?) {
             (_, []) => Err(self.place.fault("the file is empty")),
+            (_, [0x93, b'N', ..]) => Ok(Format::Npy),
+            (Some("npz"), _) | (_, [b'P', b'K', 3, 4, ..]) => Ok(Format::Npz),
+            (Some("npy"), _) => Ok(Format::Npy),
             (Some("csv" | "tsv"), _) => Ok(Format::Table),
-            (Some("npz"), _) => Ok(Format::Npz),
             (_, [0, 0, ..]) => Ok(Format::Idx),
             _ => Ok(Format::Libsvm),
         }
@@ -53,21 +80,21 @@ impl<'a> Source<'a> {
 
     /// The content as UTF-8, going by its byte-order mark if it has one.
     pub fn text(self) -> impl BufRead + use<> {
-        BufReader::new(
+        BufReader::with_capacity(
+            BLOCK,
             DecodeReaderBytesBuilder::new().strip_bom(true).utf8_passthru(true).build(self.bytes),
         )
     }
 
-    /// Reads `count` items of `size` bytes, a block at a time, so that a false count in a header
-    /// costs no memory.
+    /// Reads `count` items of `size` bytes, a block at a time, and then the end.
     pub fn items(
         place: Place<'_>,
         mut bytes: impl Read,
         (count, size): (usize, usize),
         mut take: impl FnMut(&[u8]) -> Result<()>,
     ) -> Result<()> {
-        let at_once = (1_usize << 16).div_ceil(size);
-        let mut block = crate::error::zeros(at_once * size)?;
+        let at_once = BLOCK.div_ceil(size);
+        let mut block = vec![0; at_once * size];
         for done in (0..count).step_by(at_once) {
             let block = &mut block[..at_once.min(count - done) * size];
             bytes.read_exact(block).map_err(|cause| place.unreadable(cause))?;
@@ -78,42 +105,5 @@ impl<'a> Source<'a> {
             0 => Ok(()),
             _ => Err(place.fault("there is more data than the header declares")),
         }
-    }
-}
-
-#[derive(Clone, Copy)]
-pub(super) struct Place<'a>(pub &'a Path);
-
-impl Place<'_> {
-    pub fn fault(self, reason: impl ToString) -> Error {
-        Error::file(self.0, reason)
-    }
-
-    pub fn fault_at(self, line: u64, reason: impl ToString) -> Error {
-        Error::File { path: self.0.into(), line: Some(line), reason: reason.to_string() }
-    }
-
-    /// Says which file is past a limit.
-    pub fn past(self, limit: Error) -> Error {
-        Error::Limit(format!("{}: {limit}", self.0.display()))
-    }
-
-    pub fn unreadable(self, cause: io::Error) -> Error {
-        match cause.kind() {
-            io::ErrorKind::UnexpectedEof => self.fault("the file is cut short"),
-            _ => Error::io(self.0, cause),
-        }
-    }
-
-    pub fn warn(self, message: impl std::fmt::Display) {
-        log::warn!("{}: {message}", self.0.display());
-    }
-}
-
-/// The start of a user's text, quoted, for a message.
-pub(super) fn quoted(text: &str) -> String {
-    match text.char_indices().nth(40) {
-        Some((end, _)) => format!("{:?}…", &text[..end]),
-        None => format!("{text:?}"),
     }
 }

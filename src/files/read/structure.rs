@@ -1,10 +1,11 @@
 //! Groups and graphs: lists of feature indices, one a line.
 
 use std::collections::BTreeSet;
-use std::io::Read;
 use std::path::Path;
 
-use super::source::{Source, quoted};
+use super::place::quoted;
+use super::source::Source;
+use super::text::{Lines, MAX_CELLS, too_wide};
 use crate::{Edge, Error, Result};
 
 /// Reads groups of features for [`Structure::groups`](crate::Structure::groups). A line holds one
@@ -45,11 +46,16 @@ fn read_lines<T>(
     parse: impl Fn(&[&str]) -> Result<T, String>,
 ) -> Result<Vec<T>> {
     let source = Source::open(path)?;
-    let (place, mut text, mut items) = (source.place, String::new(), Vec::new());
-    source.text().read_to_string(&mut text).map_err(|cause| place.unreadable(cause))?;
+    let (place, mut gauge) = (source.place, source.gauge.clone());
+    let (mut lines, mut items, mut held) = (Lines::new(place, source.text()), Vec::new(), 0);
     let (mut has_heading, mut has_row_names) = (false, false);
-    for (line, content) in (1..).zip(text.replace("\r\n", "\n").split(['\n', '\r'])) {
-        let given = cells(content.split('#').next().unwrap_or_default());
+    while let Some((line, bytes)) = lines.next()? {
+        let content =
+            String::from_utf8_lossy(bytes.split(|&byte| byte == b'#').next().unwrap_or_default());
+        let given: Vec<_> = cells(&content).take(MAX_CELLS + 1).collect();
+        if given.len() > MAX_CELLS {
+            return Err(place.past_at(line, too_wide()));
+        }
         let mut cells: Vec<_> = given.iter().map(|cell| cell.trim_matches('"')).collect();
         cells.truncate(cells.iter().rposition(|cell| !cell.is_empty()).map_or(0, |last| last + 1));
         let Some(first) = cells.iter().find(|cell| !cell.is_empty()) else { continue };
@@ -65,6 +71,8 @@ fn read_lines<T>(
             && matches!(given[..], [a, b, ..] if a.starts_with('"') && !b.starts_with('"'));
         let cells = &cells[usize::from(has_row_names || is_named)..];
         items.push(parse(cells).map_err(|why| place.fault_at(line, why))?);
+        held += size_of::<T>() + 8 * cells.len();
+        gauge.check_memory(held).map_err(|limit| place.past(limit))?;
     }
     match items.is_empty() {
         true => Err(place
@@ -74,11 +82,9 @@ fn read_lines<T>(
 }
 
 /// Spaces alone leave no cell empty.
-fn cells(line: &str) -> Vec<&str> {
+fn cells(line: &str) -> impl Iterator<Item = &str> {
     let parts = line.split([',', ';', '\t']);
-    parts
-        .flat_map(|part| part.split_whitespace().chain(part.trim().is_empty().then_some("")))
-        .collect()
+    parts.flat_map(|part| part.split_whitespace().chain(part.trim().is_empty().then_some("")))
 }
 
 /// NumPy saves whole numbers as 1.0e+00.

@@ -1,8 +1,4 @@
-//! What the library saves: models and optimizer state, both as safetensors.
+//! What users save by hand: models and optimizer state, both as safetensors.
 
-mod archive;
 mod model;
 mod state;
-
-#[cfg(feature = "plot")]
-pub(crate) use archive::write_atomically;

@@ -1,13 +1,12 @@
 //! A model as a file that PyTorch's `nn.Sequential` or `nn.Linear` loads.
 
-use std::collections::BTreeMap;
 use std::path::Path;
 use std::sync::Arc;
 
 use serde_json::json;
 
-use super::archive::{self, Archive};
 use crate::data::{Labels, Schema};
+use crate::storage::{Archive, Tensor};
 use crate::{Activation, Loss, Model, Result, Weights};
 
 const NETWORK: &str = "mlp";
@@ -19,19 +18,18 @@ impl Model {
     /// file is replaced only by a whole one.
     pub fn save(&self, path: impl AsRef<Path>) -> Result<()> {
         let activations: Vec<_> = self.activations.iter().map(Activation::to_string).collect();
-        let metadata = BTreeMap::from([
-            ("activations", json!(activations).to_string()),
-            ("loss", self.loss.to_string()),
-            ("labels", json!(self.labels()).to_string()),
-            ("schema", json!(*self.schema).to_string()),
-        ]);
-        let mut tensors = Vec::new();
+        let mut archive = Archive::new(path.as_ref(), if self.linear { LINEAR } else { NETWORK });
+        archive.set("activations", json!(activations));
+        archive.set("loss", self.loss);
+        archive.set("labels", json!(self.labels()));
+        archive.set("schema", json!(*self.schema));
         for (index, (weight, bias)) in self.weights.layers().enumerate() {
             let layer = if self.linear { String::new() } else { format!("{}.", 2 * index) };
-            tensors.push((format!("{layer}weight"), weight.into_dyn()));
-            tensors.push((format!("{layer}bias"), bias.into_dyn()));
+            for (part, values) in [("weight", weight.into_dyn()), ("bias", bias.into_dyn())] {
+                archive.tensors.insert(format!("{layer}{part}"), Tensor::Single(values.into()));
+            }
         }
-        archive::save(path.as_ref(), if self.linear { LINEAR } else { NETWORK }, metadata, &tensors)
+        archive.save()
     }
 
     /// Opens a model that [`save`](Self::save) wrote, in this release or an earlier one.
@@ -53,8 +51,7 @@ impl Weights {
 }
 
 fn read_model(mut archive: Archive<'_>) -> Result<Model> {
-    let linear = archive.text("kind").is_ok_and(|kind| kind == LINEAR);
-    archive.expect(if linear { LINEAR } else { NETWORK })?;
+    let linear = archive.expect(&[NETWORK, LINEAR])? == LINEAR;
     let weights = if linear {
         read_layers(&mut archive, [String::new()])
     } else {
@@ -79,7 +76,7 @@ fn read_model(mut archive: Archive<'_>) -> Result<Model> {
     };
     let agrees = model.activations.len() + 2 == widths.len()
         && Some(model.labels().map(<[String]>::len)) == classes
-        && model.schema.columns.as_ref().is_none_or(|columns| columns.is_consistent(widths[0]));
+        && model.schema.is_consistent(widths[0]);
     agrees.then_some(model).ok_or_else(|| archive.fault("its metadata does not match its layers"))
 }
 
@@ -90,7 +87,7 @@ fn read_weights(archive: &mut Archive<'_>) -> Result<Weights> {
     if indices.is_empty() {
         return Err(archive.fault("it has no F32 or F64 tensor named like 0.weight"));
     }
-    if let Some(pair) = indices.windows(2).find(|pair| pair[1] == pair[0] + 1) {
+    if let Some(pair) = indices.windows(2).find(|pair| pair[1] - pair[0] == 1) {
         let why = format!("layers {} and {} have no activation between them", pair[0], pair[1]);
         return Err(archive.fault(why));
     }
@@ -103,7 +100,9 @@ fn read_layers(
 ) -> Result<Weights> {
     let mut layers = Vec::new();
     for prefix in prefixes {
-        let mut take = |part: &str| archive.tensors.remove(&format!("{prefix}{part}"));
+        let mut take = |part: &str| {
+            archive.tensors.remove(&format!("{prefix}{part}")).map(Tensor::into_single)
+        };
         let weight = take("weight").and_then(|weight| weight.into_dimensionality().ok());
         let bias = take("bias").and_then(|bias| bias.into_dimensionality().ok());
         let other =

@@ -1,12 +1,9 @@
 //! An optimizer's state as a file.
 
-use std::collections::BTreeMap;
 use std::path::Path;
 
-use ndarray::aview1;
-
-use super::archive::{self, Archive};
 use crate::optimizer::Snapshot;
+use crate::storage::{Archive, Tensor};
 use crate::{Error, OptimizerState, Result};
 
 const KIND: &str = "optimizer";
@@ -17,9 +14,12 @@ impl OptimizerState {
     /// one.
     pub fn save(&self, path: impl AsRef<Path>) -> Result<()> {
         let Snapshot { summary, arrays } = self.snapshot()?;
-        let metadata = BTreeMap::from([("state", serde_json::json!(summary).to_string())]);
-        let views = arrays.iter().map(|(name, values)| (name.clone(), aview1(values).into_dyn()));
-        archive::save(path.as_ref(), KIND, metadata, &views.collect::<Vec<_>>())
+        let mut archive = Archive::new(path.as_ref(), KIND);
+        archive.set("state", serde_json::json!(summary));
+        archive
+            .tensors
+            .extend(arrays.iter().map(|(name, values)| (name.clone(), Tensor::flat(values))));
+        archive.save()
     }
 
     /// Takes on the state that [`save`](Self::save) wrote, on this backend or another. On the same
@@ -29,10 +29,11 @@ impl OptimizerState {
     /// then. After an error nothing has changed.
     pub fn load(&mut self, path: impl AsRef<Path>) -> Result<()> {
         let archive = Archive::open(path.as_ref())?;
-        archive.expect(KIND)?;
+        archive.expect(&[KIND])?;
         let summary = archive.json("state")?;
-        let flat =
-            |(name, tensor): (_, ndarray::ArrayD<f32>)| (name, tensor.into_raw_vec_and_offset().0);
+        let flat = |(name, tensor): (_, Tensor<'_>)| {
+            (name, tensor.into_single().into_raw_vec_and_offset().0)
+        };
         let arrays = archive.tensors.into_iter().map(flat).collect();
         self.restore(Snapshot { summary, arrays }).map_err(|error| match error {
             Error::State(reason) => Error::State(format!("{}: {reason}", path.as_ref().display())),

@@ -16,6 +16,7 @@ use crate::Result;
 use crate::data::{Draw, Order, Shards, generator};
 use crate::device::op::{Map, Op, Operands, Shrinkage, board};
 use crate::device::{Buffer, Device, Stream, padded};
+use crate::storage::Keeper;
 
 /// A loss may seem to rise by this share through rounding alone.
 const LOSS_NOISE: f64 = 1e-6;
@@ -32,6 +33,8 @@ pub(crate) struct Flat<'a> {
     coupling: Option<Coupling>,
     spent: Spent,
     order: Order,
+    /// The epoch that last shuffled the order. Passes over all rows sum in that order too.
+    shuffled: Option<usize>,
     tally: Tally,
     rows: usize,
     seed: u64,
@@ -78,6 +81,7 @@ impl<'a> Flat<'a> {
             coupling,
             spent: Spent::default(),
             order,
+            shuffled: None,
             tally: Tally::new(device, shards.rows(), batch)?,
             rows: shards.rows(),
             seed,
@@ -100,6 +104,11 @@ impl<'a> Flat<'a> {
         stream.write(self.other.all(), point)?;
         self.bridge.load(stream, &self.other)?;
         stream.finish()
+    }
+
+    fn arrange(&mut self, stream: &mut Stream) -> Result<()> {
+        let random = self.shuffled.map(|epoch| generator(self.seed, Draw::Epoch(epoch)));
+        self.order.arrange(stream, random)
     }
 
     /// Takes a pass over all rows at `x`, into `latest`.
@@ -157,6 +166,21 @@ impl Judged for Flat<'_> {
 
     fn idle(&self) -> Option<f64> {
         self.bridge.objective.idle_loss()
+    }
+
+    fn keep(&mut self, keeper: &mut Keeper<'_>) -> Result<()> {
+        keeper.value("spent", &mut self.spent)?;
+        keeper.value("shuffled", &mut self.shuffled)?;
+        keeper.value("first_size", &mut self.first_size)?;
+        keeper.value("latest_is_next", &mut self.latest_is_next)?;
+        // The current gradient is always taken afresh, or else from the latest.
+        keeper.value("latest_loss", &mut self.latest.loss)?;
+        keeper.buffer("latest_gradient", &self.latest.gradient)?;
+        if keeper.restores() {
+            self.arrange(keeper.stream)?;
+        }
+        self.space().keep(keeper)?;
+        self.coupling.iter_mut().try_for_each(|coupling| coupling.keep(keeper))
     }
 
     fn forget(&mut self) {
@@ -259,7 +283,8 @@ impl Stochastic for Flat<'_> {
     fn draw(&mut self, stream: &mut Stream) -> Result<usize> {
         self.spent.epochs += 1;
         self.latest_is_next = false;
-        self.order.arrange(stream, Some(generator(self.seed, Draw::Epoch(self.spent.epochs))))?;
+        self.shuffled = Some(self.spent.epochs);
+        self.arrange(stream)?;
         Ok(self.order.batches().len())
     }
 

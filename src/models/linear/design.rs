@@ -70,6 +70,26 @@ impl Specification {
         }
     }
 
+    /// Counts only what every solver holds, so that nothing which fits is refused.
+    fn check_memory(&self, device: &Device) -> Result<()> {
+        let (rows, classes) = (self.data.rows(), self.classes());
+        let stored = match &self.data.matrix {
+            HostMatrix::Dense(_) => rows as f64 * self.data.features() as f64,
+            HostMatrix::Sparse(matrix) => {
+                2.0 * matrix.values.len() as f64 * rows as f64 / matrix.rows() as f64
+            }
+        };
+        let vectors = 4.0 * rows as f64 * classes as f64 + 8.0 * self.weights() as f64;
+        // A check on the host holds as much again as a solver's vectors.
+        let words = vectors + if device.shares_host_memory() { stored + vectors } else { 0.0 };
+        crate::memory::check(4.0 * words, || {
+            format!(
+                "a linear model of {rows} rows, {} features and {classes} outputs",
+                self.data.features()
+            )
+        })
+    }
+
     /// A row's label, weight and value.
     fn row(&self, row: u32) -> (f32, f64, f64) {
         let weight =
@@ -149,6 +169,7 @@ pub(crate) struct Design {
 impl Design {
     pub fn upload(device: &Device, specification: &Specification) -> Result<Self> {
         let &Specification { loss, intercept, .. } = specification;
+        specification.check_memory(device)?;
         let data = &specification.weighted_rows()?;
         let (statistics, count, mut stream) = (&data.statistics, data.rows(), device.stream());
         let columns = survey(data, intercept);

@@ -5,6 +5,7 @@ use rayon::prelude::*;
 
 use crate::device::op::{Op, Product, Sums, Table};
 use crate::device::{Buffer, Device, Span, Stream};
+use crate::storage::Keeper;
 use crate::{Error, Result};
 
 /// A table T for which TᵀT is the inverse. Unlike that product, it stays definite when it is rounded.
@@ -21,6 +22,20 @@ impl InverseRoot {
         matrix: DMatrix<f64>,
     ) -> Result<Option<Self>> {
         inverse_factor(matrix).map(|root| upload(device, stream, &root).map(Self)).transpose()
+    }
+
+    /// Keeps one that may be absent, of a matrix that is `width` wide.
+    pub fn keep(
+        root: &mut Option<Self>,
+        (device, width): (&Device, usize),
+        keeper: &mut Keeper<'_>,
+    ) -> Result<()> {
+        let mut exists = root.is_some();
+        keeper.value("has_inverse_root", &mut exists)?;
+        if exists && root.is_none() {
+            *root = Some(Self(Table::dense(device.alloc(width * width)?, width, width)));
+        }
+        root.iter().try_for_each(|root| keeper.buffer("inverse_root", &root.0.entries))
     }
 
     /// `to = inverse · from`, by way of `half`.

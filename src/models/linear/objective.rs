@@ -11,6 +11,7 @@ use crate::device::{Buffer, MarginKernel, Span, Stream};
 use crate::models::{
     Augmented, Check, Coupling, Judged, Penalty, Smooth, Space, Spent, Terms, Terrain,
 };
+use crate::storage::Keeper;
 
 pub(crate) struct Linear<'a> {
     pub design: &'a Design,
@@ -27,7 +28,8 @@ pub(crate) struct Linear<'a> {
     /// The loss as methods see it. The multiplier method shifts and rounds the hinge.
     pub(super) kernel: MarginKernel,
     pub(super) targets: Buffer,
-    smoothness: f64,
+    /// The width over which the hinge is rounded, if it is.
+    rounding: Option<f64>,
     /// For each row and class: the margin, its change along a direction, the weighted slope, and
     /// room to work in. A check overwrites the second and the last.
     pub(super) z: Buffer,
@@ -72,7 +74,7 @@ impl<'a> Linear<'a> {
             host_rates,
             kernel: design.loss.margin_kernel(),
             targets: design.device_targets.clone(),
-            smoothness: design.loss.smoothness(),
+            rounding: None,
             z: by_row()?,
             u: by_row()?,
             r: by_row()?,
@@ -132,7 +134,8 @@ impl<'a> Linear<'a> {
 
     pub(super) fn trace_at(&self, rates: &[f64]) -> f64 {
         let terms = self.design.squares.iter().zip(rates).map(|(square, rate)| square * rate);
-        self.smoothness * terms.sum::<f64>().max(1e-10)
+        let smoothness = self.rounding.map_or(self.design.loss.smoothness(), f64::recip);
+        smoothness * terms.sum::<f64>().max(1e-10)
     }
 
     /// The ridge's greatest curvature at the host's rates.
@@ -153,8 +156,19 @@ impl<'a> Linear<'a> {
         if self.targets.id() == self.design.device_targets.id() {
             self.targets = self.design.device.alloc(self.targets.len())?;
         }
-        (self.kernel, self.smoothness) = (rounded_hinge(gamma as f32), gamma.recip());
+        self.round_hinge(gamma);
         stream.write(self.targets.all(), &targets)
+    }
+
+    fn round_hinge(&mut self, gamma: f64) {
+        (self.kernel, self.rounding) = (rounded_hinge(gamma as f32), Some(gamma));
+    }
+
+    /// The part of a checkpoint that every method needs.
+    pub(super) fn keep_course(&mut self, keeper: &mut Keeper<'_>) -> Result<()> {
+        keeper.value("spent", &mut self.spent)?;
+        self.space.keep(keeper)?;
+        self.coupling.iter_mut().try_for_each(|coupling| coupling.keep(keeper))
     }
 }
 
@@ -187,6 +201,20 @@ impl Judged for Linear<'_> {
 
     fn idle(&self) -> Option<f64> {
         Some(self.design.idle_loss())
+    }
+
+    /// Margins move along with the point, so working them out afresh would round them differently.
+    fn keep(&mut self, keeper: &mut Keeper<'_>) -> Result<()> {
+        self.keep_course(keeper)?;
+        for (name, buffer) in [("margins", &self.z), ("slopes", &self.r), ("rates", &self.rates)] {
+            keeper.buffer(name, buffer)?;
+        }
+        if let Some(mut gamma) = self.rounding {
+            keeper.value("hinge_width", &mut gamma)?;
+            keeper.buffer("targets", &self.targets)?;
+            self.round_hinge(gamma);
+        }
+        self.augmented.iter().try_for_each(|term| term.keep(keeper))
     }
 }
 

@@ -6,6 +6,7 @@ use crate::data::{Blocks, Draw, Sampling, generator};
 use crate::device::op::{Along, Line, Map, Op, Over, Product, Sums, Target, Visit};
 use crate::device::{Buffer, Span, Stream};
 use crate::models::{Check, Coupling, Judged, Space, Spent, Stochastic};
+use crate::storage::Keeper;
 
 /// What step sizes are made of, all at the problem's rates.
 #[derive(Clone, Copy)]
@@ -74,6 +75,8 @@ pub(crate) struct Sampled<'a> {
     pub constants: Constants,
     blocks: Blocks,
     sampling: Sampling,
+    /// The batch size that the blocks were cut by.
+    size: usize,
     seed: u64,
     drawn: usize,
     /// Where steps skip columns: the most that a batch touches, and its chance to touch each index.
@@ -81,6 +84,9 @@ pub(crate) struct Sampled<'a> {
 }
 
 impl<'a> Sampled<'a> {
+    /// Names the batch size in a checkpoint. The default rests on sums that backends round differently.
+    pub const BATCH: &'static str = "problem.batch";
+
     pub fn new(
         mut linear: Linear<'a>,
         stream: &mut Stream,
@@ -103,7 +109,8 @@ impl<'a> Sampled<'a> {
             mean,
             convexity: linear.penalty.l2 * slowest,
         };
-        let blocks = Blocks::new(&design.device, &design.tables, (batching.size)(&constants))?;
+        let size = (batching.size)(&constants);
+        let blocks = Blocks::new(&design.device, &design.tables, size)?;
         constants.batch = rows / blocks.count() as f64;
         let odds = || sizes().map(|size| size + mean).collect::<Vec<_>>();
         let sampling = if batching.importance {
@@ -116,7 +123,7 @@ impl<'a> Sampled<'a> {
         } else {
             None
         };
-        Ok(Self { linear, constants, blocks, sampling, seed: batching.seed, drawn: 0, lazy })
+        Ok(Self { linear, constants, blocks, sampling, size, seed: batching.seed, drawn: 0, lazy })
     }
 
     /// Which of the blocks the epoch's batch `index` is.
@@ -312,6 +319,21 @@ impl Judged for Sampled<'_> {
 
     fn idle(&self) -> Option<f64> {
         self.linear.idle()
+    }
+
+    fn keep(&mut self, keeper: &mut Keeper<'_>) -> Result<()> {
+        self.linear.keep_course(keeper)?;
+        keeper.value("batch", &mut self.size)?;
+        keeper.value("drawn", &mut self.drawn)?;
+        if keeper.restores() && self.drawn > 0 {
+            // The first draw is the one that fixed blocks come from.
+            self.blocks.draw(
+                keeper.stream,
+                &self.sampling,
+                generator(self.seed, Draw::Epoch(1)),
+            )?;
+        }
+        Ok(())
     }
 }
 

@@ -10,6 +10,7 @@ use rayon::prelude::*;
 use super::{Coupling, Terms};
 use crate::models::Check;
 use crate::models::space::widen;
+use crate::storage::{Numbers, Numeric};
 
 /// The rows that one thread takes.
 const BLOCK: usize = 1 << 13;
@@ -39,6 +40,17 @@ pub struct Residuals {
     /// The same two, each as a share of its own scale.
     #[serde(skip)]
     pub(crate) shares: [f64; 2],
+}
+
+impl Numeric for Residuals {
+    fn put(&self, to: &mut Vec<f64>) {
+        to.extend([self.primal, self.dual, self.rho].into_iter().chain(self.shares));
+    }
+
+    fn take(from: &mut Numbers<'_>) -> Option<Self> {
+        let mut next = || f64::take(from);
+        Some(Self { primal: next()?, dual: next()?, rho: next()?, shares: [next()?, next()?] })
+    }
 }
 
 impl Residuals {

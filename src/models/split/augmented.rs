@@ -12,6 +12,7 @@ use crate::device::op::{Map, Op};
 use crate::device::{Buffer, MapFormula, Site, Source, Stream, Values};
 use crate::models::Space;
 use crate::models::space::widen;
+use crate::storage::Keeper;
 
 /// With t the coupling's pull, which moves by ρA times the weights' move, the term's gradient is Aᵀt.
 /// That is exact ADMM's. In the method of multipliers, y is minimised out, and t is projected first.
@@ -31,6 +32,10 @@ impl Augmented {
     /// Centres the term on the current multipliers. The point must then be placed again.
     pub fn recentre(&self, coupling: &Coupling, stream: &mut Stream) -> Result<()> {
         self.centre.iter().try_for_each(|centre| stream.copy(&coupling.beta, centre))
+    }
+
+    pub fn keep(&self, keeper: &mut Keeper<'_>) -> Result<()> {
+        self.centre.iter().try_for_each(|centre| keeper.buffer("centre", centre))
     }
 
     pub fn place(&self, coupling: &Coupling, stream: &mut Stream, x: &Buffer) -> Result<()> {

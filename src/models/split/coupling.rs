@@ -16,7 +16,8 @@ use crate::data::{Draw, generator};
 use crate::device::op::{Map, Op, Operator, Shrinkage};
 use crate::device::{Buffer, Device, MapFormula, MapKernel, Site, Source, Span, Stream, Values};
 use crate::models::space::group_list;
-use crate::models::{Combine, Penalty, Space};
+use crate::models::{Combine, Penalty, Space, State, state};
+use crate::storage::Keeper;
 
 /// ρ‖A‖² starts at this share of the loss's curvature.
 const SHARE: f64 = 0.3;
@@ -229,11 +230,23 @@ impl Coupling {
         self.slack.iter_mut().try_for_each(Slack::average)
     }
 
-    /// What going back to an earlier round must restore.
-    pub fn state(&self) -> Vec<Buffer> {
-        let own = [&self.beta, &self.pull].into_iter().chain(&self.mean);
-        let slack = self.slack.iter().flat_map(|slack| slack.state().chain(&self.offsets));
-        own.chain(slack).cloned().collect()
+    pub fn state(&self) -> State {
+        let own = [("beta", &self.beta), ("pull", &self.pull)];
+        let moving_offsets = self.offsets.as_ref().filter(|_| self.slack.is_some());
+        let mut all =
+            state(&own, &[("mean_beta", self.mean.as_ref()), ("offsets", moving_offsets)]);
+        all.extend(self.slack.iter().flat_map(Slack::state));
+        all
+    }
+
+    pub fn keep(&mut self, keeper: &mut Keeper<'_>) -> Result<()> {
+        for (name, value) in
+            [("rho", &mut self.rho), ("usual_rho", &mut self.usual), ("norm", &mut self.norm)]
+        {
+            keeper.value(name, value)?;
+            keeper.require(name, value.is_finite() && *value > 0.0)?;
+        }
+        Ok(())
     }
 
     /// Reads `spans` and, unless a split is `given`, that of any coupling with them.

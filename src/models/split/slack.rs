@@ -6,7 +6,7 @@ use super::{Coupling, Terms};
 use crate::Result;
 use crate::device::op::{Map, Op, Operator};
 use crate::device::{Buffer, Device, MapFormula, Site, Source, Span, Stream, Values};
-use crate::models::Space;
+use crate::models::{Space, State, state};
 
 pub(super) struct Slack {
     /// Its board holds Bᵀ, and the weights' board B.
@@ -70,8 +70,8 @@ impl Slack {
         self.mean.as_ref().unwrap_or(&self.y).all()
     }
 
-    pub fn state(&self) -> impl Iterator<Item = &Buffer> {
-        [&self.y].into_iter().chain(&self.mean)
+    pub fn state(&self) -> State {
+        state(&[("y", &self.y)], &[("mean_y", self.mean.as_ref())])
     }
 
     /// Steps y against the pull, then brings the pull and the rows' offsets up to date.

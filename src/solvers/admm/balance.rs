@@ -3,8 +3,9 @@
 use super::{coupling, coupling_mut};
 use crate::Result;
 use crate::device::{Buffer, Stream};
-use crate::models::{Check, Judged};
-use crate::scheduler::Method;
+use crate::models::{Check, Judged, State};
+use crate::scheduler::{Ending, Method};
+use crate::storage::Keeper;
 
 /// ρ rises when the primal residual passes the dual one, and falls at this ratio the other way. The two
 /// are unequal because the dual residual also holds what an inexact step of the weights has left.
@@ -46,7 +47,7 @@ impl<P: Judged> Method<P> for Balanced<'_, P> {
         100
     }
 
-    fn round(&mut self, problem: &mut P, stream: &mut Stream, cap: usize) -> Result<()> {
+    fn round(&mut self, problem: &mut P, stream: &mut Stream, cap: usize) -> Result<Ending> {
         self.inner.round(problem, stream, cap)
     }
 
@@ -75,8 +76,13 @@ impl<P: Judged> Method<P> for Balanced<'_, P> {
         coupling.set_rho(stream, wanted.clamp(least, most))
     }
 
-    fn state(&self, problem: &P) -> Vec<Buffer> {
+    fn state(&self, problem: &P) -> State {
         [self.inner.state(problem), coupling(problem).state()].concat()
+    }
+
+    fn keep(&mut self, problem: &mut P, keeper: &mut Keeper<'_>) -> Result<()> {
+        keeper.value("changes_of_rho", &mut self.changes)?;
+        self.inner.keep(problem, keeper)
     }
 
     fn cut(&mut self, problem: &P) -> Result<()> {

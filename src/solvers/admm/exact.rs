@@ -4,9 +4,10 @@ use super::coupling;
 use crate::Result;
 use crate::device::{Buffer, Stream};
 use crate::models::linear::Linear;
-use crate::models::{Judged, Smooth};
-use crate::scheduler::Method;
+use crate::models::{Judged, Smooth, State};
+use crate::scheduler::{Ending, Method};
 use crate::solvers::batch::NewtonCg;
+use crate::storage::Keeper;
 
 /// The iterations between checks.
 const CHECK_EVERY: usize = 3;
@@ -25,21 +26,35 @@ impl<'a> Method<Linear<'a>> for Exact {
         self.0.cost()
     }
 
-    fn round(&mut self, problem: &mut Linear<'a>, stream: &mut Stream, cap: usize) -> Result<()> {
+    fn round(
+        &mut self,
+        problem: &mut Linear<'a>,
+        stream: &mut Stream,
+        cap: usize,
+    ) -> Result<Ending> {
         problem.stiffen_rates(stream)?;
         problem.place(stream, self.point())?;
+        let mut ending = Ending::Whole;
         for _ in 0..CHECK_EVERY {
             if problem.spent().epochs + self.cost() > cap {
-                break;
+                return Ok(Ending::Hurried);
             }
-            self.0.round(problem, stream, cap)?;
+            ending = self.0.round(problem, stream, cap)?;
             coupling(problem).follow(stream, self.point(), 0.0)?;
         }
-        Ok(())
+        Ok(ending)
     }
 
     fn point(&self) -> &Buffer {
         self.0.point()
+    }
+
+    fn state(&self, problem: &Linear<'a>) -> State {
+        self.0.state(problem)
+    }
+
+    fn keep(&mut self, problem: &mut Linear<'a>, keeper: &mut Keeper<'_>) -> Result<()> {
+        self.0.keep(problem, keeper)
     }
 
     fn dual(&self, problem: &Linear<'a>) -> Option<Buffer> {

@@ -7,12 +7,13 @@ use crate::Result;
 use crate::device::op::{Op, Product, Table, board};
 use crate::device::{Buffer, Stream};
 use crate::models::linear::InverseRoot;
-use crate::models::{Combine, Smooth};
-use crate::scheduler::Method;
+use crate::models::{Combine, Smooth, State, state};
+use crate::scheduler::{Ending, Method};
 use crate::solvers::stochastic::Descend;
+use crate::storage::Keeper;
 
 /// The iterations between checks.
-const CHECK_EVERY: usize = 10;
+const CHECK_EVERY: u64 = 10;
 /// An estimate of the curvature falls by this factor in each iteration that does not raise it.
 const RELAXATION: f64 = 0.95;
 
@@ -111,17 +112,29 @@ fn secant(
 }
 
 impl<P: Smooth> Method<P> for Linearized {
-    fn round(&mut self, problem: &mut P, stream: &mut Stream, cap: usize) -> Result<()> {
-        for _ in 0..CHECK_EVERY {
+    fn round(&mut self, problem: &mut P, stream: &mut Stream, cap: usize) -> Result<Ending> {
+        for _ in problem.spent().steps % CHECK_EVERY..CHECK_EVERY {
             if problem.spent().epochs >= cap {
-                break;
+                return Ok(Ending::Paused);
             }
             self.iterate(problem, stream)?;
         }
-        Ok(())
+        Ok(Ending::Whole)
     }
 
     fn point(&self) -> &Buffer {
         &self.x
+    }
+
+    fn state(&self, _: &P) -> State {
+        let [point, gradient] = &self.room;
+        state(&[("x", &self.x), ("last_point", point), ("last_gradient", gradient)], &[])
+    }
+
+    fn keep(&mut self, _: &mut P, keeper: &mut Keeper<'_>) -> Result<()> {
+        match &mut self.curvature {
+            Curvature::Bound(size) | Curvature::Secant(size) => keeper.value("curvature", size),
+            Curvature::Matrix(..) => Ok(()),
+        }
     }
 }

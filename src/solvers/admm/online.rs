@@ -7,9 +7,10 @@ use super::{Inverse, coupling, coupling_mut};
 use crate::device::op::{Map, Op, Shrinkage, Visit};
 use crate::device::{Buffer, MapFormula, Site, Source, Stream, Values};
 use crate::models::linear::Sampled;
-use crate::models::{Judged, Stochastic};
-use crate::scheduler::Method;
+use crate::models::{Judged, State, Stochastic, state};
+use crate::scheduler::{Ending, Method};
 use crate::solvers::stochastic::Descend;
+use crate::storage::Keeper;
 use crate::{Loss, Result};
 
 pub(crate) enum Step {
@@ -111,22 +112,33 @@ impl Online {
 }
 
 impl Method<Sampled<'_>> for Online {
-    fn round(&mut self, problem: &mut Sampled<'_>, stream: &mut Stream, _: usize) -> Result<()> {
+    fn round(
+        &mut self,
+        problem: &mut Sampled<'_>,
+        stream: &mut Stream,
+        _: usize,
+    ) -> Result<Ending> {
         let home = self.x.id();
         (0..problem.draw(stream)?).try_for_each(|index| self.advance(problem, stream, index))?;
         if self.x.id() != home {
             stream.copy(&self.x, &self.room[1])?;
             std::mem::swap(&mut self.x, &mut self.room[1]);
         }
-        Ok(())
+        Ok(Ending::Whole)
     }
 
     fn point(&self) -> &Buffer {
         &self.mean
     }
 
-    fn state(&self, _: &Sampled<'_>) -> Vec<Buffer> {
-        [&self.x, &self.mean, &self.room[0]].map(Buffer::clone).into()
+    fn state(&self, _: &Sampled<'_>) -> State {
+        state(&[("x", &self.x), ("mean", &self.mean), ("total", &self.room[0])], &[])
+    }
+
+    fn keep(&mut self, problem: &mut Sampled<'_>, keeper: &mut Keeper<'_>) -> Result<()> {
+        keeper.value("eta", &mut self.eta)?;
+        let Step::Solved(inverse) = &mut self.step else { return Ok(()) };
+        inverse.keep(problem, keeper)
     }
 
     fn cut(&mut self, _: &Sampled<'_>) -> Result<()> {

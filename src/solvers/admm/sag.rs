@@ -7,9 +7,10 @@ use super::coupling;
 use crate::device::op::Op;
 use crate::device::{Buffer, MapFormula, PORTABLE_BINDING, Site, Source, Span, Stream, Values};
 use crate::models::linear::Sampled;
-use crate::models::{Judged, Stochastic};
-use crate::scheduler::Method;
+use crate::models::{Judged, State, Stochastic, state};
+use crate::scheduler::{Ending, Method};
 use crate::solvers::variance_reduced::RESUM_EVERY;
+use crate::storage::Keeper;
 use crate::{Error, Result};
 
 /// The most values in all the blocks' points: 1 GiB.
@@ -65,9 +66,14 @@ impl SagAdmm {
 }
 
 impl Method<Sampled<'_>> for SagAdmm {
-    fn round(&mut self, problem: &mut Sampled<'_>, stream: &mut Stream, _: usize) -> Result<()> {
+    fn round(
+        &mut self,
+        problem: &mut Sampled<'_>,
+        stream: &mut Stream,
+        _: usize,
+    ) -> Result<Ending> {
         if std::mem::take(&mut self.warm) {
-            return problem.snapshot(stream, &self.x, &self.gradient);
+            return problem.snapshot(stream, &self.x, &self.gradient).map(|()| Ending::Whole);
         }
         let blocks = problem.draw(stream)?;
         if std::mem::take(&mut self.scattered) {
@@ -93,16 +99,24 @@ impl Method<Sampled<'_>> for SagAdmm {
         if problem.spent().epochs.is_multiple_of(RESUM_EVERY) {
             problem.remembered_gradient(stream, gradient)?;
         }
-        Ok(())
+        Ok(Ending::Whole)
     }
 
     fn point(&self) -> &Buffer {
         &self.x
     }
 
-    /// The blocks' points are too many to copy, so they start afresh.
-    fn state(&self, problem: &Sampled<'_>) -> Vec<Buffer> {
-        [&self.x, &self.gradient, problem.memory()].map(Buffer::clone).into()
+    /// The blocks' points are too many to copy at each best round, so after going back they start afresh.
+    fn state(&self, problem: &Sampled<'_>) -> State {
+        state(&[("x", &self.x), ("gradient", &self.gradient), ("memory", problem.memory())], &[])
+    }
+
+    fn keep(&mut self, _: &mut Sampled<'_>, keeper: &mut Keeper<'_>) -> Result<()> {
+        keeper.value("eta", &mut self.eta)?;
+        keeper.value("warm", &mut self.warm)?;
+        keeper.value("scattered", &mut self.scattered)?;
+        keeper.buffer("lead", &self.lead)?;
+        keeper.buffers("points", &self.points)
     }
 
     fn cut(&mut self, _: &Sampled<'_>) -> Result<()> {

@@ -9,9 +9,10 @@ use super::{coupling, coupling_mut};
 use crate::device::op::{Op, Visit};
 use crate::device::{Buffer, MapFormula, Site, Source, Stream, Values};
 use crate::models::linear::Sampled;
-use crate::models::{Judged, Stochastic};
-use crate::scheduler::Method;
+use crate::models::{Judged, State, Stochastic, state};
+use crate::scheduler::{Ending, Method};
 use crate::solvers::variance_reduced::RESUM_EVERY;
+use crate::storage::Keeper;
 use crate::{Loss, Result};
 
 /// The ridge's rows add this to ‖A‖², with a margin.
@@ -47,7 +48,12 @@ impl SdcaAdmm {
 }
 
 impl Method<Sampled<'_>> for SdcaAdmm {
-    fn round(&mut self, problem: &mut Sampled<'_>, stream: &mut Stream, _: usize) -> Result<()> {
+    fn round(
+        &mut self,
+        problem: &mut Sampled<'_>,
+        stream: &mut Stream,
+        _: usize,
+    ) -> Result<Ending> {
         let Self { x, ahead, sum, gradient, ridge, residuals: [before, between], .. } = &*self;
         let (blocks, space, coupling) = (problem.draw(stream)?, problem.space(), coupling(problem));
         let (rho, exact) = (coupling.rho(), problem.linear.design.loss != Loss::Softmax);
@@ -69,7 +75,7 @@ impl Method<Sampled<'_>> for SdcaAdmm {
         if problem.spent().epochs.is_multiple_of(RESUM_EVERY) {
             problem.remembered_gradient(stream, gradient)?;
         }
-        Ok(())
+        Ok(Ending::Whole)
     }
 
     fn point(&self) -> &Buffer {
@@ -80,9 +86,21 @@ impl Method<Sampled<'_>> for SdcaAdmm {
         Some(problem.memory().clone())
     }
 
-    fn state(&self, problem: &Sampled<'_>) -> Vec<Buffer> {
+    fn state(&self, problem: &Sampled<'_>) -> State {
         let Self { x, ahead, gradient, ridge, residuals: [before, _], .. } = self;
-        [x, ahead, gradient, ridge, before, problem.memory()].map(Buffer::clone).into()
+        let own = [
+            ("x", x),
+            ("ahead", ahead),
+            ("gradient", gradient),
+            ("ridge", ridge),
+            ("residual", before),
+            ("memory", problem.memory()),
+        ];
+        state(&own, &[])
+    }
+
+    fn keep(&mut self, _: &mut Sampled<'_>, keeper: &mut Keeper<'_>) -> Result<()> {
+        keeper.value("share", &mut self.share)
     }
 
     fn cut(&mut self, _: &Sampled<'_>) -> Result<()> {

@@ -8,6 +8,7 @@ use crate::device::op::{Op, Sums, Table};
 use crate::device::{Buffer, Stream};
 use crate::models::Judged;
 use crate::models::linear::{Sampled, invert};
+use crate::storage::Keeper;
 use crate::{Error, Result};
 
 /// Its matrix then takes 64 MiB on the device, and its inversion about 700 MiB on the host.
@@ -37,13 +38,9 @@ impl Inverse {
         eta: f64,
         [x, gradient, to]: [&Buffer; 3],
     ) -> Result<()> {
-        let coupling = coupling(problem);
         let (longest, rho, table) = match self.0.take() {
-            Some(held) if held.1 == coupling.rho() && eta >= 0.5 * held.0 => held,
-            _ => {
-                let matrix = coupling.stiffened(problem.linear.proximal_matrix(eta));
-                (eta, coupling.rho(), invert(&problem.space().device, stream, matrix)?)
-            }
+            Some(held) if held.1 == coupling(problem).rho() && eta >= 0.5 * held.0 => held,
+            _ => at(problem, stream, eta)?,
         };
         let sums = Sums::new(std::slice::from_ref(&table), gradient.all(), None, to.all());
         stream.record(Op::Sums(Sums {
@@ -54,4 +51,21 @@ impl Inverse {
         self.0 = Some((longest, rho, table));
         Ok(())
     }
+
+    /// The inverse is worked out again from its η. One for another ρ is of no more use.
+    pub(super) fn keep(&mut self, problem: &Sampled<'_>, keeper: &mut Keeper<'_>) -> Result<()> {
+        let held = self.0.as_ref().filter(|held| held.1 == coupling(problem).rho());
+        let mut eta = held.map(|held| held.0);
+        keeper.value("eta_of_inverse", &mut eta)?;
+        if keeper.restores() {
+            self.0 = eta.map(|eta| at(problem, keeper.stream, eta)).transpose()?;
+        }
+        Ok(())
+    }
+}
+
+fn at(problem: &Sampled<'_>, stream: &mut Stream, eta: f64) -> Result<(f64, f64, Table)> {
+    let coupling = coupling(problem);
+    let matrix = coupling.stiffened(problem.linear.proximal_matrix(eta));
+    Ok((eta, coupling.rho(), invert(&problem.space().device, stream, matrix)?))
 }

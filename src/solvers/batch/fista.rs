@@ -11,8 +11,9 @@ use crate::Result;
 use crate::device::op::board::{GAIN, OWN, RISE, STEP, TURN};
 use crate::device::op::{Map, Op};
 use crate::device::{Buffer, MapFormula, SettleFormula, Site, Source, Stream, Values};
-use crate::models::{Check, Combine, Smooth};
-use crate::scheduler::Method;
+use crate::models::{Check, Combine, Smooth, State, state};
+use crate::scheduler::{Ending, Method};
+use crate::storage::Keeper;
 
 /// The iterations between checks, and between fresh margins.
 const CHECK_EVERY: usize = 10;
@@ -103,10 +104,10 @@ impl<P: Smooth> Method<P> for Fista {
         if self.margin_momentum.is_some() { 1 } else { 2 }
     }
 
-    fn round(&mut self, problem: &mut P, stream: &mut Stream, cap: usize) -> Result<()> {
-        for _ in 0..CHECK_EVERY {
+    fn round(&mut self, problem: &mut P, stream: &mut Stream, cap: usize) -> Result<Ending> {
+        for _ in self.iterations % CHECK_EVERY..CHECK_EVERY {
             if problem.spent().epochs + Method::<P>::cost(self) > cap {
-                break;
+                return Ok(Ending::Paused);
             }
             if self.iterations > 0 && self.iterations.is_multiple_of(PLACE_EVERY) {
                 problem.place(stream, &self.ahead)?;
@@ -114,11 +115,21 @@ impl<P: Smooth> Method<P> for Fista {
             self.iterate(problem, stream)?;
             self.iterations += 1;
         }
-        Ok(())
+        Ok(Ending::Whole)
     }
 
     fn point(&self) -> &Buffer {
         &self.x
+    }
+
+    fn state(&self, _: &P) -> State {
+        let own = [("x", &self.x), ("ahead", &self.ahead), ("momentum", &self.momentum)];
+        state(&own, &[("margin_momentum", self.margin_momentum.as_ref())])
+    }
+
+    fn keep(&mut self, _: &mut P, keeper: &mut Keeper<'_>) -> Result<()> {
+        keeper.value("least_step", &mut self.judge.least)?;
+        keeper.value("iterations", &mut self.iterations)
     }
 
     fn dual(&self, problem: &P) -> Option<Buffer> {

@@ -7,8 +7,9 @@ use crate::Result;
 use crate::device::op::{Op, Product, Sums, Table, board};
 use crate::device::{Buffer, PORTABLE_BINDING, Span, Stream};
 use crate::models::linear::InverseRoot;
-use crate::models::{Combine, Smooth, Space, Terrain};
-use crate::scheduler::Method;
+use crate::models::{Combine, Smooth, Space, State, Terrain, state};
+use crate::scheduler::{Ending, Method};
+use crate::storage::Keeper;
 
 /// The iterations between checks, and between fresh margins.
 const CHECK_EVERY: usize = 5;
@@ -142,10 +143,10 @@ fn row<'a>(space: &Space, rows: &'a Buffer, index: usize) -> Span<'a> {
 }
 
 impl<P: Smooth> Method<P> for Lbfgs {
-    fn round(&mut self, problem: &mut P, stream: &mut Stream, cap: usize) -> Result<()> {
-        for _ in 0..CHECK_EVERY {
+    fn round(&mut self, problem: &mut P, stream: &mut Stream, cap: usize) -> Result<Ending> {
+        for _ in self.iterations % CHECK_EVERY..CHECK_EVERY {
             if problem.spent().epochs >= cap {
-                break;
+                return Ok(Ending::Paused);
             }
             if self.iterations > 0 && self.iterations.is_multiple_of(PLACE_EVERY) {
                 problem.place(stream, &self.x)?;
@@ -167,11 +168,30 @@ impl<P: Smooth> Method<P> for Lbfgs {
             )?;
             (self.stepped, self.iterations) = (true, self.iterations + 1);
         }
-        Ok(())
+        Ok(Ending::Whole)
     }
 
     fn point(&self) -> &Buffer {
         &self.x
+    }
+
+    fn state(&self, _: &P) -> State {
+        state(&[("x", &self.x), ("gradient", &self.gradient), ("direction", &self.direction)], &[])
+    }
+
+    fn keep(&mut self, problem: &mut P, keeper: &mut Keeper<'_>) -> Result<()> {
+        keeper.value("iterations", &mut self.iterations)?;
+        keeper.value("stepped", &mut self.stepped)?;
+        keeper.value("pairs", &mut self.pairs)?;
+        let (space, filled) = (problem.space(), self.pairs.min(self.capacity));
+        for (name, rows) in ["steps", "changes"].into_iter().zip(&self.history) {
+            keeper.span(name, rows.span(0..filled * space.len))?;
+        }
+        InverseRoot::keep(
+            &mut self.inverse_root,
+            (&space.device, space.len / space.classes),
+            keeper,
+        )
     }
 
     fn dual(&self, problem: &P) -> Option<Buffer> {

@@ -6,8 +6,9 @@
 use super::Resumable;
 use crate::device::{Buffer, Stream};
 use crate::models::linear::Linear;
-use crate::models::{Check, Judged};
-use crate::scheduler::Method;
+use crate::models::{Check, Coupling, Judged, State};
+use crate::scheduler::{Ending, Method};
+use crate::storage::Keeper;
 use crate::{Loss, Result};
 
 /// Updates that come within this many passes of each other show that sharper corners are affordable.
@@ -45,12 +46,30 @@ impl<'a, M: Resumable<Linear<'a>>> Method<Linear<'a>> for Multiplier<M> {
         10 * self.inner.patience()
     }
 
-    fn round(&mut self, problem: &mut Linear<'a>, stream: &mut Stream, cap: usize) -> Result<()> {
+    fn round(
+        &mut self,
+        problem: &mut Linear<'a>,
+        stream: &mut Stream,
+        cap: usize,
+    ) -> Result<Ending> {
         self.inner.round(problem, stream, cap)
     }
 
     fn point(&self) -> &Buffer {
         self.inner.point()
+    }
+
+    fn state(&self, problem: &Linear<'a>) -> State {
+        let mut all = self.inner.state(problem);
+        all.extend(problem.coupling().into_iter().flat_map(Coupling::state));
+        all
+    }
+
+    fn keep(&mut self, problem: &mut Linear<'a>, keeper: &mut Keeper<'_>) -> Result<()> {
+        keeper.value("gamma", &mut self.gamma)?;
+        keeper.value("last_update", &mut self.last_update)?;
+        keeper.require("last_update", self.last_update <= problem.spent().epochs)?;
+        self.inner.keep(problem, keeper)
     }
 
     fn dual(&self, problem: &Linear<'a>) -> Option<Buffer> {

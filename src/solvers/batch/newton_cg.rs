@@ -8,8 +8,9 @@ use crate::device::op::Op;
 use crate::device::op::board::{DONE, GAIN, OWN, TURN};
 use crate::device::{Buffer, SettleFormula, Source, Stream};
 use crate::models::linear::Linear;
-use crate::models::{Combine, Judged, Smooth};
-use crate::scheduler::Method;
+use crate::models::{Combine, Judged, Smooth, State, state};
+use crate::scheduler::{Ending, Method};
+use crate::storage::Keeper;
 
 const MAX_ITERATIONS: usize = 250;
 const TRIALS: u32 = 20;
@@ -51,7 +52,7 @@ impl NewtonCg {
     }
 
     /// Solves Hessian · step = −gradient, more exactly as the gradient shrinks.
-    fn solve(&self, problem: &mut Linear<'_>, stream: &mut Stream, most: usize) -> Result<()> {
+    fn solve(&self, problem: &mut Linear<'_>, stream: &mut Stream, most: usize) -> Result<Ending> {
         let ([residual, direction, product], space) = (&self.room, problem.space());
         let ask_every = if space.device.limits().queued { ASK_EVERY } else { 1 };
         stream.record(Op::Clear(self.step.all()))?;
@@ -65,7 +66,7 @@ impl NewtonCg {
                 Conjugate { phase: if done == 0 { 0 } else { 2 }, share: self.share },
             )?;
             if done > 0 && done.is_multiple_of(ask_every) && space.get(stream, DONE)? != 0.0 {
-                break;
+                return Ok(Ending::Whole);
             }
             space.combine(
                 stream,
@@ -90,7 +91,7 @@ impl NewtonCg {
                 product.all(),
             )?;
         }
-        Ok(())
+        Ok(if most < self.most { Ending::Hurried } else { Ending::Whole })
     }
 }
 
@@ -99,16 +100,30 @@ impl Method<Linear<'_>> for NewtonCg {
         2
     }
 
-    fn round(&mut self, problem: &mut Linear<'_>, stream: &mut Stream, cap: usize) -> Result<()> {
+    fn round(
+        &mut self,
+        problem: &mut Linear<'_>,
+        stream: &mut Stream,
+        cap: usize,
+    ) -> Result<Ending> {
         problem.gradient(stream, &self.x, true, &self.gradient)?;
         let most = (cap - problem.spent().epochs - 1).min(self.most);
-        self.solve(problem, stream, most)?;
+        let ending = self.solve(problem, stream, most)?;
         let terrain = problem.terrain();
         search(problem, stream, terrain, [&self.x, &self.gradient, &self.step], TRIALS)
+            .map(|()| ending)
     }
 
     fn point(&self) -> &Buffer {
         &self.x
+    }
+
+    fn state(&self, _: &Linear<'_>) -> State {
+        state(&[("x", &self.x)], &[])
+    }
+
+    fn keep(&mut self, _: &mut Linear<'_>, _: &mut Keeper<'_>) -> Result<()> {
+        Ok(())
     }
 
     fn dual(&self, problem: &Linear<'_>) -> Option<Buffer> {

@@ -6,4 +6,4 @@ mod sgd;
 
 pub(super) use descend::Descend;
 pub(super) use rule::ByRule;
-pub(super) use sgd::ProximalSgd;
+pub(super) use sgd::{Mean, ProximalSgd};

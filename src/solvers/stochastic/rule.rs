@@ -5,8 +5,9 @@ use std::ops::Range;
 use crate::device::op::Operands;
 use crate::device::{Buffer, Stream};
 use crate::models::linear::Sampled;
-use crate::models::{Judged, Stochastic};
-use crate::scheduler::Method;
+use crate::models::{Judged, State, Stochastic, state};
+use crate::scheduler::{Ending, Method};
+use crate::storage::Keeper;
 use crate::{Ftrl, OptimizerState, ParamId, Recipe, Result};
 
 pub(crate) struct ByRule {
@@ -61,7 +62,12 @@ fn optimizers(
 }
 
 impl Method<Sampled<'_>> for ByRule {
-    fn round(&mut self, problem: &mut Sampled<'_>, stream: &mut Stream, _: usize) -> Result<()> {
+    fn round(
+        &mut self,
+        problem: &mut Sampled<'_>,
+        stream: &mut Stream,
+        _: usize,
+    ) -> Result<Ending> {
         for index in 0..problem.draw(stream)? {
             problem.gradient(stream, index, &self.x, &self.gradient)?;
             for (optimizer, id, range) in &mut self.parts {
@@ -76,15 +82,27 @@ impl Method<Sampled<'_>> for ByRule {
         let mut averaged = self.parts.iter().filter(|_| self.recipe.average.is_some());
         averaged.try_for_each(|(optimizer, id, range)| {
             optimizer.record_average(stream, *id, self.answer.span(range.clone()))
-        })
+        })?;
+        Ok(Ending::Whole)
     }
 
     fn point(&self) -> &Buffer {
         &self.answer
     }
 
-    fn state(&self, _: &Sampled<'_>) -> Vec<Buffer> {
-        vec![self.x.clone()]
+    fn state(&self, _: &Sampled<'_>) -> State {
+        state(&[("x", &self.x)], &[])
+    }
+
+    fn keep(&mut self, problem: &mut Sampled<'_>, keeper: &mut Keeper<'_>) -> Result<()> {
+        keeper.buffer("answer", &self.answer)?;
+        keeper.value("lr", &mut self.recipe.rule.common.lr)?;
+        if keeper.restores() {
+            self.parts = optimizers(problem, &self.recipe)?;
+        }
+        (0..).zip(&mut self.parts).try_for_each(|(index, (optimizer, ..))| {
+            keeper.within(&format!("optimizer.{index}"), |keeper| optimizer.keep(keeper))
+        })
     }
 
     /// The moments start afresh.

@@ -2,14 +2,34 @@
 
 use super::Descend;
 use crate::device::{Buffer, Stream};
-use crate::models::Stochastic;
-use crate::scheduler::Method;
+use crate::models::{State, Stochastic, state};
+use crate::scheduler::{Ending, Method};
+use crate::storage::Keeper;
 use crate::{Average, Result, Schedule};
+
+/// Which mean of the iterates is the answer.
+#[derive(Clone, Copy)]
+pub(crate) enum Mean {
+    Given(Average),
+    /// Step t weighs about t³ (Shamir and Zhang 2013). That is close to the mean of the second half,
+    /// but needs no end to be known, so a run can be resumed with more epochs.
+    Cubic,
+}
+
+impl Mean {
+    /// The part that step `t`, from 1, has in the mean so far.
+    fn share(self, t: u64) -> f64 {
+        match self {
+            Self::Given(average) => average.share(t),
+            Self::Cubic => 4.0 / (t as f64 + 3.0),
+        }
+    }
+}
 
 pub(crate) struct ProximalSgd {
     x: Buffer,
     sum: Buffer,
-    mean: Option<(Average, Buffer)>,
+    mean: Option<(Mean, Buffer)>,
     eta: f64,
     schedule: Schedule,
 }
@@ -20,7 +40,7 @@ impl ProximalSgd {
         stream: &mut Stream,
         x: Buffer,
         (eta, schedule): (f64, Schedule),
-        average: Option<Average>,
+        average: Option<Mean>,
     ) -> Result<Self> {
         let [sum, mean] = problem.space().vectors()?;
         stream.copy(&x, &mean)?;
@@ -29,7 +49,7 @@ impl ProximalSgd {
 }
 
 impl<P: Stochastic> Method<P> for ProximalSgd {
-    fn round(&mut self, problem: &mut P, stream: &mut Stream, _: usize) -> Result<()> {
+    fn round(&mut self, problem: &mut P, stream: &mut Stream, _: usize) -> Result<Ending> {
         for index in 0..problem.draw(stream)? {
             let t = problem.spent().steps + 1;
             let (share, mean) =
@@ -41,15 +61,19 @@ impl<P: Stochastic> Method<P> for ProximalSgd {
             };
             step.record(problem, stream, [&self.x, &self.sum], [None, mean])?;
         }
-        Ok(())
+        Ok(Ending::Whole)
     }
 
     fn point(&self) -> &Buffer {
         self.mean.as_ref().map_or(&self.x, |(_, mean)| mean)
     }
 
-    fn state(&self, _: &P) -> Vec<Buffer> {
-        [&self.x].into_iter().chain(self.mean.iter().map(|(_, mean)| mean)).cloned().collect()
+    fn state(&self, _: &P) -> State {
+        state(&[("x", &self.x)], &[("mean", self.mean.as_ref().map(|(_, mean)| mean))])
+    }
+
+    fn keep(&mut self, _: &mut P, keeper: &mut Keeper<'_>) -> Result<()> {
+        keeper.value("eta", &mut self.eta)
     }
 
     fn cut(&mut self, _: &P) -> Result<()> {

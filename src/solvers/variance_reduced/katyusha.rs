@@ -6,8 +6,9 @@ use crate::Result;
 use crate::device::op::Op;
 use crate::device::{Buffer, MapFormula, Site, Source, Stream, Values};
 use crate::models::linear::{Constants, Sampled};
-use crate::models::{Combine, Judged, Stochastic};
-use crate::scheduler::Method;
+use crate::models::{Combine, Judged, State, Stochastic, state};
+use crate::scheduler::{Ending, Method};
+use crate::storage::Keeper;
 
 pub(crate) struct Katyusha {
     /// Between stages, the last short step. Within one, its blend with the other two points.
@@ -55,7 +56,12 @@ impl Method<Sampled<'_>> for Katyusha {
         Sampled::STAGE
     }
 
-    fn round(&mut self, problem: &mut Sampled<'_>, stream: &mut Stream, _: usize) -> Result<()> {
+    fn round(
+        &mut self,
+        problem: &mut Sampled<'_>,
+        stream: &mut Stream,
+        _: usize,
+    ) -> Result<Ending> {
         let (Self { x, long, snapshot, room: [sum, gradient, mean], .. }, step) =
             (&*self, self.step(&problem.constants));
         problem.snapshot(stream, snapshot, gradient)?;
@@ -83,15 +89,20 @@ impl Method<Sampled<'_>> for Katyusha {
         space.combine(stream, snapshot.all(), Combine::new(1.0, 1.0), mean.all())?;
         problem.spent().steps += steps as u64;
         self.stages += 1;
-        Ok(())
+        Ok(Ending::Whole)
     }
 
     fn point(&self) -> &Buffer {
         &self.snapshot
     }
 
-    fn state(&self, _: &Sampled<'_>) -> Vec<Buffer> {
-        [&self.x, &self.long, &self.snapshot].map(Buffer::clone).into()
+    fn state(&self, _: &Sampled<'_>) -> State {
+        state(&[("x", &self.x), ("long", &self.long), ("snapshot", &self.snapshot)], &[])
+    }
+
+    fn keep(&mut self, _: &mut Sampled<'_>, keeper: &mut Keeper<'_>) -> Result<()> {
+        keeper.value("eta", &mut self.eta)?;
+        keeper.value("stages", &mut self.stages)
     }
 
     fn cut(&mut self, _: &Sampled<'_>) -> Result<()> {

@@ -7,9 +7,10 @@ use crate::Result;
 use crate::device::op::board::{DONE, GAIN, OWN, STEP};
 use crate::device::{Buffer, SettleFormula, Source, Stream};
 use crate::models::linear::{Constants, Sampled};
-use crate::models::{Judged, Stochastic};
-use crate::scheduler::Method;
+use crate::models::{Judged, State, Stochastic, state};
+use crate::scheduler::{Ending, Method};
 use crate::solvers::stochastic::Descend;
+use crate::storage::Keeper;
 
 /// The most doublings of the smoothness estimate in one step.
 const TRIALS: u32 = 3;
@@ -67,9 +68,14 @@ impl Saga {
 }
 
 impl Method<Sampled<'_>> for Saga {
-    fn round(&mut self, problem: &mut Sampled<'_>, stream: &mut Stream, _: usize) -> Result<()> {
+    fn round(
+        &mut self,
+        problem: &mut Sampled<'_>,
+        stream: &mut Stream,
+        _: usize,
+    ) -> Result<Ending> {
         if std::mem::take(&mut self.warm) {
-            return problem.snapshot(stream, &self.x, &self.gradient);
+            return problem.snapshot(stream, &self.x, &self.gradient).map(|()| Ending::Whole);
         }
         for index in 0..problem.draw(stream)? {
             if let Some(room) = &self.search {
@@ -90,15 +96,20 @@ impl Method<Sampled<'_>> for Saga {
         if problem.spent().epochs.is_multiple_of(RESUM_EVERY) {
             problem.remembered_gradient(stream, &self.gradient)?;
         }
-        Ok(())
+        Ok(Ending::Whole)
     }
 
     fn point(&self) -> &Buffer {
         &self.x
     }
 
-    fn state(&self, problem: &Sampled<'_>) -> Vec<Buffer> {
-        [&self.x, &self.gradient, problem.memory()].map(Buffer::clone).into()
+    fn state(&self, problem: &Sampled<'_>) -> State {
+        state(&[("x", &self.x), ("gradient", &self.gradient), ("memory", problem.memory())], &[])
+    }
+
+    fn keep(&mut self, _: &mut Sampled<'_>, keeper: &mut Keeper<'_>) -> Result<()> {
+        keeper.value("eta", &mut self.step.eta)?;
+        keeper.value("warm", &mut self.warm)
     }
 
     fn cut(&mut self, _: &Sampled<'_>) -> Result<()> {

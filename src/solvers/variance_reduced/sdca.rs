@@ -9,8 +9,9 @@ use super::RESUM_EVERY;
 use crate::device::op::{Map, Op, Shrinkage, Visit};
 use crate::device::{Buffer, MapFormula, Site, Source, Stream, Values};
 use crate::models::linear::Sampled;
-use crate::models::{Combine, Judged, Stochastic};
-use crate::scheduler::Method;
+use crate::models::{Combine, Judged, State, Stochastic, state};
+use crate::scheduler::{Ending, Method};
+use crate::storage::Keeper;
 use crate::{Loss, Result};
 
 pub(crate) struct Sdca {
@@ -67,7 +68,12 @@ impl Sdca {
 }
 
 impl Method<Sampled<'_>> for Sdca {
-    fn round(&mut self, problem: &mut Sampled<'_>, stream: &mut Stream, _: usize) -> Result<()> {
+    fn round(
+        &mut self,
+        problem: &mut Sampled<'_>,
+        stream: &mut Stream,
+        _: usize,
+    ) -> Result<Ending> {
         let intercepts = problem.linear.design.intercepts();
         if !intercepts.is_empty() {
             let (centre, x) = (self.centre.span(intercepts.clone()), self.x.span(intercepts));
@@ -85,7 +91,7 @@ impl Method<Sampled<'_>> for Sdca {
             self.follow(problem, stream, Some(&self.sum))?;
             problem.spent().steps += 1;
         }
-        Ok(())
+        Ok(Ending::Whole)
     }
 
     fn point(&self) -> &Buffer {
@@ -96,8 +102,13 @@ impl Method<Sampled<'_>> for Sdca {
         Some(problem.memory().clone())
     }
 
-    fn state(&self, problem: &Sampled<'_>) -> Vec<Buffer> {
-        [&self.x, &self.gradient, problem.memory()].map(Buffer::clone).into()
+    fn state(&self, problem: &Sampled<'_>) -> State {
+        state(&[("x", &self.x), ("gradient", &self.gradient), ("memory", problem.memory())], &[])
+    }
+
+    fn keep(&mut self, _: &mut Sampled<'_>, keeper: &mut Keeper<'_>) -> Result<()> {
+        keeper.value("stiff", &mut self.stiff)?;
+        keeper.value("stiff_per_norm", &mut self.stiff_per_norm)
     }
 
     fn cut(&mut self, _: &Sampled<'_>) -> Result<()> {

@@ -1,13 +1,13 @@
 //! SVRG (Johnson and Zhang 2013; proximal: Xiao and Zhang 2014; nonconvex: Reddi et al. 2016).
 
 use rand::RngExt;
-use rand::rngs::Xoshiro256PlusPlus;
 
 use crate::data::{Draw, generator};
 use crate::device::{Buffer, Stream};
-use crate::models::Stochastic;
-use crate::scheduler::Method;
+use crate::models::{State, Stochastic, state};
+use crate::scheduler::{Ending, Method};
 use crate::solvers::stochastic::Descend;
+use crate::storage::Keeper;
 use crate::{Error, Result};
 
 /// Where SVRG's next stage starts, and takes its full gradient.
@@ -44,8 +44,8 @@ pub(crate) struct Svrg {
     sum: Buffer,
     gradient: Buffer,
     mean: Option<Buffer>,
-    /// Draws the iterate at which a stage ends.
-    random: Option<Xoshiro256PlusPlus>,
+    /// Where a stage ends at a random iterate: the seed of that draw.
+    random: Option<u64>,
     eta: f64,
     /// Whether an epoch of SGD is yet to come first.
     warming: bool,
@@ -64,7 +64,7 @@ impl Svrg {
         let mean = (snapshot == Snapshot::Mean)
             .then(|| problem.space().device.alloc(x.len()))
             .transpose()?;
-        let random = (snapshot == Snapshot::Random).then(|| generator(seed, Draw::Split));
+        let random = (snapshot == Snapshot::Random).then_some(seed);
         Ok(Self { x, sum, gradient, mean, random, eta, warming })
     }
 }
@@ -74,31 +74,38 @@ impl<P: Stochastic> Method<P> for Svrg {
         if self.warming { 1 } else { P::STAGE }
     }
 
-    fn round(&mut self, problem: &mut P, stream: &mut Stream, _: usize) -> Result<()> {
+    fn round(&mut self, problem: &mut P, stream: &mut Stream, _: usize) -> Result<Ending> {
         let (x, sum, gradient, mean) = (&self.x, &self.sum, &self.gradient, &self.mean);
         if std::mem::take(&mut self.warming) {
-            return (0..problem.draw(stream)?).try_for_each(|index| {
-                problem.batch(stream, index, x, false, sum)?;
-                Descend::new(self.eta / 2.0).record(problem, stream, [x, sum], [None, None])
-            });
+            return (0..problem.draw(stream)?)
+                .try_for_each(|index| {
+                    problem.batch(stream, index, x, false, sum)?;
+                    Descend::new(self.eta / 2.0).record(problem, stream, [x, sum], [None, None])
+                })
+                .map(|()| Ending::Whole);
         }
         problem.snapshot(stream, x, gradient)?;
         let steps = problem.draw(stream)?;
-        for index in 0..self.random.as_mut().map_or(steps, |random| random.random_range(1..=steps))
-        {
+        let random = self.random.map(|seed| generator(seed, Draw::Stage(problem.spent().epochs)));
+        for index in 0..random.map_or(steps, |mut random| random.random_range(1..=steps)) {
             problem.batch(stream, index, x, true, sum)?;
             let step = Descend { share: (index as f32 + 1.0).recip(), ..Descend::new(self.eta) };
             step.record(problem, stream, [x, sum], [Some(gradient), mean.as_ref()])?;
         }
-        mean.iter().try_for_each(|mean| stream.copy(mean, x))
+        mean.iter().try_for_each(|mean| stream.copy(mean, x)).map(|()| Ending::Whole)
     }
 
     fn point(&self) -> &Buffer {
         &self.x
     }
 
-    fn state(&self, _: &P) -> Vec<Buffer> {
-        [&self.x].into_iter().chain(&self.mean).cloned().collect()
+    fn state(&self, _: &P) -> State {
+        state(&[("x", &self.x)], &[("mean", self.mean.as_ref())])
+    }
+
+    fn keep(&mut self, _: &mut P, keeper: &mut Keeper<'_>) -> Result<()> {
+        keeper.value("eta", &mut self.eta)?;
+        keeper.value("warming", &mut self.warming)
     }
 
     fn cut(&mut self, _: &P) -> Result<()> {

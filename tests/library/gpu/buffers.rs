@@ -10,7 +10,8 @@ fn an_unaligned_range_leaves_its_neighbours_alone() {
     let (values, gradient) = (GPU.buffer(&[1.0_f32; 16]), GPU.buffer(&[2.0_f32; 7]));
     let mut adam = GPU.optimizer(Adam::new(0.1));
     let id = adam.add(7).unwrap();
-    GPU.submit(|encoder| adam.step(encoder, &[(id, floats(&values, 3..10), gradient.slice(..))])).unwrap();
+    GPU.submit(|encoder| adam.step(encoder, &[(id, floats(&values, 3..10), gradient.slice(..))]))
+        .unwrap();
     let values = GPU.read(&values);
     assert_close(&values[3..10], &[0.9; 7]);
     assert_eq!([&values[..3], &values[10..]].concat(), [1.0; 9]);
@@ -24,19 +25,33 @@ fn ranges_may_share_one_buffer_and_move_between_steps() {
     let [a, b, empty] = [1, 1, 0].map(|len| adam.add(len).unwrap());
     GPU.submit(|encoder| {
         for (from_a, from_b) in [(2, 4), (6, 5)] {
-            let tensor = |id, x: usize, g: usize, len| (id, floats(&all, x..x + len), floats(&all, g..g + len));
-            adam.step(encoder, &[tensor(a, 0, from_a, 1), tensor(empty, 8, 0, 0), tensor(b, 1, from_b, 1)]).unwrap();
+            let tensor = |id, x: usize, g: usize, len| {
+                (id, floats(&all, x..x + len), floats(&all, g..g + len))
+            };
+            adam.step(
+                encoder,
+                &[tensor(a, 0, from_a, 1), tensor(empty, 8, 0, 0), tensor(b, 1, from_b, 1)],
+            )
+            .unwrap();
         }
     });
     assert_close(&GPU.read(&all), &[0.873366, 0.873366, 2.0, 2.0, 2.0, -1.0, -1.0, 1.0]);
 }
 
 /// One step from 1 with a constant gradient, on tensors that fill one buffer.
-fn assert_all_step_to(wanted: f32, recipe: impl Into<Recipe>, gradient: f32, tensors: usize, len: usize) {
+fn assert_all_step_to(
+    wanted: f32,
+    recipe: impl Into<Recipe>,
+    gradient: f32,
+    tensors: usize,
+    len: usize,
+) {
     let [values, gradient] = [1.0, gradient].map(|fill| GPU.buffer(&vec![fill; tensors * len]));
     let mut optimizer = GPU.optimizer(recipe);
     let ranges = (0..tensors).map(|index| index * len..(index + 1) * len);
-    let tensors: Vec<_> = ranges.map(|at| (optimizer.add(len).unwrap(), floats(&values, at.clone()), floats(&gradient, at))).collect();
+    let tensors: Vec<_> = ranges
+        .map(|at| (optimizer.add(len).unwrap(), floats(&values, at.clone()), floats(&gradient, at)))
+        .collect();
     GPU.submit(|encoder| optimizer.step(encoder, &tensors)).unwrap();
     assert_eq!(GPU.read(&values).iter().position(|x| !(x - wanted).abs().lt(&1e-5)), None);
 }
@@ -59,12 +74,15 @@ fn a_tensor_past_one_binding() {
 /// What the first step of 200 × 1,000 values costs, and what a later one does.
 fn cost(recipe: Recipe, buffers: usize) -> (Counters, Counters) {
     let each = 200 / buffers;
-    let pairs: Vec<_> = (0..buffers).map(|_| [1.0_f32, 2.0].map(|fill| GPU.buffer(&vec![fill; each * 1000]))).collect();
+    let pairs: Vec<_> = (0..buffers)
+        .map(|_| [1.0_f32, 2.0].map(|fill| GPU.buffer(&vec![fill; each * 1000])))
+        .collect();
     let mut optimizer = GPU.optimizer(recipe);
     let groups = [optimizer.default_group(), optimizer.add_group(0.5, 0.1).unwrap()];
     let tensor = |index: usize| {
         let at = index % each * 1000;
-        let [values, gradient] = pairs[index / each].each_ref().map(|buffer| floats(buffer, at..at + 1000));
+        let [values, gradient] =
+            pairs[index / each].each_ref().map(|buffer| floats(buffer, at..at + 1000));
         (optimizer.add_to(groups[index % 2], 1000).unwrap(), values, gradient)
     };
     let tensors: Vec<_> = (0..200).map(tensor).collect();

@@ -38,10 +38,17 @@ impl Gradient for Centre {
     }
 
     fn begin(&mut self, batch: &Batch) -> Result<(), BoxError> {
-        let entry = |(binding, buffer)| wgpu::BindGroupEntry { binding, resource: wgpu::Buffer::as_entire_binding(buffer) };
+        let entry = |(binding, buffer)| wgpu::BindGroupEntry {
+            binding,
+            resource: wgpu::Buffer::as_entire_binding(buffer),
+        };
         let entries = [(0, batch.rows()), (1, batch.losses()), (2, &self.x)].map(entry);
         let layout = &self.pipeline.get_bind_group_layout(0);
-        self.group = Some(GPU.device.create_bind_group(&wgpu::BindGroupDescriptor { label: None, layout, entries: &entries }));
+        self.group = Some(GPU.device.create_bind_group(&wgpu::BindGroupDescriptor {
+            label: None,
+            layout,
+            entries: &entries,
+        }));
         Ok(())
     }
 
@@ -56,12 +63,18 @@ impl Gradient for Centre {
 
 #[test]
 fn a_callers_kernel_trains_as_the_same_model_on_the_host_does() {
-    for recipe in [Recipe::new(Sgd::new(0.05)), Recipe::new(Sgd::new(0.05)).average(Average::tail(50))] {
-        let (trainer, mut model, mut x) = (Trainer::new(recipe).epochs(3).batch(7).seed(5), Centre::new(), [0.0]);
+    for recipe in
+        [Recipe::new(Sgd::new(0.05)), Recipe::new(Sgd::new(0.05)).average(Average::tail(50))]
+    {
+        let (trainer, mut model, mut x) =
+            (Trainer::new(recipe).epochs(3).batch(7).seed(5), Centre::new(), [0.0]);
         let report = train(&trainer, &GPU.device, &GPU.queue, &mut model).unwrap();
         let twin = gradwell::host::train(&trainer, &mut crate::host::Centre, &mut x).unwrap();
         assert_close(&GPU.read(&model.x)[..1], &x);
-        assert_close(&report.losses().iter().map(|&loss| loss as f32).collect::<Vec<_>>(), twin.losses());
+        assert_close(
+            &report.losses().iter().map(|&loss| loss as f32).collect::<Vec<_>>(),
+            twin.losses(),
+        );
         let counters = report.counters();
         assert_eq!((report.steps(), counters.readbacks), (3 * 143, 4));
         // Metal counts thousands of passes in one submit as a lost device.
@@ -72,22 +85,37 @@ fn a_callers_kernel_trains_as_the_same_model_on_the_host_does() {
 #[test]
 fn the_solvers_run_on_a_callers_kernel() {
     for solver in [Solver::svrg(), Solver::lbfgs(), Solver::fista()] {
-        let (trainer, mut model, mut x) = (Trainer::default().solver(solver).penalty(1.0, 0.0).epochs(40), Centre::new(), [0.0]);
+        let (trainer, mut model, mut x) =
+            (Trainer::default().solver(solver).penalty(1.0, 0.0).epochs(40), Centre::new(), [0.0]);
         train(&trainer, &GPU.device, &GPU.queue, &mut model).unwrap();
         // The ridge halves the mean.
-        gradwell::host::train(&Trainer::default().solver(Solver::lbfgs()), &mut crate::host::Centre, &mut x).unwrap();
-        assert!(x[0] > 0.1 && (2.0 * GPU.read(&model.x)[0] / x[0] - 1.0).abs() < 1e-3, "{trainer:?}");
+        gradwell::host::train(
+            &Trainer::default().solver(Solver::lbfgs()),
+            &mut crate::host::Centre,
+            &mut x,
+        )
+        .unwrap();
+        assert!(
+            x[0] > 0.1 && (2.0 * GPU.read(&model.x)[0] / x[0] - 1.0).abs() < 1e-3,
+            "{trainer:?}"
+        );
     }
 }
 
 #[test]
 fn the_admms_put_a_structure_on_a_callers_kernel() {
     let mut mean = [0.0];
-    gradwell::host::train(&Trainer::default().solver(Solver::lbfgs()), &mut crate::host::Centre, &mut mean).unwrap();
+    gradwell::host::train(
+        &Trainer::default().solver(Solver::lbfgs()),
+        &mut crate::host::Centre,
+        &mut mean,
+    )
+    .unwrap();
     for solver in [Solver::svrg_admm(), Solver::linearized_admm()] {
         // Two groups of the one value shrink it by their strengths.
         let structure = Structure::groups([[0], [0]], 0.25 * f64::from(mean[0]));
-        let (trainer, mut model) = (Trainer::default().solver(solver).structure(structure).epochs(200), Centre::new());
+        let (trainer, mut model) =
+            (Trainer::default().solver(solver).structure(structure).epochs(200), Centre::new());
         train(&trainer, &GPU.device, &GPU.queue, &mut model).unwrap();
         assert!((2.0 * GPU.read(&model.x)[0] / mean[0] - 1.0).abs() < 1e-3, "{trainer:?}");
     }

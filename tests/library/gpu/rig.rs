@@ -10,8 +10,10 @@ pub use super::api::{Optimizer, Tensor, wgpu};
 use crate::rig::{Backend, Param};
 
 static ADAPTER: LazyLock<wgpu::Adapter> = LazyLock::new(|| {
-    let instance = wgpu::Instance::new(wgpu::InstanceDescriptor::new_without_display_handle_from_env());
-    pollster::block_on(instance.request_adapter(&Default::default())).expect("the tests need a wgpu adapter")
+    let instance =
+        wgpu::Instance::new(wgpu::InstanceDescriptor::new_without_display_handle_from_env());
+    pollster::block_on(instance.request_adapter(&Default::default()))
+        .expect("the tests need a wgpu adapter")
 });
 
 /// Its error handler is wgpu's own, which panics.
@@ -38,9 +40,17 @@ impl Gpu {
         self.buffer_for(Usage::STORAGE | Usage::COPY_SRC | Usage::COPY_DST, values)
     }
 
-    pub fn buffer_for<T: bytemuck::Pod>(&self, usage: wgpu::BufferUsages, values: &[T]) -> wgpu::Buffer {
+    pub fn buffer_for<T: bytemuck::Pod>(
+        &self,
+        usage: wgpu::BufferUsages,
+        values: &[T],
+    ) -> wgpu::Buffer {
         let contents = bytemuck::cast_slice(values);
-        self.device.create_buffer_init(&wgpu::util::BufferInitDescriptor { label: None, contents, usage })
+        self.device.create_buffer_init(&wgpu::util::BufferInitDescriptor {
+            label: None,
+            contents,
+            usage,
+        })
     }
 
     pub fn encoder(&self) -> wgpu::CommandEncoder {
@@ -62,7 +72,12 @@ impl Gpu {
         let (sender, receiver) = std::sync::mpsc::channel();
         let usage = wgpu::BufferUsages::MAP_READ | wgpu::BufferUsages::COPY_DST;
         let size = buffer.size();
-        let copy = self.device.create_buffer(&wgpu::BufferDescriptor { label: None, size, usage, mapped_at_creation: false });
+        let copy = self.device.create_buffer(&wgpu::BufferDescriptor {
+            label: None,
+            size,
+            usage,
+            mapped_at_creation: false,
+        });
         self.submit(|encoder| encoder.copy_buffer_to_buffer(buffer, 0, &copy, 0, size));
         copy.map_async(wgpu::MapMode::Read, .., move |mapped| sender.send(mapped).unwrap());
         self.device.poll(wgpu::PollType::wait_indefinitely()).unwrap();
@@ -85,8 +100,12 @@ struct RoundTrip(Optimizer);
 
 impl Backend for RoundTrip {
     fn step_all(&mut self, params: &mut [&mut Param]) -> Result<()> {
-        let words = |mask: &Vec<bool>| GPU.buffer(&mask.iter().map(|&row| u32::from(row)).collect::<Vec<_>>());
-        let upload = |p: &&mut Param| (p.id, GPU.buffer(&p.values), GPU.buffer(&p.gradient), p.mask.as_ref().map(words));
+        let words = |mask: &Vec<bool>| {
+            GPU.buffer(&mask.iter().map(|&row| u32::from(row)).collect::<Vec<_>>())
+        };
+        let upload = |p: &&mut Param| {
+            (p.id, GPU.buffer(&p.values), GPU.buffer(&p.gradient), p.mask.as_ref().map(words))
+        };
         let buffers: Vec<_> = params.iter().map(upload).collect();
         let tensors = buffers.iter().map(|(id, values, gradient, mask)| {
             let tensor = Tensor::new(*id, values.slice(..), gradient.slice(..));

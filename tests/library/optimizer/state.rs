@@ -3,7 +3,7 @@
 use gradwell::*;
 
 use crate::close::{assert_close, assert_names};
-use crate::rig::{Param, Rig, backends};
+use crate::rig::{Param, Rig, backends, fixture};
 
 fn wave(len: usize, step: usize) -> Vec<f32> {
     (0..len).map(|at| ((at * 7 + step * 13) as f32).sin()).collect()
@@ -38,8 +38,7 @@ fn every_rule_resumes_to_the_same_bits() {
     }
 }
 
-const FIXTURE: &str =
-    concat!(env!("CARGO_MANIFEST_DIR"), "/tests/fixtures/optimizer-1.safetensors");
+const ADAM: &str = "optimizer-1.safetensors";
 
 /// The fixture holds Adam at 0.1 after the gradients 2 and −1, as another process saved it.
 #[test]
@@ -47,7 +46,7 @@ fn a_stored_state_opens_on_every_backend() {
     for maker in backends() {
         let mut rig = maker.make(Adam::new(0.1));
         let mut x = rig.param(&[0.873366]);
-        rig.load(FIXTURE).unwrap();
+        rig.load(fixture(ADAM)).unwrap();
         assert_close(rig.step(&mut x, &[0.5]), &[0.839323]);
     }
 }
@@ -55,7 +54,7 @@ fn a_stored_state_opens_on_every_backend() {
 #[test]
 fn a_state_for_another_shape_or_rule_is_refused_and_changes_nothing() {
     let cut = tempfile::NamedTempFile::new().unwrap();
-    let bytes = std::fs::read(FIXTURE).unwrap();
+    let bytes = std::fs::read(fixture(ADAM)).unwrap();
     std::fs::write(&cut, &bytes[..bytes.len() - 1]).unwrap();
     for maker in backends() {
         let cases: [(Rule, &[usize], &str); 4] = [
@@ -70,7 +69,7 @@ fn a_state_for_another_shape_or_rule_is_refused_and_changes_nothing() {
             let x = &mut params[0];
             rig.step(x, &vec![3.0; lens[0]]);
             let before = rig.moment(x.id, "exp_avg").unwrap();
-            assert!(matches!(assert_names(rig.load(FIXTURE), &[cause]), Error::State(_)));
+            assert!(matches!(assert_names(rig.load(fixture(ADAM)), &[cause]), Error::State(_)));
             assert!(matches!(rig.load(&cut), Err(Error::File { .. })));
             assert_eq!(
                 (rig.moment(x.id, "exp_avg").unwrap(), rig.steps(x.id).unwrap()),

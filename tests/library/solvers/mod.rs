@@ -7,7 +7,7 @@ mod networks;
 #[cfg(feature = "files")]
 mod optima;
 mod problems;
-mod reference;
+pub mod reference;
 mod refusals;
 mod runs;
 mod structures;

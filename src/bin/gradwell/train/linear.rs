@@ -46,18 +46,18 @@ struct Certified<'a> {
 
 pub fn run(arguments: &Arguments, global: &Global) -> Result<()> {
     let Arguments { files, init, problem: flags, .. } = arguments;
-    files.check(&[&Some(flags.data.clone()), &flags.structure.path()], init)?;
+    files.check(&flags.paths().each_ref(), init)?;
     let start = init.as_ref().map(Model::load).transpose()?;
     let (data, problem) = flags.read(start.as_ref())?;
-    let test = files
-        .test
-        .as_ref()
-        .map(|path| flags.reader(start.as_ref()).read_like(path, &data))
-        .transpose()?;
-    let solver = arguments.settings.apply(Solver::named(&arguments.solver)?, data.rows())?;
+    let test = files.read_test(flags.reader(start.as_ref()), &data)?;
+    let mut solver = arguments.settings.apply(Solver::named(&arguments.solver)?, data.rows())?;
+    solver = files.checkpoint.iter().fold(solver, Solver::checkpoint);
+    solver = files.resume.iter().fold(solver, Solver::resume);
     problem.check(&solver)?;
     let device = global.device.open()?;
-    let solution = problem.solve_with(&device, solver, progress::spinner(&arguments.solver))?;
+    let solution = files.guard(|interrupt| {
+        problem.solve_with(&device, solver, progress::spinner(&arguments.solver, interrupt))
+    })?;
     files.save(solution.model(), &chart(&solution))?;
     warn_unless_converged(&solution);
 

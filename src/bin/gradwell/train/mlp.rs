@@ -7,13 +7,14 @@ use gradwell::plot::Chart;
 use gradwell::{Activation, Dataset, Fit, Loss, Mlp, Model, Rule, Solver, Weights};
 
 use super::{Files, Summary};
-use crate::tables::Tables;
+use crate::reading::Reading;
 use crate::{BadInput, Global, output, progress, recipe};
 
 #[derive(clap::Args)]
 #[command(allow_negative_numbers = true)]
 pub struct Arguments {
-    /// LIBSVM text, .csv, .tsv, .npz or IDX images, gzipped or not [default: the embedded digits]
+    /// LIBSVM text, .csv, .tsv, .npz, .npy or IDX images; plain, .gz or .bz2 [default: the embedded
+    /// digits]
     data: Option<PathBuf>,
     #[command(flatten)]
     files: Files,
@@ -38,7 +39,7 @@ pub struct Arguments {
     #[command(flatten)]
     recipe: recipe::Flags,
     #[command(flatten)]
-    tables: Tables,
+    reading: Reading,
 }
 
 #[derive(clap::Args)]
@@ -62,9 +63,9 @@ struct Network {
 }
 
 impl Network {
-    fn mlp(&self) -> Result<(Mlp, Loss)> {
-        let (mut mlp, mut loss) =
-            (Mlp::new(self.hidden.as_deref().unwrap_or(&[128])), Loss::Softmax);
+    /// Also gives its loss, and the model that it starts from.
+    fn mlp(&self) -> Result<(Mlp, Loss, Option<Model>)> {
+        let (mut mlp, mut start) = (Mlp::new(self.hidden.as_deref().unwrap_or(&[128])), None);
         if let Some(path) = &self.init {
             let weights = Weights::load(path)?;
             let widths = weights.widths();
@@ -75,26 +76,28 @@ impl Network {
                     path.display()
                 )));
             }
-            (loss, mlp) = match Model::load(path) {
-                Ok(model) => (model.loss(), Mlp::from_model(model)),
-                Err(_) => (loss, Mlp::from_weights(weights)),
-            };
+            start = Model::load(path).ok();
+            mlp = start.clone().map_or(Mlp::from_weights(weights), Mlp::from_model);
         }
         if let Some(activations) = &self.activation {
             mlp = mlp.activations(activations);
         }
-        let loss = self.loss.unwrap_or(loss);
-        Ok((mlp.loss(loss).standardize(!self.no_standardize), loss))
+        let loss = self.loss.or(start.as_ref().map(Model::loss)).unwrap_or(Loss::Softmax);
+        Ok((mlp.loss(loss).standardize(!self.no_standardize), loss, start))
     }
 }
 
 pub fn run(arguments: &Arguments, global: &Global) -> Result<()> {
-    arguments.files.check(&[&arguments.data], &arguments.network.init)?;
-    let (mlp, loss) = arguments.network.mlp()?;
-    let (data, test) = arguments.read(loss)?;
+    arguments
+        .files
+        .check(&[&arguments.data, &arguments.reading.labels], &arguments.network.init)?;
+    let (mlp, loss, start) = arguments.network.mlp()?;
+    let (data, test) = arguments.read(loss, start)?;
     let mlp = arguments.configure(mlp, &data)?;
     let device = global.device.open()?;
-    let fit = mlp.train_with(&device, &data, progress::bar(arguments.epochs))?;
+    let fit = arguments.files.guard(|interrupt| {
+        mlp.train_with(&device, &data, progress::bar(arguments.epochs, interrupt))
+    })?;
     arguments.files.save(fit.model(), &arguments.chart(&fit))?;
 
     let summary = Summary::new(
@@ -111,19 +114,20 @@ pub fn run(arguments: &Arguments, global: &Global) -> Result<()> {
 }
 
 impl Arguments {
-    fn read(&self, loss: Loss) -> Result<(Dataset, Option<Dataset>)> {
-        let reader = self.tables.reader(loss);
+    fn read(&self, loss: Loss, start: Option<Model>) -> Result<(Dataset, Option<Dataset>)> {
+        let reader = self.reading.reader(loss);
         let (data, held) = match &self.data {
-            Some(path) => (reader.read(path)?, None),
+            Some(path) => (self.reading.read(reader.clone(), path, start.as_ref())?, None),
             None => reader.digits().map(|(data, held)| (data, Some(held)))?,
         };
-        let test =
-            self.files.test.as_ref().map(|path| reader.read_like(path, &data)).transpose()?;
+        let test = self.files.read_test(reader, &data)?;
         Ok((data, test.or(held)))
     }
 
     fn configure(&self, mlp: Mlp, data: &Dataset) -> Result<Mlp> {
         let mut mlp = mlp.epochs(self.epochs).batch(self.batch).seed(self.seed);
+        mlp = self.files.checkpoint.iter().fold(mlp, Mlp::checkpoint);
+        mlp = self.files.resume.iter().fold(mlp, Mlp::resume);
         if self.validation.is_some() || self.patience.is_some() {
             mlp = mlp.early_stopping(self.validation.unwrap_or(0.1), self.patience.unwrap_or(5));
         }

@@ -3,12 +3,14 @@
 pub mod linear;
 pub mod mlp;
 
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
-use anyhow::Result;
+use anyhow::{Result, bail};
+use gradwell::files::Reader;
 use gradwell::plot::Chart;
 use gradwell::{Dataset, Device, DeviceInfo, Model, Report};
 
+use crate::interrupt::{Interrupt, Interrupted};
 use crate::output;
 
 #[derive(clap::Args)]
@@ -16,22 +18,67 @@ pub struct Files {
     /// Rows to score the trained model on
     #[arg(long, value_name = "FILE")]
     test: Option<PathBuf>,
+    /// Their labels, where they are arrays that hold none
+    #[arg(long, value_name = "FILE.npy", requires = "test")]
+    test_labels: Option<PathBuf>,
     /// Save the model, as safetensors
     #[arg(long, value_name = "MODEL")]
     out: Option<PathBuf>,
     /// Draw the course of the run
     #[arg(long, value_name = "FILE.svg")]
     plot: Option<PathBuf>,
+    /// Save the run's state after every epoch or round, and at Ctrl-C
+    #[arg(long, value_name = "FILE")]
+    checkpoint: Option<PathBuf>,
+    /// Carry on from a checkpoint. Give the data and the flags again; --epochs, --tol and --device
+    /// may differ
+    #[arg(long, value_name = "FILE")]
+    resume: Option<PathBuf>,
 }
 
 impl Files {
-    /// Fails now if a result cannot be written. The model may replace the one that it starts from.
+    /// Fails now if a result cannot be written. The model may replace the one that it starts from, and
+    /// the checkpoint the one that it resumes.
     fn check(&self, inputs: &[&Option<PathBuf>], init: &Option<PathBuf>) -> Result<()> {
-        let mut keep: Vec<&Path> =
-            inputs.iter().copied().chain([&self.test]).flatten().map(PathBuf::as_path).collect();
-        self.out.iter().try_for_each(|out| output::check_writable(out, &keep))?;
-        keep.extend([&self.out, init].into_iter().flatten().map(PathBuf::as_path));
-        self.plot.iter().try_for_each(|plot| output::check_plot(plot, &keep))
+        let Self { test, test_labels, out, plot, checkpoint, resume } = self;
+        let with = |others: &[&Option<PathBuf>]| -> Vec<PathBuf> {
+            [inputs, &[test, test_labels], others].concat().into_iter().flatten().cloned().collect()
+        };
+        out.iter()
+            .try_for_each(|path| output::check_writable(path, &with(&[checkpoint, resume])))?;
+        checkpoint.iter().try_for_each(|path| output::check_writable(path, &with(&[init])))?;
+        plot.iter().try_for_each(|path| {
+            output::check_plot(path, &with(&[init, out, checkpoint, resume]))
+        })?;
+        if let Some(path) = checkpoint.as_ref().filter(|path| resume.is_none() && path.exists()) {
+            log::warn!(
+                "{0} will be replaced: to carry on from it, add --resume {0}",
+                path.display()
+            );
+        }
+        Ok(())
+    }
+
+    fn read_test(&self, reader: Reader, training: &Dataset) -> Result<Option<Dataset>> {
+        let Some(path) = &self.test else { return Ok(None) };
+        let reader = self.test_labels.iter().fold(reader, |reader, y| reader.labels_of(path, y));
+        Ok(Some(reader.read_like(path, training)?))
+    }
+
+    /// Runs `train`, whose observer must heed the interrupt. With no checkpoint, a signal just ends the
+    /// process.
+    fn guard<T>(&self, train: impl FnOnce(&Interrupt) -> gradwell::Result<T>) -> Result<T> {
+        let Some(path) = &self.checkpoint else { return Ok(train(&Interrupt::default())?) };
+        let interrupt = Interrupt::catch()?;
+        let result = train(&interrupt)?;
+        if let Some(status) = interrupt.status() {
+            let message = format!(
+                "interrupted: to carry on, give the same command with --resume {}",
+                path.display()
+            );
+            bail!(Interrupted { status, message });
+        }
+        Ok(result)
     }
 
     fn save(&self, model: &Model, chart: &Chart) -> Result<()> {
@@ -58,6 +105,8 @@ struct Summary<'a> {
     validation_losses: &'a [f64],
     #[serde(skip_serializing_if = "Option::is_none")]
     best_epoch: Option<usize>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    resumed_from_epoch: Option<usize>,
     #[serde(skip_serializing_if = "Option::is_none")]
     test_accuracy: Option<f64>,
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -86,6 +135,7 @@ impl<'a> Summary<'a> {
             losses: report.losses(),
             validation_losses: report.validation_losses(),
             best_epoch: report.best_epoch(),
+            resumed_from_epoch: report.resumed_from_epoch(),
             test_accuracy: test_if(true).map(|test| model.accuracy(device, test)).transpose()?,
             test_rmse: test_if(false).map(|test| model.rmse(device, test)).transpose()?,
         })
@@ -102,6 +152,9 @@ impl<'a> Summary<'a> {
                 format!("{epochs}, in {steps} steps and {}", output::duration(self.seconds)),
             ),
         ];
+        lines.extend(
+            self.resumed_from_epoch.map(|epoch| ("resumed from", format!("epoch {epoch}"))),
+        );
         lines.extend(self.best_epoch.map(|epoch| ("kept epoch", epoch.to_string())));
         lines.extend_from_slice(results);
         lines.extend(

@@ -3,7 +3,7 @@
 use std::borrow::Cow;
 
 use crate::Result;
-use crate::files::read::source::Place;
+use crate::files::read::place::Place;
 
 /// A class may be called `none` or `-`, so fewer marks count in a column of classes.
 pub(super) fn is_missing(cell: &str, class: bool) -> bool {
@@ -47,6 +47,12 @@ fn may_be_grouped(number: &str) -> bool {
 impl Numerals {
     pub fn new(delimiter: u8) -> Self {
         Self { point: None, comma: None, settled: false, semicolons: delimiter == b';' }
+    }
+
+    /// Whether [`Self::plain`] has nothing to learn from numbers in this text that Rust can parse.
+    pub fn can_skip(&self, text: &[u8]) -> bool {
+        self.point.is_some() && (self.settled || !self.semicolons)
+            || memchr::memchr(b'.', text).is_none()
     }
 
     /// The cell, respelled if it is a number that needs it.

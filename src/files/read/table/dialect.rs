@@ -1,81 +1,33 @@
 //! A table's separator, title and header, found from its first rows.
 
-use std::io::{self, BufRead, Read};
+use std::io::{self, BufRead};
 
-use csv::{ByteRecord, StringRecord};
+use csv::StringRecord;
 
 use super::cells::is_text;
 use super::header::{is_header, omits_row_names};
+use super::records::{Records, extent, tidy};
 use crate::Result;
-use crate::files::read::source::Place;
+use crate::files::read::place::{Place, quoted};
+use crate::files::read::text::Lines;
 
-const SAMPLE_LINES: usize = 200;
+/// A sample has the most lines, or stops at so many bytes once it has the fewest.
+const SAMPLE_LINES: std::ops::Range<u64> = 8..200;
+const SAMPLE_BYTES: usize = 1 << 20;
 const ROW_NAMES: &str = "the first column has no name, so it is taken for row names and left out";
 
-pub(super) fn sample(text: &mut impl BufRead) -> io::Result<Vec<u8>> {
-    let mut sample = Vec::new();
-    for _ in 0..SAMPLE_LINES {
-        text.read_until(b'\n', &mut sample)?;
+/// A file's first lines. Empty ones do not count.
+pub(super) fn sample(lines: &mut Lines<'_, impl BufRead>) -> Result<Vec<u8>> {
+    let (mut sample, mut count) = (Vec::new(), 0);
+    while let Some((number, line)) = lines.next()? {
+        sample.extend_from_slice(line);
+        count += u64::from(!line.iter().all(|byte| b" \t\r\n,;".contains(byte)));
+        if count == SAMPLE_LINES.end || number >= SAMPLE_LINES.start && sample.len() > SAMPLE_BYTES
+        {
+            break;
+        }
     }
     Ok(sample)
-}
-
-/// The rows that hold anything.
-pub(super) struct Records<R>(csv::Reader<R>);
-
-/// The rows of `sample` and then of `rest`.
-pub(super) fn records(delimiter: u8, sample: &[u8], rest: impl Read) -> Records<impl Read> {
-    // With the CR of a CRLF left in the last cell, to be trimmed there, line numbers hold.
-    let end = csv::Terminator::Any(if sample.contains(&b'\n') { b'\n' } else { b'\r' });
-    let mut builder = csv::ReaderBuilder::new();
-    builder.delimiter(delimiter).terminator(end).has_headers(false).flexible(true);
-    Records(builder.from_reader(sample.chain(rest)))
-}
-
-impl<R: Read> Records<R> {
-    /// Reads a row, and returns the line that it ends on.
-    pub fn next_into(
-        &mut self,
-        place: Place<'_>,
-        record: &mut StringRecord,
-    ) -> Result<Option<u64>> {
-        let mut bytes: ByteRecord = std::mem::take(record).into_byte_record();
-        loop {
-            if !self
-                .0
-                .read_byte_record(&mut bytes)
-                .map_err(|cause| place.unreadable(into_io(cause)))?
-            {
-                return Ok(None);
-            }
-            if !bytes.as_slice().trim_ascii().is_empty() {
-                break;
-            }
-        }
-        let (start, end) = (bytes.position().map_or(1, csv::Position::line), self.0.position());
-        let line = (end.line() - 1).max(start).max(end.record());
-        let foreign = |_| place.fault_at(line, "the text is not UTF-8: save the file as CSV UTF-8");
-        *record = StringRecord::from_byte_record(bytes).map_err(foreign)?;
-        Ok(Some(line))
-    }
-}
-
-fn into_io(error: csv::Error) -> io::Error {
-    match error.into_kind() {
-        csv::ErrorKind::Io(cause) => cause,
-        other => io::Error::other(format!("{other:?}")),
-    }
-}
-
-/// A cell without padding, and without the quotes that padding hid from the parser.
-pub(super) fn tidy(cell: &str) -> &str {
-    let cell = cell.trim();
-    cell.strip_prefix('"').and_then(|rest| rest.strip_suffix('"')).map_or(cell, str::trim)
-}
-
-/// The cells up to the last that holds anything.
-pub(super) fn extent(row: &StringRecord) -> usize {
-    row.len() - row.iter().rev().take_while(|cell| tidy(cell).is_empty()).count()
 }
 
 pub(super) struct Dialect {
@@ -170,6 +122,27 @@ impl Dialect {
         tidy(&row[self.margin + column])
     }
 
+    /// A cell as it stands in the file.
+    #[inline]
+    pub fn bytes<'a>(&self, row: &'a StringRecord, column: usize) -> &'a [u8] {
+        &row.as_byte_record()[self.margin + column]
+    }
+
+    /// What `--drop` takes for these columns.
+    pub fn list(&self, columns: impl Iterator<Item = usize>) -> String {
+        let is_word = |name: &&String| {
+            name.len() <= 40
+                && name.starts_with(char::is_alphabetic)
+                && name.chars().all(|c| c.is_alphanumeric() || "_.-".contains(c))
+        };
+        let name =
+            |column: usize| match self.names.as_ref().map(|names| &names[column]).filter(is_word) {
+                Some(name) => name.clone(),
+                None => (self.margin + column + 1).to_string(),
+            };
+        Vec::from_iter(columns.map(name)).join(",")
+    }
+
     /// The column that a user knows by this number, counted from 1 in the file.
     pub fn numbered(&self, number: usize) -> Option<usize> {
         number.checked_sub(self.margin + 1).filter(|&column| column < self.width)
@@ -178,7 +151,7 @@ impl Dialect {
     pub fn describe(&self, column: usize) -> String {
         let number = self.margin + column + 1;
         match &self.names {
-            Some(names) => format!("column {number} ({:?})", names[column]),
+            Some(names) => format!("column {number} ({})", quoted(&names[column])),
             None => format!("column {number}"),
         }
     }
@@ -189,9 +162,9 @@ fn split(place: Place<'_>, sample: &[u8]) -> Result<(u8, Vec<StringRecord>)> {
     let mut rows = Vec::new();
     for delimiter in *b"\t;|," {
         let (mut records, mut record) =
-            (records(delimiter, sample, io::empty()), StringRecord::new());
+            (Records::new(place, delimiter, sample, io::empty()), StringRecord::new());
         rows.clear();
-        while records.next_into(place, &mut record)?.is_some() {
+        while records.next_into(&mut record)?.is_some() {
             rows.push(record.clone());
         }
         let later = &rows[rows.len() / 2..];

@@ -5,8 +5,8 @@ use std::collections::HashSet;
 use csv::StringRecord;
 
 use super::cells::{is_number, is_text};
-use super::dialect::{extent, tidy};
-use crate::files::read::source::Place;
+use super::records::{extent, tidy};
+use crate::files::read::place::Place;
 
 /// A first row that holds one of the `expected` names is a header.
 pub(super) fn is_header(

@@ -1,11 +1,13 @@
-//! The flags that say how to read a table.
+//! The flags that say how to read a data file.
 
-use gradwell::Loss;
+use std::path::{Path, PathBuf};
+
 use gradwell::files::Reader;
+use gradwell::{Dataset, Loss, Model, Result};
 
 #[derive(clap::Args)]
-#[command(next_help_heading = "Tables")]
-pub struct Tables {
+#[command(next_help_heading = "Data")]
+pub struct Reading {
     /// The label column: a name, or a number from 1; several for several values [default: the last]
     #[arg(long, value_name = "COLUMN", value_delimiter = ',')]
     label: Vec<String>,
@@ -24,15 +26,28 @@ pub struct Tables {
     /// The first row is data
     #[arg(long)]
     no_header: bool,
+    /// LIBSVM: the index of the first feature [default: the model's, or 0 if the training file has one]
+    #[arg(long, value_name = "0|1", value_parser = clap::value_parser!(u32).range(0..=1))]
+    first_index: Option<u32>,
+    /// The labels of arrays that hold none, such as a SciPy sparse matrix
+    #[arg(long, value_name = "FILE.npy")]
+    pub labels: Option<PathBuf>,
 }
 
-impl Tables {
+impl Reading {
     pub fn reader(&self, loss: Loss) -> Reader {
         let reader = if loss.takes_classes() { Reader::classes() } else { Reader::values() };
         let reader = self.label.iter().fold(reader, Reader::label);
         let reader = self.weight.iter().fold(reader, Reader::weight);
         let said = (self.header || self.no_header).then_some(self.header);
         let reader = said.into_iter().fold(reader, Reader::header);
+        let reader = self.first_index.into_iter().fold(reader, Reader::first_index);
         self.drop.iter().fold(reader, Reader::drop).skip_missing(self.skip_missing)
+    }
+
+    /// Reads the training set, with the features of any model that the run starts from.
+    pub fn read(&self, reader: Reader, path: &Path, start: Option<&Model>) -> Result<Dataset> {
+        let reader = self.labels.iter().fold(reader, |reader, y| reader.labels_of(path, y));
+        start.map_or_else(|| reader.read(path), |model| reader.read_for(path, model))
     }
 }

@@ -1,0 +1,59 @@
+//! Lines of bounded length.
+
+use std::io::BufRead;
+
+use super::place::Place;
+use crate::{Result, memory};
+
+/// The most bytes in a line, or in a table's row.
+pub(super) const MAX_LINE: usize = 1 << 26;
+
+/// The most cells in a row.
+pub(super) const MAX_CELLS: usize = 1 << 21;
+
+pub(super) fn too_wide() -> String {
+    format!("the row is past the limit of {MAX_CELLS} columns")
+}
+
+pub(super) fn too_long() -> String {
+    format!("the line is longer than the limit of {}", memory::size(MAX_LINE as f64))
+}
+
+pub(super) fn is_ended(line: &[u8]) -> bool {
+    matches!(line, [.., b'\n' | b'\r'])
+}
+
+pub(super) struct Lines<'a, R> {
+    place: Place<'a>,
+    pub rest: R,
+    line: Vec<u8>,
+    number: u64,
+}
+
+impl<'a, R: BufRead> Lines<'a, R> {
+    pub fn new(place: Place<'a>, text: R) -> Self {
+        Self { place, rest: text, line: Vec::new(), number: 0 }
+    }
+
+    /// A line's number, and its bytes with the LF, CRLF or CR that ends it.
+    pub fn next(&mut self) -> Result<Option<(u64, &[u8])>> {
+        self.line.clear();
+        self.number += 1;
+        while self.line.last() != Some(&b'\n') {
+            let block = self.rest.fill_buf().map_err(|cause| self.place.unreadable(cause))?;
+            let len = match self.line.last() {
+                Some(b'\r') => usize::from(block.first() == Some(&b'\n')),
+                _ => memchr::memchr2(b'\n', b'\r', block).map_or(block.len(), |end| end + 1),
+            };
+            if len == 0 {
+                break;
+            }
+            if self.line.len() + len > MAX_LINE {
+                return Err(self.place.past_at(self.number, too_long()));
+            }
+            self.line.extend_from_slice(&block[..len]);
+            self.rest.consume(len);
+        }
+        Ok((!self.line.is_empty()).then_some((self.number, &self.line)))
+    }
+}

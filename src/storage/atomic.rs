@@ -1,0 +1,78 @@
+//! Files that are replaced whole or not at all.
+
+use std::io::{self, BufWriter, Write};
+use std::path::Path;
+
+use atomic_write_file::AtomicWriteFile;
+
+use crate::{Error, Result};
+
+/// Fails as saving to `path` would, so that a long run need not find out at its end. It changes
+/// nothing on disk.
+pub fn check_writable(path: impl AsRef<Path>) -> Result<()> {
+    let path = path.as_ref();
+    let probe = |mut file: AtomicWriteFile| file.write_all(&[0]).and(file.discard());
+    open(path).and_then(probe).map_err(|cause| unwritable(path, &cause))
+}
+
+/// Writes a nameless file in the folder of `path`, and puts it there once it is whole and on disk.
+pub(crate) fn write_atomically(
+    path: &Path,
+    write: impl FnOnce(&mut dyn Write) -> io::Result<()>,
+) -> Result<()> {
+    let attempt = || {
+        let mut file = BufWriter::new(open(path)?);
+        write(&mut file)?;
+        file.into_inner()?.commit()
+    };
+    attempt().map_err(|cause| unwritable(path, &cause))
+}
+
+fn open(path: &Path) -> io::Result<AtomicWriteFile> {
+    // A link stays a link, and the file behind it is replaced.
+    let real = path.canonicalize().unwrap_or_else(|_| path.into());
+    let refuse = |why| Err(io::Error::new(io::ErrorKind::InvalidInput, why));
+    match real.metadata() {
+        Ok(found) if !found.is_file() => refuse("it is a folder or a device"),
+        Ok(found) if found.permissions().readonly() => refuse("it is read-only"),
+        _ if path.to_string_lossy().ends_with(std::path::is_separator) => refuse("it is a folder"),
+        Err(cause) if cause.kind() != io::ErrorKind::NotFound => Err(cause),
+        _ => AtomicWriteFile::open(real),
+    }
+}
+
+fn unwritable(path: &Path, cause: &io::Error) -> Error {
+    Error::io(path, io::Error::new(cause.kind(), format!("it cannot be written: {cause}")))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_full_disk_leaves_the_earlier_file_and_no_other() {
+        let folder = tempfile::tempdir().unwrap();
+        let path = folder.path().join("model");
+        write_atomically(&path, |file| file.write_all(b"earlier")).unwrap();
+        let fill = |file: &mut dyn Write| {
+            file.write_all(&[7; 100_000]).and(Err(io::ErrorKind::StorageFull.into()))
+        };
+        assert!(!write_atomically(&path, fill).unwrap_err().is_bad_input());
+        assert_eq!(std::fs::read(&path).unwrap(), b"earlier");
+        assert_eq!(folder.path().read_dir().unwrap().count(), 1);
+    }
+
+    #[cfg(unix)]
+    #[test]
+    fn a_link_and_a_mode_survive() {
+        use std::os::unix::fs::{PermissionsExt, symlink};
+        let folder = tempfile::tempdir().unwrap();
+        let [real, link] = ["real", "link"].map(|name| folder.path().join(name));
+        std::fs::write(&real, "earlier").unwrap();
+        std::fs::set_permissions(&real, PermissionsExt::from_mode(0o600)).unwrap();
+        symlink(&real, &link).unwrap();
+        write_atomically(&link, |file| file.write_all(b"later")).unwrap();
+        assert!(link.is_symlink() && std::fs::read(&real).unwrap() == b"later");
+        assert_eq!(real.metadata().unwrap().permissions().mode() & 0o777, 0o600);
+    }
+}

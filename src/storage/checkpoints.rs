@@ -1,0 +1,129 @@
+//! A run's checkpoint files: the one that it resumes from, and the one that it writes.
+
+use std::path::{Path, PathBuf};
+
+use ndarray::aview1;
+
+use super::{Archive, Identity, Keeper, Memento, Numeric, Tensor, check_writable};
+use crate::device::Stream;
+use crate::{Device, Result};
+
+const KIND: &str = "checkpoint";
+const RUN: &str = "run";
+/// Starts the metadata keys that belong to the state.
+const STATE: &str = "state.";
+
+#[derive(Clone, Debug, Default)]
+pub(crate) struct CheckpointPaths {
+    pub write: Option<PathBuf>,
+    pub resume: Option<PathBuf>,
+}
+
+impl CheckpointPaths {
+    pub fn any(&self) -> bool {
+        self.write.is_some() || self.resume.is_some()
+    }
+
+    /// Each path of these, or else of `other`.
+    pub fn or(&self, other: &Self) -> Self {
+        let or = |own: &Option<PathBuf>, other: &Option<PathBuf>| own.clone().or(other.clone());
+        Self { write: or(&self.write, &other.write), resume: or(&self.resume, &other.resume) }
+    }
+
+    /// Fails before any work if the one cannot be written, or the other is not of this run.
+    pub fn open(
+        &self,
+        device: &Device,
+        identify: impl FnOnce(&mut Identity),
+    ) -> Result<Checkpoints> {
+        let mut identity = Identity::default();
+        if self.any() {
+            identify(&mut identity);
+        }
+        self.write.iter().try_for_each(check_writable)?;
+        let resumed = self.resume.as_ref().map(|path| read(path, &identity)).transpose()?;
+        Ok(Checkpoints { paths: self.clone(), identity, resumed, stream: device.stream() })
+    }
+}
+
+/// It has a stream of its own, so a run submits its work before it saves or restores.
+pub(crate) struct Checkpoints {
+    paths: CheckpointPaths,
+    identity: Identity,
+    resumed: Option<Memento>,
+    stream: Stream,
+}
+
+impl Checkpoints {
+    pub fn are_written(&self) -> bool {
+        self.paths.write.is_some()
+    }
+
+    pub fn are_used(&self) -> bool {
+        self.paths.any()
+    }
+
+    /// A value of the state that is yet to be restored, for a choice that must be made before that.
+    pub fn peek<T: Numeric>(&self, name: &str) -> Option<T> {
+        self.resumed.as_ref()?.value(name)
+    }
+
+    /// Returns whether there was a state to restore.
+    pub fn restore(&mut self, keep: impl FnOnce(&mut Keeper<'_>) -> Result<()>) -> Result<bool> {
+        let Some(memento) = &mut self.resumed.take() else { return Ok(false) };
+        let (stream, source) = (&mut self.stream, self.paths.resume.as_deref());
+        keep(&mut Keeper { stream, memento, source, prefix: String::new() })?;
+        self.stream.submit().map(|()| true)
+    }
+
+    /// The state, unless no checkpoint is written.
+    pub fn capture(
+        &mut self,
+        keep: impl FnOnce(&mut Keeper<'_>) -> Result<()>,
+    ) -> Result<Option<Memento>> {
+        if !self.are_written() {
+            return Ok(None);
+        }
+        let (stream, mut memento) = (&mut self.stream, Memento::default());
+        keep(&mut Keeper { stream, memento: &mut memento, source: None, prefix: String::new() })?;
+        Ok(Some(memento))
+    }
+
+    pub fn write(&self, memento: Option<Memento>) -> Result<()> {
+        let Some((path, memento)) = self.paths.write.as_ref().zip(memento.as_ref()) else {
+            return Ok(());
+        };
+        let mut archive = Archive::new(path, KIND);
+        archive.set(RUN, serde_json::json!(self.identity));
+        memento.texts.iter().for_each(|(name, text)| archive.set(&[STATE, name].concat(), text));
+        for (name, values) in &memento.arrays {
+            archive.tensors.insert(name.clone(), Tensor::flat(values));
+        }
+        for (name, numbers) in &memento.numbers {
+            archive.tensors.insert(name.clone(), Tensor::Double(aview1(numbers).into_dyn().into()));
+        }
+        archive.save()
+    }
+}
+
+fn read(path: &Path, identity: &Identity) -> Result<Memento> {
+    let (archive, mut memento) = (Archive::open(path)?, Memento::default());
+    archive.expect(&[KIND])?;
+    if let Some(difference) = identity.difference(&archive.json(RUN)?) {
+        return Err(archive.fault(format!("it is the checkpoint of another run ({difference})")));
+    }
+    for (key, text) in archive.metadata {
+        memento.texts.extend(key.strip_prefix(STATE).map(|name| (name.into(), text)));
+    }
+    for (name, tensor) in archive.tensors {
+        match tensor {
+            Tensor::Double(numbers) => {
+                memento.numbers.insert(name, numbers.into_iter().collect());
+            }
+            values => {
+                memento.arrays.insert(name, values.into_single().into_raw_vec_and_offset().0);
+            }
+        }
+    }
+    Ok(memento)
+}

@@ -1,0 +1,95 @@
+//! What a run is: the data and the settings that a checkpoint belongs to.
+//!
+//! Names, spellings and digests are part of the checkpoint's format. A setting that a later release
+//! adds must be left out while it has its default.
+
+use std::fmt::Display;
+
+use xxhash_rust::xxh3::Xxh3Default;
+
+use crate::device::HostMatrix;
+
+/// Marks a value that would tell a reader nothing.
+const OPAQUE: char = '#';
+/// The most differences that a message lists.
+const LISTED: usize = 4;
+
+/// Names and values, the most telling first.
+#[derive(Default, serde::Serialize, serde::Deserialize)]
+#[serde(transparent)]
+pub(crate) struct Identity(Vec<(String, String)>);
+
+impl Identity {
+    pub fn add(&mut self, name: &str, value: impl Display) -> &mut Self {
+        self.0.push((name.into(), value.to_string()));
+        self
+    }
+
+    pub fn optional(&mut self, name: &str, value: Option<impl Display>) -> &mut Self {
+        value.into_iter().fold(self, |identity, value| identity.add(name, value))
+    }
+
+    pub fn flag(&mut self, name: &str, on: bool) -> &mut Self {
+        self.optional(name, on.then_some("on"))
+    }
+
+    /// Adds something too long to spell out. Its name is a plural.
+    pub fn digest(&mut self, name: &str, fill: impl FnOnce(&mut Digest)) -> &mut Self {
+        let mut digest = Digest::default();
+        fill(&mut digest);
+        self.add(name, format_args!("{OPAQUE}{}", digest.finish()))
+    }
+
+    /// How this run differs from the `saved` one, if it does.
+    pub(super) fn difference(&self, saved: &Self) -> Option<String> {
+        let only_saved = saved.0.iter().filter(|(name, _)| self.get(name).is_none());
+        let mut differences = self.0.iter().chain(only_saved).filter_map(|(name, _)| {
+            let values = [saved.get(name), self.get(name)];
+            let [there, here] = values.map(|value| value.unwrap_or("unset"));
+            (there != here).then(|| match there.starts_with(OPAQUE) || here.starts_with(OPAQUE) {
+                true => format!("the {name} differ"),
+                false => format!("{name}: {there} in it, {here} here"),
+            })
+        });
+        let mut listed: Vec<_> = differences.by_ref().take(LISTED).collect();
+        listed.extend(differences.next().map(|_| "and more".into()));
+        (!listed.is_empty()).then(|| listed.join("; "))
+    }
+
+    fn get(&self, name: &str) -> Option<&str> {
+        self.0.iter().find(|(known, _)| known == name).map(|(_, value)| value.as_str())
+    }
+}
+
+/// XXH3 of a sequence of lists, each after its length in bytes.
+#[derive(Default)]
+pub(crate) struct Digest(Xxh3Default);
+
+impl Digest {
+    pub fn list<T: bytemuck::Pod>(&mut self, values: &[T]) -> &mut Self {
+        self.0.update(&(size_of_val(values) as u64).to_le_bytes());
+        self.0.update(bytemuck::cast_slice(values));
+        self
+    }
+
+    /// The same on machines of any word size.
+    pub fn indices(&mut self, values: &[usize]) -> &mut Self {
+        self.list(&Vec::from_iter(values.iter().map(|&value| value as u64)))
+    }
+
+    pub fn rows(&mut self, matrix: &HostMatrix, rows: impl Iterator<Item = usize>) -> &mut Self {
+        rows.fold(self, |digest, row| match matrix {
+            HostMatrix::Dense(matrix) => {
+                digest.list(matrix.row(row).to_slice().expect("standard layout"))
+            }
+            HostMatrix::Sparse(matrix) => {
+                let range = matrix.starts[row]..matrix.starts[row + 1];
+                digest.list(&matrix.indices[range.clone()]).list(&matrix.values[range])
+            }
+        })
+    }
+
+    pub(super) fn finish(&self) -> String {
+        format!("{:016x}", self.0.digest())
+    }
+}

@@ -1,0 +1,17 @@
+//! What outlives a process: whole files, the container of every stored format, and checkpoints.
+
+mod archive;
+mod atomic;
+mod checkpoints;
+mod identity;
+mod keeper;
+mod numeric;
+
+pub(crate) use archive::{Archive, Tensor};
+pub use atomic::check_writable;
+#[cfg(feature = "plot")]
+pub(crate) use atomic::write_atomically;
+pub(crate) use checkpoints::{CheckpointPaths, Checkpoints};
+pub(crate) use identity::{Digest, Identity};
+pub(crate) use keeper::{Keeper, Memento};
+pub(crate) use numeric::{Numbers, Numeric};

@@ -1,0 +1,63 @@
+use gradwell::files::Reader;
+use gradwell::{Device, Model};
+
+use super::Folder;
+use crate::close::{assert_close, assert_names};
+use crate::rig::fixture;
+
+const MLP: &str = "mlp-1.safetensors";
+
+#[test]
+fn a_stored_model_opens_whole_and_saves_to_the_same_bytes() {
+    let (model, folder) = (Model::load(fixture(MLP)).unwrap(), Folder::new());
+    let rows = Reader::classes()
+        .read_features(folder.file("new.csv", "y,x\n-2,1.5\n0.25,0\n"), &model)
+        .unwrap();
+    let predictions = model.predict(&Device::cpu(), rows).unwrap();
+    assert_eq!(predictions.labels().unwrap(), ["b", "a"]);
+    // As PyTorch scores them, with the file loaded into nn.Sequential(Linear, Tanh, Linear).
+    assert_close(
+        predictions.scores().as_slice().unwrap(),
+        &[-3.707324, 5.313205, 2.691847, -5.008109],
+    );
+    let copy = folder.file("copy", "");
+    model.save(&copy).unwrap();
+    assert_eq!(std::fs::read(copy).unwrap(), std::fs::read(fixture(MLP)).unwrap());
+}
+
+#[test]
+fn a_newer_cut_or_foreign_model_is_refused() {
+    let (bytes, folder) = (std::fs::read(fixture(MLP)).unwrap(), Folder::new());
+    let changed = |from: &str, to: &str| {
+        let at = bytes.windows(from.len()).position(|window| window == from.as_bytes()).unwrap();
+        folder.file("model", [&bytes[..at], to.as_bytes(), &bytes[at + to.len()..]].concat())
+    };
+    assert_names(
+        Model::load(changed(r#""format_version":"1""#, r#""format_version":"9""#)),
+        &["format_version is 9"],
+    );
+    assert_names(Model::load(changed("tanh", "relu")), &["corrupt", "checksum"]);
+    assert_names(Model::load(folder.file("model", "x,y,kind\n1,2,a\n")), &["not a safetensors"]);
+    assert_names(Model::load(folder.file("model", &bytes[..bytes.len() - 4])), &["cut short"]);
+    assert_names(Model::load(fixture("optimizer-1.safetensors")), &["\"optimizer\""]);
+}
+
+/// Another program that edits a model drops its checksum.
+#[test]
+fn a_model_with_no_checksum_opens_if_its_parts_agree() {
+    let (bytes, folder) = (std::fs::read(fixture(MLP)).unwrap(), Folder::new());
+    let edited = |from: &str, to: &str| {
+        let mut bytes = bytes.clone();
+        for (from, to) in [("checksum", "previous"), (from, to)] {
+            let at = bytes.windows(from.len()).position(|window| window == from.as_bytes());
+            bytes[at.unwrap()..][..to.len()].copy_from_slice(to.as_bytes());
+        }
+        Model::load(folder.file("model", bytes))
+    };
+    assert_eq!(
+        edited("tanh", "relu").unwrap().weights(),
+        Model::load(fixture(MLP)).unwrap().weights()
+    );
+    assert_names(edited("tanh", "sinh"), &["sinh"]);
+    assert_names(edited("2.bias", "3.bias"), &["2.weight"]);
+}
