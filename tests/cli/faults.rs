@@ -42,3 +42,38 @@ fn a_diverging_run_names_the_epoch_and_saves_nothing() {
     }
     assert_eq!((shell.read("earlier").unwrap(), shell.read("new")), (b"kept".to_vec(), None));
 }
+
+/// A limit on the size of files fails a write part of the way through, as a full disk does.
+#[cfg(unix)]
+#[test]
+fn a_full_disk_leaves_the_earlier_files_whole() {
+    let shell = Shell::new();
+    shell.ok("train mlp --epochs 1 --out model --checkpoint run");
+    let files = |shell: &Shell| {
+        (shell.read("model"), shell.read("run"), shell.folder.path().read_dir().unwrap().count())
+    };
+    let (before, shell) = (files(&shell), shell.after("trap '' XFSZ; ulimit -f 8"));
+    shell.fails("train mlp --epochs 2 --out model", 1, "model: it cannot be written");
+    shell.fails(
+        "train mlp --epochs 2 --resume run --checkpoint run",
+        1,
+        "run: it cannot be written",
+    );
+    assert_eq!(files(&shell), before);
+}
+
+#[cfg(target_os = "linux")]
+#[test]
+fn a_job_past_the_memory_there_is_is_refused() {
+    let shell = Shell::new().with("RAYON_NUM_THREADS", "2").after("ulimit -v 1000000");
+    shell.write("wide", &"1 1:1\n2 4000000:1\n".repeat(100));
+    shell.write("wider", "1 1:1\n2 16000000:1\n");
+    shell.write("stray", "1 1:1\n2 99999999999:1\n");
+    for arguments in
+        ["train mlp --hidden 12000,12000", "train mlp wide --hidden 1", "train linear wider"]
+    {
+        shell.fails(arguments, 2, "of memory");
+    }
+    shell.fails("train linear stray", 2, "stray, line 2");
+    shell.ok("train mlp --epochs 1");
+}

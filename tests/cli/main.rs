@@ -1,8 +1,11 @@
 //! The command line, as a script sees it.
 
+#[cfg(unix)]
+mod checkpoints;
 mod contract;
 mod faults;
 mod linear;
+mod text;
 
 use std::process::Command;
 
@@ -13,6 +16,8 @@ use tempfile::TempDir;
 struct Shell {
     folder: TempDir,
     variables: Vec<(&'static str, &'static str)>,
+    /// Commands of `sh` that come first.
+    prelude: Option<&'static str>,
 }
 
 struct Outcome {
@@ -23,7 +28,13 @@ struct Outcome {
 
 impl Shell {
     fn new() -> Self {
-        Self { folder: TempDir::new().unwrap(), variables: vec![("GRADWELL_DEVICE", "cpu")] }
+        let variables = vec![("GRADWELL_DEVICE", "cpu")];
+        Self { folder: TempDir::new().unwrap(), variables, prelude: None }
+    }
+
+    #[cfg(unix)]
+    fn after(self, prelude: &'static str) -> Self {
+        Self { prelude: Some(prelude), ..self }
     }
 
     fn with(mut self, name: &'static str, value: &'static str) -> Self {
@@ -39,13 +50,19 @@ impl Shell {
         std::fs::read(self.folder.path().join(name)).ok()
     }
 
-    fn run(&self, arguments: &str) -> Outcome {
-        let mut command = Command::new(env!("CARGO_BIN_EXE_gradwell"));
+    fn command(&self, arguments: &str) -> Command {
+        let program = env!("CARGO_BIN_EXE_gradwell");
+        let mut command = Command::new(self.prelude.map_or(program, |_| "sh"));
+        if let Some(prelude) = self.prelude {
+            command.args(["-c", &format!("{prelude}; exec \"$0\" \"$@\""), program]);
+        }
+        command.args(arguments.split_whitespace());
+        command.envs(self.variables.clone()).current_dir(&self.folder);
         command
-            .args(arguments.split_whitespace())
-            .envs(self.variables.clone())
-            .current_dir(&self.folder);
-        let output = command.output().unwrap();
+    }
+
+    fn run(&self, arguments: &str) -> Outcome {
+        let output = self.command(arguments).output().unwrap();
         let [stdout, stderr] =
             [output.stdout, output.stderr].map(|bytes| String::from_utf8(bytes).unwrap());
         Outcome { code: output.status.code().unwrap(), stdout, stderr }

@@ -1,0 +1,101 @@
+//! Runs that are killed or interrupted.
+
+use std::process::{Child, Command, Stdio};
+use std::thread::sleep;
+use std::time::Duration;
+
+use rand::rngs::Xoshiro256PlusPlus as Random;
+use rand::{RngExt, SeedableRng};
+
+use crate::Shell;
+
+/// Starts a run, and returns once it has written a new checkpoint, or has ended.
+fn start(shell: &Shell, arguments: &str) -> Child {
+    let (before, mut command) = (shell.read("run"), shell.command(arguments));
+    let mut child = command.stdout(Stdio::null()).stderr(Stdio::piped()).spawn().unwrap();
+    while shell.read("run") == before && child.try_wait().unwrap().is_none() {
+        sleep(Duration::from_micros(200));
+    }
+    child
+}
+
+fn with_data() -> Shell {
+    let (shell, mut random) = (Shell::new(), Random::seed_from_u64(0));
+    let mut row = || {
+        let x: [f32; 3] = random.random();
+        format!("{},{},{},{}\n", x[0], x[1], x[2], x[0] + x[1] > 1.5 * random.random::<f32>())
+    };
+    shell.write("a.csv", &String::from_iter((0..2000).map(|_| row())));
+    shell
+}
+
+const RUNS: [&str; 2] =
+    ["train mlp --hidden 32", "train linear a.csv --solver sgd --batch 4 --tol 1e-12"];
+
+/// No run that is killed can reach its cap, so none ends first on a fast machine.
+#[test]
+fn a_run_killed_at_twenty_random_moments_resumes_each_time_to_the_same_bits() {
+    let mut random = Random::seed_from_u64(1);
+    for run in RUNS {
+        let shell = with_data();
+        for kill in 0..20 {
+            let resume = if kill > 0 { "--resume run" } else { "" };
+            let mut child =
+                start(&shell, &format!("{run} --epochs 1000000 --checkpoint run {resume}"));
+            sleep(Duration::from_micros(random.random_range(0..20_000)));
+            assert!(child.try_wait().unwrap().is_none(), "{:?}", child.wait_with_output());
+            child.kill().unwrap();
+            child.wait().unwrap();
+            assert_resumes(&shell, run);
+        }
+    }
+}
+
+/// Compares two epochs more with an unbroken run. The refusal of a lower cap tells where it stands.
+fn assert_resumes(shell: &Shell, run: &str) {
+    let refusal = shell.run(&format!("{run} --epochs 1 --resume run")).stderr;
+    let reached = refusal.split("reached epoch ").nth(1).and_then(|rest| rest.split(',').next());
+    let run = format!("{run} --epochs {}", 2 + reached.map_or(1, |epoch| epoch.parse().unwrap()));
+    shell.ok(&format!("{run} --resume run --out resumed"));
+    shell.ok(&format!("{run} --out unbroken"));
+    assert!(shell.read("resumed") == shell.read("unbroken"), "{run}");
+}
+
+#[test]
+fn a_signal_writes_the_checkpoint_and_no_model() {
+    for (run, (signal, status)) in RUNS.into_iter().zip([("-INT", 130), ("-TERM", 143)]) {
+        let shell = with_data();
+        let child = start(&shell, &format!("{run} --epochs 1000000 --checkpoint run --out model"));
+        assert!(
+            Command::new("sh")
+                .args(["-c", &format!("kill {signal} {}", child.id())])
+                .status()
+                .unwrap()
+                .success()
+        );
+        let output = child.wait_with_output().unwrap();
+        assert_eq!((output.status.code(), shell.read("model")), (Some(status), None));
+        assert!(String::from_utf8(output.stderr).unwrap().contains("--resume run"));
+        assert_resumes(&shell, run);
+    }
+}
+
+#[test]
+fn a_checkpoint_moves_between_backends_and_is_refused_for_another_run() {
+    let shell = with_data();
+    let run = "train mlp a.csv --hidden 4 --batch 500 --checkpoint run";
+    shell.ok(&format!("{run} --epochs 1 --device gpu"));
+    for (epoch, device) in [(1, "cpu"), (2, "gpu")] {
+        let report =
+            shell.json(&format!("{run} --resume run --epochs {} --device {device}", epoch + 1));
+        assert_eq!(
+            (&report["resumed_from_epoch"], &report["steps"]),
+            (&epoch.into(), &(4 * epoch + 4).into())
+        );
+    }
+    shell.fails(&format!("{run} --resume run --lr 0.5"), 2, "0.5 here");
+    shell.fails(&format!("{run} --resume run --drop 1"), 2, "features: 3 in it, 2 here");
+    shell.fails(&format!("{run} --resume a.csv"), 2, "not a safetensors file");
+    shell.fails(&format!("{run} --out run"), 2, "uses it for something else");
+    shell.fails("train mlp --checkpoint nowhere/run", 2, "cannot be written");
+}
