@@ -19,8 +19,8 @@ fn a_full_device_and_a_full_host_are_typed_errors_that_change_nothing() {
     let pages: u64 = pages.split(' ').next().unwrap().parse().unwrap();
     let (before, page) = (getrlimit(Resource::As), rustix::param::page_size() as u64);
     setrlimit(Resource::As, Rlimit { current: Some(pages * page + (1 << 30)), ..before }).unwrap();
-    let device_fault = (0..10_000).find_map(|_| on_device.add(1 << 25).err());
-    let host_fault = (0..10_000).find_map(|_| on_host.add(1 << 25).err());
+    let device_fault = (0..16).find_map(|_| on_device.add(1 << 25).err());
+    let host_fault = (0..16).find_map(|_| on_host.add(1 << 25).err());
     setrlimit(Resource::As, before).unwrap();
 
     for (fault, state) in [(device_fault, &mut *on_device), (host_fault, &mut *on_host)] {

@@ -49,10 +49,14 @@ impl Numerals {
         Self { point: None, comma: None, settled: false, semicolons: delimiter == b';' }
     }
 
-    /// Whether [`Self::plain`] has nothing to learn from numbers in this text that Rust can parse.
-    pub fn can_skip(&self, text: &[u8]) -> bool {
+    /// Whether [`Self::plain`] has nothing more to learn from a number with a point.
+    pub fn knows_points(&self) -> bool {
         self.point.is_some() && (self.settled || !self.semicolons)
-            || memchr::memchr(b'.', text).is_none()
+    }
+
+    /// The same for a number with a comma.
+    pub fn knows_commas(&self) -> bool {
+        self.comma.is_some() && self.settled
     }
 
     /// The cell, respelled if it is a number that needs it.

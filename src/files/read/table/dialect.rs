@@ -1,6 +1,6 @@
 //! A table's separator, title and header, found from its first rows.
 
-use std::io::{self, BufRead};
+use std::io::BufRead;
 
 use csv::StringRecord;
 
@@ -35,7 +35,7 @@ pub(super) struct Dialect {
     /// The rows of title and header.
     pub leading_rows: usize,
     /// Empty columns at the left, and a column of row names with no header, are no part of the table.
-    margin: usize,
+    pub margin: usize,
     pub width: usize,
     pub names: Option<Vec<String>>,
 }
@@ -110,22 +110,16 @@ impl Dialect {
         }
     }
 
-    /// The line breaks in the last cell of `row`, if a whole row follows the first: a quote that is
-    /// never closed swallows the rest of the file.
+    /// The lines of the last cell of `row` after its first, if the second is a whole row: a quote that
+    /// is never closed swallows the rest of the file.
     pub fn swallowed_lines(&self, row: &StringRecord) -> Option<u64> {
         let cell = row.iter().next_back()?;
         let cells = cell.lines().nth(1)?.split(char::from(self.delimiter)).count();
-        (cells == self.margin + self.width).then(|| cell.matches('\n').count() as u64)
+        (cells == self.margin + self.width).then(|| cell.lines().count() as u64 - 1)
     }
 
     pub fn cell<'a>(&self, row: &'a StringRecord, column: usize) -> &'a str {
         tidy(&row[self.margin + column])
-    }
-
-    /// A cell as it stands in the file.
-    #[inline]
-    pub fn bytes<'a>(&self, row: &'a StringRecord, column: usize) -> &'a [u8] {
-        &row.as_byte_record()[self.margin + column]
     }
 
     /// What `--drop` takes for these columns.
@@ -162,7 +156,7 @@ fn split(place: Place<'_>, sample: &[u8]) -> Result<(u8, Vec<StringRecord>)> {
     let mut rows = Vec::new();
     for delimiter in *b"\t;|," {
         let (mut records, mut record) =
-            (Records::new(place, delimiter, sample, io::empty()), StringRecord::new());
+            (Records::new(place, delimiter, sample), StringRecord::new());
         rows.clear();
         while records.next_into(&mut record)?.is_some() {
             rows.push(record.clone());

@@ -4,13 +4,17 @@ mod cells;
 mod columns;
 mod dialect;
 mod header;
+mod plain;
 mod records;
+
+use std::io::Read;
 
 use cells::{Numerals, is_missing, is_text};
 pub(super) use columns::Options;
 use columns::Roles;
 use csv::StringRecord;
 use dialect::Dialect;
+use plain::Plain;
 use records::Records;
 
 use super::gauge::Gauge;
@@ -50,19 +54,23 @@ pub(super) fn read(
         rows: 0,
         skipped: (0, Vec::new()),
     };
-    let mut records = Records::new(place, dialect.delimiter, &sample, lines.rest);
-    let mut record = StringRecord::new();
+    let mut records = Records::new(place, dialect.delimiter, sample.chain(lines.rest));
+    let (mut record, mut plain) =
+        (StringRecord::new(), Plain::new(&dialect, &roles.columns.features));
     let (mut index, mut last_line, mut open_quote) = (0, 0, None);
-    while let Some(line) = records.next_into(&mut record)? {
+    while let Some((line, text)) = records.peek()? {
+        if index >= dialect.leading_rows && table.push_plain(&mut plain, text, line)? {
+            records.skip();
+            (last_line, open_quote) = (line, None);
+            continue;
+        }
+        let Some(line) = records.next_into(&mut record)? else { break };
         open_quote = dialect.swallowed_lines(&record).map(|lines| {
-            place.fault_at(
-                (line + 1).saturating_sub(lines),
-                "a quote opens here and is never closed",
-            )
+            place.fault_at(line.saturating_sub(lines), "a quote opens here and is never closed")
         });
         if index >= dialect.leading_rows {
             (dialect.check_width(&record).map_err(|why| place.fault_at(line, why)))
-                .and_then(|()| table.push(&record, line))
+                .and_then(|()| table.push_record(&record, line))
                 .map_err(|fault| open_quote.take().unwrap_or(fault))?;
         }
         (index, last_line) = (index + 1, line);
@@ -102,16 +110,43 @@ struct Table<'a> {
 }
 
 impl Table<'_> {
-    fn push(&mut self, record: &StringRecord, line: u64) -> Result<()> {
-        let Self { place, dialect, roles, .. } = *self;
-        let (features, labels) = (&roles.columns.features, &roles.columns.labels);
-        let start = self.values.len();
-        checked_size(place, self.rows + 1, features.len())?;
+    /// Takes the line if it is a plain row, and says whether it is.
+    fn push_plain(&mut self, plain: &mut Plain, text: &[u8], line: u64) -> Result<bool> {
+        let start = self.make_room()?;
+        self.values.resize(start + self.roles.columns.features.len(), 0.0);
+        let Some(cell) = plain.split(text, &self.numerals, &mut self.values[start..]) else {
+            self.values.truncate(start);
+            return Ok(false);
+        };
+        self.finish_row(start, &[], cell, line).map(|()| true)
+    }
+
+    fn push_record(&mut self, record: &StringRecord, line: u64) -> Result<()> {
+        let Self { dialect, roles, .. } = *self;
+        let start = self.make_room()?;
+        self.finish_row(start, &roles.columns.features, |column| dialect.cell(record, column), line)
+    }
+
+    /// Returns where the next row's values start.
+    fn make_room(&mut self) -> Result<usize> {
+        let (start, width) = (self.values.len(), self.roles.columns.features.len());
+        checked_size(self.place, self.rows + 1, width)?;
         (self.gauge.check_memory(4 * start + 8 * self.rows))
-            .and_then(|()| memory::reserve(&mut self.values, features.len()))
-            .map_err(|limit| place.past(limit))?;
-        let unread = &features[self.push_plain(record)..];
-        let cell = |column: usize| dialect.cell(record, column);
+            .and_then(|()| memory::reserve(&mut self.values, width))
+            .map_err(|limit| self.place.past(limit))?;
+        Ok(start)
+    }
+
+    /// Reads the features that are `unread`, the labels and the weight.
+    fn finish_row<'a>(
+        &mut self,
+        start: usize,
+        unread: &[usize],
+        cell: impl Fn(usize) -> &'a str,
+        line: u64,
+    ) -> Result<()> {
+        let Self { dialect, roles, .. } = *self;
+        let labels = &roles.columns.labels;
         let classes = matches!(self.targets, Collector::Classes(_));
         let missing = (unread.iter().chain(&roles.weight))
             .find(|&&column| is_missing(cell(column), false))
@@ -147,19 +182,6 @@ impl Table<'_> {
         }
         self.rows += 1;
         Ok(())
-    }
-
-    /// Takes features for as long as they are ordinary numbers, and returns how many.
-    fn push_plain(&mut self, record: &StringRecord) -> usize {
-        let (start, dialect) = (self.values.len(), self.dialect);
-        if self.numerals.can_skip(record.as_byte_record().as_slice()) {
-            self.values.extend(self.roles.columns.features.iter().map_while(|&column| {
-                let value =
-                    fast_float2::parse::<f32, _>(dialect.bytes(record, column).trim_ascii());
-                value.ok().filter(|value| value.is_finite())
-            }));
-        }
-        self.values.len() - start
     }
 
     fn skip(&mut self, column: usize, line: u64) -> Result<()> {

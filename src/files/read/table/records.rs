@@ -1,31 +1,46 @@
 //! A table's rows as cells of text.
 
-use std::io::{self, Chain, Read};
+use std::io::{self, BufRead, Read};
 
 use csv::{ByteRecord, StringRecord};
 
 use crate::files::read::place::Place;
-use crate::files::read::source::BLOCK;
-use crate::files::read::text::{MAX_CELLS, MAX_LINE, is_ended, too_long, too_wide};
+use crate::files::read::text::{Lines, MAX_CELLS, MAX_LINE, is_ended, too_long, too_wide};
 use crate::{Error, Result};
 
 /// The rows that hold anything.
 pub(super) struct Records<'a, R> {
     place: Place<'a>,
-    reader: csv::Reader<Bounded<Chain<&'a [u8], R>>>,
+    reader: csv::Reader<Feed<'a, R>>,
     /// Stands in for the caller's record while that is filled.
     spare: Option<StringRecord>,
 }
 
-impl<'a, R: Read> Records<'a, R> {
-    /// The rows of `sample` and then of `rest`.
-    pub fn new(place: Place<'a>, delimiter: u8, sample: &'a [u8], rest: R) -> Self {
-        // With the CR of a CRLF left in the last cell, to be trimmed there, line numbers hold.
-        let end = csv::Terminator::Any(if sample.contains(&b'\n') { b'\n' } else { b'\r' });
-        let text = Bounded { text: sample.chain(rest), delimiter, row: [0; 2], is_ended: false };
+impl<'a, R: BufRead> Records<'a, R> {
+    pub fn new(place: Place<'a>, delimiter: u8, text: R) -> Self {
+        let feed = Feed {
+            place,
+            lines: Lines::new(place, text),
+            delimiter,
+            line: 0,
+            left: 0,
+            is_ended: false,
+            row: None,
+            fault: None,
+        };
         let mut builder = csv::ReaderBuilder::new();
-        builder.delimiter(delimiter).terminator(end).has_headers(false).flexible(true);
-        Self { place, reader: builder.buffer_capacity(BLOCK).from_reader(text), spare: None }
+        builder.delimiter(delimiter).has_headers(false).flexible(true);
+        Self { place, reader: builder.from_reader(feed), spare: None }
+    }
+
+    /// The number and the text of the line that the next row starts on, or of an empty one before it.
+    pub fn peek(&mut self) -> Result<Option<(u64, &[u8])>> {
+        self.reader.get_mut().peek()
+    }
+
+    /// Passes over the line that was peeked at.
+    pub fn skip(&mut self) {
+        self.reader.get_mut().left = 0;
     }
 
     /// Reads a row, and returns the line that it ends on.
@@ -40,9 +55,7 @@ impl<'a, R: Read> Records<'a, R> {
                 break;
             }
         }
-        let (start, end) =
-            (bytes.position().map_or(1, csv::Position::line), self.reader.position());
-        let line = (end.line() - 1).max(start).max(end.record());
+        let line = self.reader.get_ref().line;
         let foreign =
             |_| self.place.fault_at(line, "the text is not UTF-8: save the file as CSV UTF-8");
         let text = StringRecord::from_byte_record(bytes).map_err(foreign)?;
@@ -56,49 +69,71 @@ impl<'a, R: Read> Records<'a, R> {
     }
 
     fn read(&mut self, record: &mut ByteRecord) -> Result<bool> {
-        let (place, start) = (self.place, self.reader.position());
-        let line = start.line().max(start.record() + 1);
-        self.reader.get_mut().row = [0; 2];
-        let more =
-            self.reader.read_byte_record(record).map_err(|cause| match cause.into_kind() {
-                csv::ErrorKind::Io(cause) => match self.reader.get_ref().excess() {
-                    Some(limit) => place.past_at(line, limit),
-                    None => place.unreadable(cause),
-                },
-                other => Error::file(place.0, format!("{other:?}")),
-            })?;
-        (record.len() <= MAX_CELLS).then_some(more).ok_or_else(|| place.past_at(line, too_wide()))
+        self.reader.get_mut().row = None;
+        self.reader.read_byte_record(record).map_err(|cause| {
+            self.reader.get_mut().fault.take().unwrap_or_else(|| self.place.fault(cause))
+        })
     }
 }
 
-/// Text that ends where one row has grown past the limits.
-struct Bounded<R> {
-    text: R,
+/// Gives the parser no more than a line at a time, so that between rows it holds no text.
+struct Feed<'a, R> {
+    place: Place<'a>,
+    lines: Lines<'a, R>,
     delimiter: u8,
-    /// The bytes and the delimiters that have been read for this row alone.
-    row: [usize; 2],
+    /// The latest line's number, and how many of its bytes are still to be given.
+    line: u64,
+    left: usize,
     is_ended: bool,
+    row: Option<Size>,
+    /// Why reading has failed.
+    fault: Option<Error>,
 }
 
-impl<R> Bounded<R> {
-    fn excess(&self) -> Option<String> {
-        let [bytes, cells] = self.row;
-        let limit = (bytes > MAX_LINE).then(too_long).or((cells > MAX_CELLS).then(too_wide))?;
-        Some(limit + ", or a quote on it is never closed")
+/// A row so far.
+struct Size {
+    first_line: u64,
+    bytes: usize,
+    delimiters: usize,
+}
+
+impl<R: BufRead> Feed<'_, R> {
+    fn peek(&mut self) -> Result<Option<(u64, &[u8])>> {
+        if self.left == 0 {
+            let Some((line, text)) = self.lines.next()? else { return Ok(None) };
+            (self.line, self.left, self.is_ended) = (line, text.len(), is_ended(text));
+        }
+        let text = self.lines.latest();
+        Ok(Some((self.line, &text[text.len() - self.left..])))
+    }
+
+    fn give(&mut self, to: &mut [u8]) -> Result<usize> {
+        let Some((first_line, text)) = self.peek()? else { return Ok(0) };
+        let (len, is_empty) = (text.len().min(to.len()), matches!(text, [b'\r' | b'\n', ..]));
+        to[..len].copy_from_slice(&text[..len]);
+        self.left -= len;
+        if is_empty && self.row.is_none() {
+            return Ok(len);
+        }
+        let row = self.row.get_or_insert(Size { first_line, bytes: 0, delimiters: 0 });
+        row.bytes += len;
+        row.delimiters += memchr::memchr_iter(self.delimiter, &to[..len]).count();
+        match (row.bytes > MAX_LINE).then(too_long).or((row.delimiters >= MAX_CELLS).then(too_wide))
+        {
+            Some(limit) => Err(self
+                .place
+                .past_at(row.first_line, limit + ", or a quote on it is never closed")),
+            None => Ok(len),
+        }
     }
 }
 
-impl<R: Read> Read for Bounded<R> {
+impl<R: BufRead> Read for Feed<'_, R> {
     fn read(&mut self, to: &mut [u8]) -> io::Result<usize> {
-        if self.excess().is_some() {
-            return Err(io::ErrorKind::InvalidData.into());
-        }
-        let len = self.text.read(to)?;
-        let [bytes, cells] = &mut self.row;
-        *bytes += len;
-        *cells += memchr::memchr_iter(self.delimiter, &to[..len]).count();
-        self.is_ended = if len > 0 { is_ended(&to[..len]) } else { self.is_ended };
-        Ok(len)
+        self.give(to).map_err(|fault| {
+            self.fault = Some(fault);
+            io::ErrorKind::InvalidData.into()
+        })
     }
 }
 
