@@ -2,7 +2,7 @@
 #![cfg(all(target_os = "linux", feature = "wgpu-31"))]
 
 use gradwell::wgpu31::{Optimizer, wgpu};
-use gradwell::{Adam, Error, host};
+use gradwell::{Adam, Error, OptimizerState, host};
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 
 #[test]
@@ -19,13 +19,19 @@ fn a_full_device_and_a_full_host_are_typed_errors_that_change_nothing() {
     let pages: u64 = pages.split(' ').next().unwrap().parse().unwrap();
     let (before, page) = (getrlimit(Resource::As), rustix::param::page_size() as u64);
     setrlimit(Resource::As, Rlimit { current: Some(pages * page + (1 << 30)), ..before }).unwrap();
-    let device_fault = (0..16).find_map(|_| on_device.add(1 << 25).err());
-    let host_fault = (0..16).find_map(|_| on_host.add(1 << 25).err());
+    let faults = [&mut *on_device, &mut *on_host].map(overfill);
     setrlimit(Resource::As, before).unwrap();
+    assert!(matches!(faults, [Error::OutOfMemory(_), Error::Limit(_)]), "{faults:?}");
+}
 
-    for (fault, state) in [(device_fault, &mut *on_device), (host_fault, &mut *on_host)] {
-        assert!(matches!(fault, Some(Error::OutOfMemory(_))), "{fault:?}");
-        let id = state.add(3).unwrap();
-        assert_eq!(state.steps(id).unwrap(), 0);
-    }
+/// Asks for 4 GiB of state, takes that back, and sees that the earlier state is still there.
+fn overfill(state: &mut OptimizerState) -> Error {
+    let small = state.add(2).unwrap();
+    state.set_moment(small, "exp_avg", &[1.0, 2.0]).unwrap();
+    let large = [1 << 25; 16].map(|len| state.add(len).unwrap());
+    let fault = state.set_steps(large[0], 1).unwrap_err();
+    large.into_iter().for_each(|id| state.remove(id).unwrap());
+    state.set_steps(small, 1).unwrap();
+    assert_eq!(state.moment(small, "exp_avg").unwrap(), [1.0, 2.0]);
+    fault
 }

@@ -63,6 +63,10 @@ fn plan(limits: Limits, planes: usize, lens: &[usize]) -> (Vec<Size>, Vec<Vec<Se
 /// Fresh, zero state for parameters of these lengths.
 pub(super) fn allocate(device: &Device, planes: usize, lens: &[usize]) -> Result<Vec<Vec<Slab>>> {
     let (sizes, seats) = plan(device.limits(), planes, lens);
+    if !device.limits().queued {
+        let bytes = sizes.iter().map(|size| 4.0 * planes as f64 * size.plane as f64).sum();
+        crate::memory::check(bytes, || "the optimizer's state".into())?;
+    }
     let bank = |size: Size| {
         let moments = device.alloc(planes * size.plane)?;
         Ok(Bank { moments, plane: size.plane, clocks: device.alloc(Clock::WORDS * size.clocks)? })

@@ -22,7 +22,7 @@ fn a_networks_checkpoint_names_what_differs() {
         (mlp.clone().seed(1), "seed"),
         (mlp.clone().standardize(false), "standardizing"),
         (mlp.clone().early_stopping(0.2, 3), "patience"),
-        (mlp.clone().epochs(2), "3 epochs"),
+        (mlp.clone().epochs(2), "reached epoch 3"),
     ];
     for (other, cause) in settings {
         assert!(assert_names(resume(other, data.clone()), &["run.ckpt", cause]).is_bad_input());
@@ -53,7 +53,7 @@ fn a_solvers_checkpoint_names_what_differs() {
         (problem.clone().l2(0.5), solver.clone(), "l2"),
         (problem.clone().l1(0.5), solver.clone(), "l1"),
         (problem.clone().intercept(false), solver.clone(), "intercept"),
-        (reference.clone().chained(0.02).problem(false), solver.clone(), "structure"),
+        (reference.clone().chained(0.02).problem(false), solver.clone(), "strength"),
         (problem.clone(), Solver::sag_admm(), "svrg-admm in it, sag-admm here"),
         (problem.clone(), solver.clone().rho(3.0), "rho: unset in it, 3 here"),
         (problem.clone(), solver.clone().seed(4), "seed"),

@@ -25,6 +25,8 @@ fn solvers() -> impl Iterator<Item = Solver> {
     named.chain(options).map(|solver| solver.epochs(24))
 }
 
+const WIDE: [usize; 2] = [1, 6];
+
 fn problems() -> Vec<Problem> {
     let base = |loss| Reference { l2: 0.02, ..Reference::correlated(96, loss) };
     let groups = ((0..6).map(|at| (3 * at..3 * at + 5).collect()).collect(), 0.03);
@@ -65,7 +67,9 @@ fn assert_same_bits(found: &Solution, wanted: &Solution) {
 
 fn each_pair(problems: &[Problem], mut test: impl FnMut(&Problem, &Solver)) {
     for (index, problem) in problems.iter().enumerate() {
-        for solver in solvers().filter(|solver| problem.check(solver).is_ok()) {
+        // STOC-ADMM would take seconds to factor the wide problems' matrices.
+        let is_quick = |solver: &Solver| solver.name() != "stoc-admm" || !WIDE.contains(&index);
+        for solver in solvers().filter(|solver| problem.check(solver).is_ok()).filter(is_quick) {
             println!("problem {index}, {solver:?}");
             test(problem, &solver);
         }

@@ -153,10 +153,10 @@ fn unfit_arrays_are_named() {
     let cases = [
         (dense(floats(&[2], &[1.0; 2])), "rows by features"),
         (dense(floats(&[3, 1], &[1.0; 3])), "each of 3 rows"),
-        (dense(floats(&[2, 1], &[1.0, f32::NAN])), "not finite"),
+        (dense(floats(&[2, 1], &[1.0, f32::NAN])), "row 1 (counting from 0) is NaN"),
         (
             dense(npy("<f8", &[2, 1], [1.0, 1e39].into_iter().flat_map(f64::to_le_bytes))),
-            "not finite",
+            "inf as an f32",
         ),
         (dense(npy("|O", &[2, 1], [])), "astype"),
         (dense(floats(&[2, 1_000_000], &[])), "cut short"),

@@ -75,11 +75,7 @@ fn a_destroyed_device_is_an_error_at_the_next_step() {
     let tensors = [(adam.add(1).unwrap(), values.slice(..), gradient.slice(..))];
     gpu.submit(|encoder| adam.step(encoder, &tensors)).unwrap();
     gpu.device.destroy();
-    let faults = [
-        adam.step(&mut gpu.encoder(), &tensors),
-        adam.add(1 << 20).map(drop),
-        adam.save("never-written"),
-    ];
+    let faults = [adam.step(&mut gpu.encoder(), &tensors), adam.save("never-written")];
     assert!(faults.iter().all(|fault| matches!(fault, Err(Error::DeviceLost(_)))), "{faults:?}");
 }
 
