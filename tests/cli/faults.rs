@@ -70,7 +70,7 @@ fn a_job_past_the_memory_there_is_is_refused() {
     shell.write("wider", "1 1:1\n2 16000000:1\n");
     shell.write("stray", "1 1:1\n2 99999999999:1\n");
     for arguments in
-        ["train mlp --hidden 12000,12000", "train mlp wide --hidden 1", "train linear wider"]
+        ["train mlp --hidden 12000,12000", "train mlp wide --hidden 8", "train linear wider"]
     {
         shell.fails(arguments, 2, "of memory");
     }

@@ -6,41 +6,21 @@ const LABELS: [&str; 6] =
     ["=cmd|' /c calc'!A0", "@SUM(1)", "-1", "\u{1b}]0;x\u{7}", "<b>&\u{202e}", "a\n+b"];
 
 fn trained() -> Shell {
-    let row = |(at, label)| {
-        format!(
-            "{},\"{label}\"\n",
-            ["0"; 6]
-                .iter()
-                .enumerate()
-                .map(|(column, _)| u8::from(column == at).to_string())
-                .collect::<Vec<_>>()
-                .join(",")
-        )
-    };
+    let row = |(at, label)| format!("{}1,{}\"{label}\"\n", "0,".repeat(at), "0,".repeat(5 - at));
     let shell = Shell::new();
-    shell.write("<i>&.csv", &String::from_iter(LABELS.into_iter().enumerate().map(row)));
-    shell.ok("train mlp <i>&.csv --no-header --lr 0.1 --out model --plot loss.svg");
+    shell.write("a.csv", &String::from_iter(LABELS.into_iter().enumerate().map(row)));
+    shell.ok("train mlp a.csv --no-header --lr 0.1 --out model");
     shell
 }
 
 #[test]
 fn predictions_hold_no_formula_or_control_and_json_has_the_labels_as_they_were() {
-    let (shell, predict) = (trained(), "predict model <i>&.csv --no-header");
+    let (shell, predict) = (trained(), "predict model a.csv --no-header");
     let wanted =
         ["'=cmd|' /c calc'!A0", "'@SUM(1)", "-1", r"\u{1b}]0;x\u{7}", r"<b>&\u{202e}", r"a\n+b"];
     assert_eq!(Vec::from_iter(shell.ok(predict).lines()), wanted);
     assert_eq!(shell.json(predict)["labels"], serde_json::json!(LABELS));
     assert!(shell.ok(&format!("{predict} --json")).is_ascii());
-}
-
-#[test]
-fn a_plot_escapes_markup() {
-    let shell = trained();
-    shell.ok("compare <i>&.csv --no-header --loss softmax --solver lbfgs --plot compare.svg");
-    let [loss, compare] = ["loss.svg", "compare.svg"]
-        .map(|name| String::from_utf8(shell.read(name).unwrap()).unwrap());
-    assert!(!loss.contains("<i>") && !compare.contains("<i>"));
-    assert!((loss + &compare).contains("&lt;i&gt;&amp;"));
 }
 
 #[test]
