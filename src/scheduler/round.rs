@@ -27,6 +27,11 @@ impl Round {
         self.epochs
     }
 
+    /// The updates of the weights so far.
+    pub fn steps(&self) -> u64 {
+        self.steps
+    }
+
     /// The time since the run began, or 0 for a round that came from a checkpoint.
     pub fn seconds(&self) -> f64 {
         self.seconds
