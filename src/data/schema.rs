@@ -43,6 +43,8 @@ impl Columns {
     fn is_consistent(&self, features: usize) -> bool {
         self.features.len() == features
             && self.names.as_ref().is_none_or(|names| names.len() == self.count)
+            && self.labels.iter().collect::<std::collections::HashSet<_>>().len()
+                == self.labels.len()
             && self.features.iter().chain(&self.labels).all(|&column| column < self.count)
     }
 }

@@ -7,6 +7,9 @@ use atomic_write_file::AtomicWriteFile;
 
 use crate::{Error, Result};
 
+/// File systems allow 255 bytes, and the temporary name has eight more than the final one.
+const MAX_NAME: usize = 247;
+
 /// Fails as saving to `path` would, so that a long run need not find out at its end. It changes
 /// nothing on disk.
 pub fn check_writable(path: impl AsRef<Path>) -> Result<()> {
@@ -37,6 +40,10 @@ fn open(path: &Path) -> io::Result<AtomicWriteFile> {
         Ok(found) if found.permissions().readonly() => refuse("it is read-only"),
         _ if path.to_string_lossy().ends_with(std::path::is_separator) => refuse("it is a folder"),
         Err(cause) if cause.kind() != io::ErrorKind::NotFound => Err(cause),
+        Err(_) if real.is_symlink() => refuse("it is a link to nothing"),
+        _ if real.file_name().is_some_and(|name| name.len() > MAX_NAME) => {
+            refuse("its name is too long")
+        }
         _ => AtomicWriteFile::open(real),
     }
 }
@@ -74,5 +81,17 @@ mod tests {
         write_atomically(&link, |file| file.write_all(b"later")).unwrap();
         assert!(link.is_symlink() && std::fs::read(&real).unwrap() == b"later");
         assert_eq!(real.metadata().unwrap().permissions().mode() & 0o777, 0o600);
+        std::fs::remove_file(&real).unwrap();
+        assert!(check_writable(&link).unwrap_err().to_string().contains("a link to nothing"));
+    }
+
+    #[test]
+    fn a_name_passes_the_check_only_if_it_can_be_written() {
+        let folder = tempfile::tempdir().unwrap();
+        for len in 240..260 {
+            let path = folder.path().join("m".repeat(len));
+            assert_eq!(check_writable(&path).is_ok(), len <= MAX_NAME);
+            assert_eq!(write_atomically(&path, |_| Ok(())).is_ok(), len <= MAX_NAME);
+        }
     }
 }

@@ -46,6 +46,11 @@ impl<'a, R: BufRead> Lines<'a, R> {
                 _ => memchr::memchr2(b'\n', b'\r', block).map_or(block.len(), |end| end + 1),
             };
             if len == 0 {
+                // A crash leaves zeros, and half a UTF-16 unit becomes a replacement character.
+                if self.line.ends_with(&[0]) || self.line.ends_with("\u{fffd}".as_bytes()) {
+                    let why = "the text ends in a broken character: it is cut short, or not UTF-8";
+                    return Err(self.place.fault_at(self.number, why));
+                }
                 break;
             }
             if self.line.len() + len > MAX_LINE {

@@ -10,7 +10,7 @@ use crate::close::assert_names;
 fn bad_files_are_named_with_their_line() {
     let folder = Folder::new();
     let measurements: String = (0..30).map(|row| format!("{row},{row}.5\n")).collect();
-    let cases: [(&str, &[u8], &str); 24] = [
+    let cases: [(&str, &[u8], &str); 34] = [
         ("a.csv", b"", "a.csv: the file is empty"),
         ("a.csv", b"x,y\n", "no rows"),
         ("a.csv", b"1,2,a\r\n\r\n3,4,b\r\n5,6\r\n7,8,a\r\n", "line 4: the row has 2 cells"),
@@ -23,6 +23,16 @@ fn bad_files_are_named_with_their_line() {
         ("a.csv", measurements.as_bytes(), "--loss square"),
         ("a.csv", b"1,2,a\n3,4,b\n5,6,\"a\n7,8,b\n9,1,a\n", "line 3: a quote opens"),
         ("a.csv", b"1,2,a\n3,4,b\n3,4,b\n5,\"6,a\n7,8,b", "line 4: a quote opens"),
+        ("a.csv", b"1,2,a\n3,4,b\n5,6,\"a\n\n7,8,b\n", "line 3: a quote opens"),
+        ("a.csv", b"1,2,a\n3,4,b\n5,6,\"a\n7,8,b\"\n9,1,a\n", "line 3: a quote opens"),
+        ("a.csv", b"x,y,k\n1,2,a\n1,\"5 in,a\n3,\"7 in,b\n3,4,b\n", "line 3: a quote opens"),
+        ("a.csv", b"x,y,k\n1,5,2,5,a\n1,5,3,5,b\n", "line 1: the row has 3 cells"),
+        ("a.csv", b"a,6,2\nb,1,2,3\nb,4,5,6\n", "line 1: the row has 3 cells"),
+        ("a.csv", b"1,2,a\n3,4,b\n5,6,b\0\0\0", "line 3: the text ends in a broken"),
+        ("a.csv", b"\xff\xfe1\0,\0a\0\n\x002\0,\0b\0\n", "line 2: the text ends in a broken"),
+        ("a.csv", b"x,y,k\n1,2,a\n3,4,b\nx,y,k\n5,6,a\n", "line 4: column 1"),
+        ("a.csv", b"1,,\n1,2,a\n3,4,b\n5,6,a\n", "line 1: column 2: the value is missing"),
+        ("a.csv", b",,a\n1,2,a\n3,4,b\n5,6,a\n", "line 1: column 1: the value is missing"),
         ("a.csv", b"1,setosa\n2,virginica\n3,setosa\n4,virg", "line 4: the file seems cut short"),
         ("a", b"1 1:1\n2 1:2 7", "line 2: index \"7\" has no value"),
         ("a", b"1 1:1\n2 1:", "line 2: at index 1"),

@@ -18,7 +18,7 @@ fn sample(random: &mut Random) -> (Array2<f32>, Vec<&'static str>) {
         false => 0.0,
     });
     (x[[0, 0]], x[[1, shape.1 - 1]]) = (0.5, -1.0);
-    let names = [["-1", "1"], ["no", "yes"], ["3", "10"]].choose(random).unwrap();
+    let names = [["-1", "1"], ["no", "yes"], ["C", "C#"], ["3", "10"]].choose(random).unwrap();
     (x, (0..shape.0).map(|row| names[row % 2]).collect())
 }
 

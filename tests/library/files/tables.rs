@@ -92,11 +92,60 @@ fn numbers_as_column_names_are_a_header() {
     let rows = "1.5,-2,b\n0,0.25,a\n3,40,b\n".repeat(3);
     let read =
         |reader: Reader, head: &str| reader.read(folder.file("t.csv", format!("{head}{rows}")));
-    for head in ["400,410,class\n", "0,1,label\n"] {
+    for head in ["400,410,class\n", "0,1,label\n", "400.5,731,class\n"] {
         assert_same(read(Reader::classes(), head), read(Reader::classes(), ""));
         assert_eq!(read(Reader::classes().header(false), head).unwrap().rows(), 10);
     }
     assert_same(read(Reader::classes().header(true), "7,3,a\n"), read(Reader::classes(), ""));
+}
+
+#[test]
+fn one_word_makes_a_header_only_if_no_row_has_it() {
+    let folder = Folder::new();
+    let rows = |text| Reader::classes().read(folder.file("t.csv", text)).unwrap().rows();
+    assert_eq!(rows("2019,2020,2022,y\n5,3,4,0\n2,7,1,1\n"), 2);
+    assert_eq!(rows("5.1,other\n2,0\n3,1\n4,other\n7,1\n"), 5);
+}
+
+#[test]
+fn text_may_hold_another_separator_or_a_line_break() {
+    let folder = Folder::new();
+    for note in ["p|q", "\"p;q\"", "p;q;r", "\"p, q\nr, s\""] {
+        let text = format!("1.5,-2,{note},b\n0,0.25,{note},a\n3,40,{note},b\n");
+        let read = Reader::classes().drop("3").read(folder.file("t.csv", text));
+        assert_same(read, Dataset::classes(clean(), ["b", "a", "b"]));
+    }
+}
+
+#[test]
+fn a_later_table_with_no_header_is_matched_or_refused() {
+    let (folder, plain) = (Folder::new(), Reader::classes());
+    let trained = |reader: Reader, text| train(reader.read(folder.file("t.csv", text)));
+    let read = |reader: &Reader, text, model| {
+        reader.read_features(folder.file("new.csv", text), model)?.to_dense()
+    };
+    let wanted = array![[1.5, -2.0]];
+    let with_id = trained(plain.clone().drop("1"), "7,1.5,-2,1\n8,0,0.25,0\n");
+    assert_names(read(&plain, "7,1.5,-2\n", &with_id), &["3 columns", "--drop"]);
+    assert_eq!(read(&plain.clone().drop("1"), "7,1.5,-2\n", &with_id).unwrap(), wanted);
+    let with_ids = trained(plain.clone().drop("1").drop("2"), "7,7,1.5,-2,1\n8,8,0,0.25,0\n");
+    assert_eq!(read(&plain, "7,7,1.5,-2\n", &with_ids).unwrap(), wanted);
+
+    let label_first = trained(plain.clone().label("1").drop("4"), "1,1.5,-2,7\n0,0,0.25,8\n");
+    assert_eq!(read(&plain.clone().drop("4"), "1,1.5,-2,7\n", &label_first).unwrap(), wanted);
+    assert_names(read(&plain, "1,1.5,-2\n", &label_first), &["3 columns", "--label"]);
+
+    let label_last = trained(plain.clone(), "1.5,-2,1\n0,0.25,0\n");
+    assert_eq!(read(&plain, "1.5,-2,\n", &label_last).unwrap(), wanted);
+    assert_names(read(&plain, ",-2,1\n", &label_last), &["column 1", "missing"]);
+}
+
+#[test]
+fn letter_case_tells_names_apart_where_nothing_else_does() {
+    let (folder, reader) = (Folder::new(), Reader::classes());
+    let model = train(reader.read(folder.file("t.csv", "x,X,y\n1,2,a\n3,4,b\n")));
+    let read = reader.read_features(folder.file("new.csv", "X,x\n2,1\n"), &model);
+    assert_eq!(read.unwrap().to_dense().unwrap(), array![[1.0, 2.0]]);
 }
 
 #[test]

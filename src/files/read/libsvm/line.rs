@@ -19,7 +19,7 @@ pub(super) enum Fault {
 
 /// Leaves the features in `pairs`, sorted.
 pub(super) fn parse<'a>(line: &'a [u8], pairs: &mut Vec<(u32, f32)>) -> Result<Line<'a>, Fault> {
-    let (content, comment) = match memchr::memchr(b'#', line) {
+    let (content, comment) = match comment_start(line) {
         Some(at) => (&line[..at], &line[at + 1..]),
         None => (line, &[][..]),
     };
@@ -44,6 +44,15 @@ pub(super) fn parse<'a>(line: &'a [u8], pairs: &mut Vec<(u32, f32)>) -> Result<L
         }
     }
     Ok(Line { label, comment })
+}
+
+/// A `#` starts a comment, unless it is in a label such as `C#`.
+fn comment_start(line: &[u8]) -> Option<usize> {
+    let rest = match line.trim_ascii_start() {
+        text @ [first, ..] if first.is_ascii_alphabetic() => word(text).1,
+        text => text,
+    };
+    memchr::memchr(b'#', rest).map(|at| line.len() - rest.len() + at)
 }
 
 /// The first word, and the text from the next.

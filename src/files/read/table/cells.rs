@@ -13,8 +13,12 @@ pub(super) fn is_missing(cell: &str, class: bool) -> bool {
             || !class && any_of(&["none", "-", "."]))
 }
 
+pub(super) fn value(cell: &str) -> Option<f64> {
+    respell(cell).parse().ok()
+}
+
 pub(super) fn is_number(cell: &str) -> bool {
-    respell(cell).parse::<f64>().is_ok()
+    value(cell).is_some()
 }
 
 pub(super) fn is_text(cell: &str) -> bool {

@@ -45,7 +45,7 @@ impl Roles {
         let trained = like.and_then(|like| like.schema.columns.as_ref());
         let bare = !labelled && like.is_some_and(|like| like.features == table.width);
         let unlabelled_width = like.filter(|_| !labelled).map(|like| like.features);
-        let chosen = by_options(table, options, unlabelled_width);
+        let chosen = by_options(table, options, unlabelled_width, trained);
         let (features, mut labels, weight) = match trained {
             Some(trained) if trained.names.is_some() && table.names.is_some() => {
                 let labels = if labelled { &trained.labels[..] } else { &[] };
@@ -60,6 +60,10 @@ impl Roles {
                 (trained.features.clone(), trained.labels.clone(), None)
             }
             _ if bare => ((0..table.width).collect(), Vec::new(), None),
+            Some(trained) if chosen.is_ok() => {
+                let features = without_labels(table, trained).filter(|_| !labelled);
+                (features.ok_or_else(|| unmatched(table, trained))?, Vec::new(), None)
+            }
             _ => chosen?,
         };
         if wanted == Wanted::Classes && labels.len() > 1 {
@@ -82,11 +86,13 @@ impl Roles {
 
 type Assignment = (Vec<usize>, Vec<usize>, Option<usize>);
 
-/// The last column left is the label, unless one is named or just `unlabelled_width` are left.
+/// If no label is named, and more than `unlabelled_width` columns are left, it stands where it did in the
+/// `trained` table, or last.
 fn by_options(
     table: &Dialect,
     options: &Options,
     unlabelled_width: Option<usize>,
+    trained: Option<&Columns>,
 ) -> Result<Assignment, String> {
     let find_all = |names: &[String]| {
         names.iter().map(|name| find(table, name)).collect::<Result<Vec<_>, _>>()
@@ -101,9 +107,37 @@ fn by_options(
     }
     let mut features: Vec<_> = (0..table.width).filter(|&column| free[column]).collect();
     if labels.is_empty() && unlabelled_width != Some(features.len()) {
-        labels.extend(features.pop());
+        match trained.filter(|trained| trained.labels.iter().min() < trained.features.last()) {
+            None => labels.extend(features.pop()),
+            Some(trained)
+                if trained.count == table.width && trained.labels.iter().all(|&at| free[at]) =>
+            {
+                labels.clone_from(&trained.labels);
+                features.retain(|column| !labels.contains(column));
+            }
+            Some(trained) => return Err(unmatched(table, trained)),
+        }
     }
     Ok((features, labels, weight))
+}
+
+/// The features of a table that is the `trained` one less its labels, unless it could as well have the
+/// labels and lack the dropped columns.
+fn without_labels(table: &Dialect, trained: &Columns) -> Option<Vec<usize>> {
+    let Columns { count, features, labels, .. } = trained;
+    let moved = |&column: &usize| column - labels.iter().filter(|&&label| label < column).count();
+    (table.width + labels.len() == *count && table.width != features.len() + labels.len())
+        .then(|| features.iter().map(moved).collect())
+}
+
+fn unmatched(table: &Dialect, trained: &Columns) -> String {
+    format!(
+        "it has {} columns, and the training table {} with {} features: name the others with --label \
+         and --drop",
+        table.width,
+        trained.count,
+        trained.features.len()
+    )
 }
 
 fn find(table: &Dialect, name: &str) -> Result<usize, String> {
@@ -133,25 +167,24 @@ fn find(table: &Dialect, name: &str) -> Result<usize, String> {
     }
 }
 
-/// The columns of `table` that have the names of the training file's `wanted` ones. Letter case
-/// does not matter, and repeated names pair off in order.
+/// The columns of `table` that have the names of the training file's `wanted` ones. Letter case matters
+/// only where it tells names apart, and repeated names pair off in order.
 fn by_name(table: &Dialect, trained: &Columns, wanted: &[usize]) -> Result<Vec<usize>, String> {
-    let keys = |names: &Option<Vec<String>>| {
-        let mut seen = HashMap::new();
-        let key = |name: &String| {
-            (
-                name.to_lowercase(),
-                *seen.entry(name.to_lowercase()).and_modify(|n| *n += 1).or_insert(0),
-            )
+    let spelled = |spell: fn(&str) -> String| {
+        let keys = |names: &Option<Vec<String>>| {
+            let mut seen = HashMap::new();
+            let key = |name: &String| {
+                (spell(name), *seen.entry(spell(name)).and_modify(|n| *n += 1).or_insert(0))
+            };
+            names.iter().flatten().map(key).collect::<Vec<_>>()
         };
-        names.iter().flatten().map(key).collect::<Vec<_>>()
+        let (there, here) = (keys(&trained.names), keys(&table.names));
+        let here: HashMap<_, _> = here.into_iter().zip(0..).collect();
+        let find = |&column: &usize| {
+            let missing = || format!("it lacks the training file's column {:?}", there[column].0);
+            here.get(&there[column]).copied().ok_or_else(missing)
+        };
+        wanted.iter().map(find).collect::<Result<_, _>>()
     };
-    let (there, here) = (keys(&trained.names), keys(&table.names));
-    let here: HashMap<_, _> = here.into_iter().zip(0..).collect();
-    let missing =
-        |column: usize| format!("it lacks the training file's column {:?}", there[column].0);
-    wanted
-        .iter()
-        .map(|&column| here.get(&there[column]).copied().ok_or_else(|| missing(column)))
-        .collect()
+    spelled(str::to_owned).or_else(|_| spelled(str::to_lowercase))
 }

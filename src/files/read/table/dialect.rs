@@ -1,13 +1,17 @@
-//! A table's separator, title and header, found from its first rows.
+//! A table's layout, found from its first rows.
 
 use std::io::BufRead;
 
 use csv::StringRecord;
 
-use super::cells::is_text;
-use super::header::{is_header, omits_row_names};
-use super::records::{Records, extent, tidy};
+use super::cells::is_number;
+use super::columns::Options;
+use super::header::{Verdict, omits_row_names};
+use super::records::{extent, tidy};
+use super::separator::Split;
+use super::title;
 use crate::Result;
+use crate::data::Columns;
 use crate::files::read::place::{Place, quoted};
 use crate::files::read::text::Lines;
 
@@ -41,33 +45,26 @@ pub(super) struct Dialect {
 }
 
 impl Dialect {
-    /// Unless `header` says, a first row that holds one of the `expected` names is a header.
+    /// A first row that holds a name from the `options`, or of the `trained` table, is a header.
     pub fn find(
         place: Place<'_>,
         sample: &[u8],
-        header: Option<bool>,
-        expected: &[&String],
+        options: &Options,
+        trained: Option<&Columns>,
     ) -> Result<Self> {
-        let (delimiter, rows) = split(place, sample)?;
+        let Split { delimiter, rows, lines } = Split::find(place, sample)?;
         let mut extents: Vec<_> = rows.iter().map(extent).collect();
         extents.sort_unstable();
         let usual = extents.get(extents.len() / 2).copied().unwrap_or(0);
-        let filled = |row: &StringRecord| row.iter().filter(|cell| !tidy(cell).is_empty()).count();
-        let is_title = |row: &&StringRecord| {
-            let words = row.iter().map(tidy).find(|cell| !cell.is_empty()).is_some_and(is_text);
-            words
-                && (extent(row) < usual && row.len() < usual
-                    || filled(row) == 1 && usual > 1 + usize::from(extent(row) == usual))
-        };
-        let titles = rows.iter().take_while(is_title).count();
+        let titles = title::count(&rows, usual);
         let Some((first, body)) = rows[titles..].split_first() else {
             return Err(place.fault("the file has no rows of data"));
         };
-        let may_have_header = header != Some(false);
-        let header = header.unwrap_or_else(|| is_header(place, first, body, expected));
-        if let [.., above] = &rows[..titles]
-            && may_have_header
-            && !header
+        let known = trained.and_then(|trained| trained.names.as_ref()).into_iter().flatten();
+        let verdict = Verdict::on(first, body, &Vec::from_iter(known.chain(options.named())));
+        let above = rows[..titles].last().filter(|_| !verdict.is_header);
+        if let Some(above) = above
+            && options.header != Some(false)
             && omits_row_names(above, &rows[titles..])
         {
             place.warn(ROW_NAMES);
@@ -79,6 +76,17 @@ impl Dialect {
                 width: above.len(),
                 names,
             });
+        }
+        if let Some(above) = above {
+            title::check_alone(place, (lines[titles - 1], above), usual)?;
+        }
+        let header = options.header.unwrap_or_else(|| verdict.accept(place));
+        // Where the training table had a column, an empty one is not a margin: its values are missing.
+        if !header
+            && let Some(&Columns { count: width, .. }) = trained
+            && width == first.len()
+        {
+            return Ok(Self { delimiter, leading_rows: titles, margin: 0, width, names: None });
         }
         let end = if header { extent(first).max(usual) } else { usual };
         let unused = |&column: &usize| {
@@ -110,12 +118,19 @@ impl Dialect {
         }
     }
 
-    /// The lines of the last cell of `row` after its first, if the second is a whole row: a quote that
-    /// is never closed swallows the rest of the file.
-    pub fn swallowed_lines(&self, row: &StringRecord) -> Option<u64> {
-        let cell = row.iter().next_back()?;
-        let cells = cell.lines().nth(1)?.split(char::from(self.delimiter)).count();
-        (cells == self.margin + self.width).then(|| cell.lines().count() as u64 - 1)
+    /// Whether a stray quote has joined lines that are each a whole row.
+    pub fn joins_rows(&self, row: &StringRecord) -> bool {
+        if !row.as_slice().contains(['\n', '\r']) {
+            return false;
+        }
+        let (delimiter, end) = (char::from(self.delimiter), self.margin + self.width);
+        let is_whole = |line: &&str| {
+            line.split(delimiter).count() >= end
+                && line.trim_end_matches(delimiter).split(delimiter).count() <= end
+                && line.split(delimiter).map(tidy).any(is_number)
+        };
+        let text = Vec::from_iter(row).join(&delimiter.to_string());
+        text.split(['\n', '\r']).filter(is_whole).count() > 1
     }
 
     pub fn cell<'a>(&self, row: &'a StringRecord, column: usize) -> &'a str {
@@ -149,22 +164,4 @@ impl Dialect {
             None => format!("column {number}"),
         }
     }
-}
-
-/// The separator, and the sample's rows. Where a file has both, commas mark decimals.
-fn split(place: Place<'_>, sample: &[u8]) -> Result<(u8, Vec<StringRecord>)> {
-    let mut rows = Vec::new();
-    for delimiter in *b"\t;|," {
-        let (mut records, mut record) =
-            (Records::new(place, delimiter, sample), StringRecord::new());
-        rows.clear();
-        while records.next_into(&mut record)?.is_some() {
-            rows.push(record.clone());
-        }
-        let later = &rows[rows.len() / 2..];
-        if 2 * later.iter().filter(|row| extent(row) > 1).count() > later.len() {
-            return Ok((delimiter, rows));
-        }
-    }
-    Ok((b',', rows))
 }

@@ -4,68 +4,120 @@ use std::collections::HashSet;
 
 use csv::StringRecord;
 
-use super::cells::{is_number, is_text};
+use super::cells::{is_number, is_text, value};
 use super::records::{extent, tidy};
 use crate::files::read::place::Place;
 
-/// A first row that holds one of the `expected` names is a header.
-pub(super) fn is_header(
-    place: Place<'_>,
-    first: &StringRecord,
-    body: &[StringRecord],
-    expected: &[&String],
-) -> bool {
-    let cells: Vec<_> = first.iter().take(extent(first)).map(tidy).collect();
-    let is_expected =
-        |cell: &&str| is_text(cell) && expected.iter().any(|name| name.eq_ignore_ascii_case(cell));
-    if cells.iter().any(is_expected) || body.is_empty() && !cells.iter().any(|cell| is_number(cell))
-    {
-        return true;
-    }
-    let holds_numbers = |column: usize| {
-        let below = || body.iter().filter_map(|row| row.get(column)).map(tidy);
-        below().filter(|cell| is_number(cell)).count()
-            > below().filter(|cell| is_text(cell)).count()
-    };
-    let numeric: Vec<_> = (0..cells.len()).filter(|&column| holds_numbers(column)).collect();
-    let worded = numeric.iter().filter(|&&column| is_text(cells[column])).count();
-    if worded > 0 && 2 * worded >= numeric.len() {
-        return true;
-    }
-    let numbered = is_numbered(&cells, body, worded > 0);
-    if numbered {
-        place.warn(
-            "the first row counts upwards, so it is taken for a header; --no-header keeps it",
-        );
-    }
-    numbered
+const TAKEN: &str =
+    "the first row counts upwards, so it is taken for a header; --no-header keeps it";
+const KEPT: &str =
+    "the first row is unlike those below, but is read as data; --header makes it a header";
+
+/// What a first row seems to be.
+pub(super) struct Verdict {
+    pub is_header: bool,
+    is_sure: bool,
 }
 
-/// Years, wavelengths or 0, 1, 2, … as names: numbers in equal steps, where no row below has them.
-fn is_numbered(cells: &[&str], body: &[StringRecord], worded: bool) -> bool {
-    let occurs_below =
-        |column: usize| body.iter().any(|row| row.get(column).map(tidy) == Some(cells[column]));
-    let repeats = |column: usize| {
-        let kinds: HashSet<_> = body.iter().filter_map(|row| row.get(column)).map(tidy).collect();
-        4 * kinds.len() <= body.len()
-    };
-    let names_a_label = (0..cells.len())
-        .any(|column| is_text(cells[column]) && repeats(column) && !occurs_below(column));
-    let least = if names_a_label { 2 } else { 3 };
-    let step_of = |row: &[&str]| {
-        let numbers: Vec<i32> = row.iter().filter_map(|cell| cell.parse().ok()).collect();
-        let mut steps = numbers.windows(2).map(|pair| pair[1].checked_sub(pair[0]));
-        let first = steps.next().flatten()?;
-        let enough = numbers.len() >= least.max(row.len().saturating_sub(2));
-        (enough && first > 0 && steps.all(|step| step == Some(first))).then_some(first)
-    };
-    let starts_a_count = ["0", ""].contains(&cells[0]) || cells[0] == "1" && cells.len() >= 5;
-    step_of(cells).is_some_and(|step| {
-        (worded || names_a_label || starts_a_count && step == 1)
-            && !body
-                .iter()
-                .any(|row| step_of(&row.iter().map(tidy).collect::<Vec<_>>()) == Some(step))
-    })
+impl Verdict {
+    /// A row that holds one of the `expected` names is a header.
+    pub fn on(first: &StringRecord, body: &[StringRecord], expected: &[&String]) -> Self {
+        let mut top = Top { cells: cells(first), body: body.iter().map(cells).collect() };
+        if !top.cells.iter().any(|cell| is_number(cell)) {
+            // Joined files repeat their header.
+            top.body.retain(|row| *row != top.cells);
+        }
+        let is_expected = |cell: &&str| {
+            is_text(cell) && expected.iter().any(|name| name.eq_ignore_ascii_case(cell))
+        };
+        if top.cells.iter().any(is_expected) || top.is_worded() {
+            return Self { is_header: true, is_sure: true };
+        }
+        let (has_odd_word, start) = (top.has_odd_word(), top.start_of_count());
+        let is_long = |start| top.cells.len() >= if start == 0 { 3 } else { 5 };
+        let is_header = start.is_some_and(is_long) || has_odd_word && top.rises_alone();
+        Self { is_header, is_sure: !has_odd_word && start.is_none() }
+    }
+
+    /// Whether the row is a header, with a warning if that is a guess.
+    pub fn accept(self, place: Place<'_>) -> bool {
+        if !self.is_sure {
+            place.warn(if self.is_header { TAKEN } else { KEPT });
+        }
+        self.is_header
+    }
+}
+
+fn cells(row: &StringRecord) -> Vec<&str> {
+    row.iter().take(extent(row)).map(tidy).collect()
+}
+
+/// A first row, and some below it.
+struct Top<'a> {
+    cells: Vec<&'a str>,
+    body: Vec<Vec<&'a str>>,
+}
+
+impl Top<'_> {
+    fn below(&self, column: usize) -> impl Iterator<Item = &str> {
+        self.body.iter().filter_map(move |row| row.get(column).copied())
+    }
+
+    fn holds_numbers(&self, column: usize) -> bool {
+        let count = |is: fn(&str) -> bool| self.below(column).filter(|cell| is(cell)).count();
+        count(is_number) > count(is_text)
+    }
+
+    fn is_new_word(&self, column: usize) -> bool {
+        is_text(self.cells[column]) && !self.below(column).any(|cell| cell == self.cells[column])
+    }
+
+    /// Whether words stand over at least half the columns of numbers.
+    fn is_worded(&self) -> bool {
+        let numeric: Vec<_> = (0..self.cells.len()).filter(|&at| self.holds_numbers(at)).collect();
+        let worded = numeric.iter().filter(|&&at| self.is_new_word(at)).count();
+        worded > 0 && 2 * worded >= numeric.len()
+            || self.body.is_empty() && !self.cells.iter().any(|cell| is_number(cell))
+    }
+
+    /// Whether a word stands over numbers, or over classes that it is not one of.
+    fn has_odd_word(&self) -> bool {
+        let repeats = |at| 4 * self.below(at).collect::<HashSet<_>>().len() <= self.body.len();
+        (0..self.cells.len()).any(|at| {
+            self.is_new_word(at) && !self.body.is_empty() && (self.holds_numbers(at) || repeats(at))
+        })
+    }
+
+    /// Years or wavelengths as names: rising numbers, over rows that seldom rise, or in even steps that
+    /// no row has.
+    fn rises_alone(&self) -> bool {
+        let own = steps(&self.cells);
+        let rises = |steps: &[f64]| !steps.is_empty() && steps.iter().all(|&step| step > 0.0);
+        let count =
+            |is: &dyn Fn(&[f64]) -> bool| self.body.iter().filter(|row| is(&steps(row))).count();
+        rises(&own)
+            && own.len() + 3 >= self.cells.len()
+            && (2 * count(&rises) < self.body.len()
+                || own.iter().all(|&step| step == own[0]) && count(&|steps| steps == own) == 0)
+    }
+
+    /// 0 or 1, if the row counts from there and no row below does.
+    fn start_of_count(&self) -> Option<usize> {
+        let start_of = |row: &[&str]| {
+            let names = row.strip_prefix(&[""]).unwrap_or(row);
+            let mut numbers = names.iter().filter_map(|cell| cell.parse::<usize>().ok());
+            let start = numbers.next().filter(|&start| start <= 1)?;
+            let last = numbers.try_fold(start, |last, next| (next == last + 1).then_some(next))?;
+            (last > start && last - start + 2 >= names.len()).then_some(start)
+        };
+        start_of(&self.cells).filter(|_| self.body.iter().all(|row| start_of(row).is_none()))
+    }
+}
+
+/// From each number in a row to the next.
+fn steps(row: &[&str]) -> Vec<f64> {
+    let numbers: Vec<_> = row.iter().filter_map(|cell| value(cell)).collect();
+    numbers.windows(2).map(|pair| pair[1] - pair[0]).collect()
 }
 
 /// Whether `row` names all columns of `body` but a first one of row names, as R writes tables.

@@ -6,6 +6,8 @@ mod dialect;
 mod header;
 mod plain;
 mod records;
+mod separator;
+mod title;
 
 use std::io::Read;
 
@@ -37,9 +39,8 @@ pub(super) fn read(
     let (place, gauge) = (source.place, source.gauge.clone());
     let mut lines = Lines::new(place, source.text());
     let sample = dialect::sample(&mut lines)?;
-    let known = like.and_then(|like| like.schema.columns.as_ref()?.names.as_deref());
-    let expected: Vec<_> = known.into_iter().flatten().chain(options.named()).collect();
-    let dialect = Dialect::find(place, &sample, options.header, &expected)?;
+    let trained = like.and_then(|like| like.schema.columns.as_ref());
+    let dialect = Dialect::find(place, &sample, options, trained)?;
     let roles = Roles::assign(&dialect, options, wanted, like).map_err(|why| place.fault(why))?;
     let mut table = Table {
         place,
@@ -57,25 +58,23 @@ pub(super) fn read(
     let mut records = Records::new(place, dialect.delimiter, sample.chain(lines.rest));
     let (mut record, mut plain) =
         (StringRecord::new(), Plain::new(&dialect, &roles.columns.features));
-    let (mut index, mut last_line, mut open_quote) = (0, 0, None);
+    let (mut index, mut last_line) = (0, 0);
     while let Some((line, text)) = records.peek()? {
         if index >= dialect.leading_rows && table.push_plain(&mut plain, text, line)? {
             records.skip();
-            (last_line, open_quote) = (line, None);
+            last_line = line;
             continue;
         }
         let Some(line) = records.next_into(&mut record)? else { break };
-        open_quote = dialect.swallowed_lines(&record).map(|lines| {
-            place.fault_at(line.saturating_sub(lines), "a quote opens here and is never closed")
-        });
+        if dialect.joins_rows(&record) {
+            return Err(place.fault_at(line, "a quote opens here and takes in the rows below"));
+        }
         if index >= dialect.leading_rows {
-            (dialect.check_width(&record).map_err(|why| place.fault_at(line, why)))
-                .and_then(|()| table.push_record(&record, line))
-                .map_err(|fault| open_quote.take().unwrap_or(fault))?;
+            dialect.check_width(&record).map_err(|why| place.fault_at(line, why))?;
+            table.push_record(&record, line)?;
         }
         (index, last_line) = (index + 1, line);
     }
-    open_quote.map_or(Ok(()), Err)?;
     if !records.is_ended() {
         table.check_last_label(last_line)?;
     }

@@ -43,7 +43,7 @@ impl<'a, R: BufRead> Records<'a, R> {
         self.reader.get_mut().left = 0;
     }
 
-    /// Reads a row, and returns the line that it ends on.
+    /// Reads a row, and returns the line that it starts on.
     pub fn next_into(&mut self, record: &mut StringRecord) -> Result<Option<u64>> {
         let mut bytes =
             std::mem::replace(record, self.spare.take().unwrap_or_default()).into_byte_record();
@@ -55,7 +55,8 @@ impl<'a, R: BufRead> Records<'a, R> {
                 break;
             }
         }
-        let line = self.reader.get_ref().line;
+        let feed = self.reader.get_ref();
+        let line = feed.row.as_ref().map_or(feed.line, |row| row.first_line);
         let foreign =
             |_| self.place.fault_at(line, "the text is not UTF-8: save the file as CSV UTF-8");
         let text = StringRecord::from_byte_record(bytes).map_err(foreign)?;
