@@ -260,7 +260,9 @@ impl Mlp {
         if !device.info().is_cpu() {
             on_device += data.rows() as f64 * data.features() as f64;
         }
-        let words = 2.0 * weights + if device.shares_host_memory() { on_device } else { 0.0 };
+        let saved = if self.trainer.checkpoint_paths().any() { 1.0 + state } else { 0.0 };
+        let words =
+            (2.0 + saved) * weights + if device.shares_host_memory() { on_device } else { 0.0 };
         crate::memory::check(4.0 * words, || format!("training a network of widths {widths:?}"))
     }
 

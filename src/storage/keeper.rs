@@ -8,7 +8,7 @@ use std::path::Path;
 
 use super::Numeric;
 use crate::device::{Buffer, Span, Stream};
-use crate::{Error, Result};
+use crate::{Error, Result, memory};
 
 /// A run's state on the host, the same for every backend.
 #[derive(Default)]
@@ -103,6 +103,7 @@ impl Keeper<'_> {
         read: impl FnOnce(&mut Stream) -> Result<Vec<f32>>,
     ) -> Result<Option<Vec<f32>>> {
         if !self.restores() {
+            memory::check(4.0 * len as f64, || "the checkpoint".into())?;
             self.memento.arrays.insert(self.full(name), read(self.stream)?);
             return Ok(None);
         }

@@ -97,5 +97,7 @@ fn a_checkpoint_moves_between_backends_and_is_refused_for_another_run() {
     shell.fails(&format!("{run} --resume run --drop 1"), 2, "features: 3 in it, 2 here");
     shell.fails(&format!("{run} --resume a.csv"), 2, "not a safetensors file");
     shell.fails(&format!("{run} --out run"), 2, "uses it for something else");
+    shell.ok("train mlp --epochs 1 --out model");
+    shell.fails("train mlp --checkpoint model", 2, "it is a saved model");
     shell.fails("train mlp --checkpoint nowhere/run", 2, "cannot be written");
 }

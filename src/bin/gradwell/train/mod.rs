@@ -11,7 +11,7 @@ use gradwell::plot::Chart;
 use gradwell::{Dataset, Device, DeviceInfo, Model, Report};
 
 use crate::interrupt::{Interrupt, Interrupted};
-use crate::output;
+use crate::{BadInput, output};
 
 #[derive(clap::Args)]
 pub struct Files {
@@ -50,7 +50,12 @@ impl Files {
         plot.iter().try_for_each(|path| {
             output::check_plot(path, &with(&[init, out, checkpoint, resume]))
         })?;
-        if let Some(path) = checkpoint.as_ref().filter(|path| resume.is_none() && path.exists()) {
+        let Some(path) = checkpoint.as_ref().filter(|path| path.exists()) else { return Ok(()) };
+        if Model::load(path).is_ok() {
+            let why = "it is a saved model, which a checkpoint would replace: name another file";
+            bail!(BadInput(format!("{}: {why}", path.display())));
+        }
+        if resume.is_none() {
             log::warn!(
                 "{0} will be replaced: to carry on from it, add --resume {0}",
                 path.display()
