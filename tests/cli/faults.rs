@@ -67,11 +67,15 @@ fn a_full_disk_leaves_the_earlier_files_whole() {
 fn a_job_past_the_memory_there_is_is_refused() {
     let shell = Shell::new().with("RAYON_NUM_THREADS", "2").after("ulimit -v 1000000");
     shell.write("wide", &"1 1:1\n2 4000000:1\n".repeat(100));
-    shell.write("wider", "1 1:1\n2 16000000:1\n");
+    shell.write("wider", "1 1:1\n2 6000000:1\n");
     shell.write("stray", "1 1:1\n2 99999999999:1\n");
-    for arguments in
-        ["train mlp --hidden 12000,12000", "train mlp wide --hidden 8", "train linear wider"]
-    {
+    for arguments in [
+        "train mlp --hidden 12000,12000",
+        "train mlp --hidden 6000,6000 --checkpoint run",
+        "train mlp wide --hidden 8",
+        "train linear wider",
+        "train linear wide --tv --strength 0.1",
+    ] {
         shell.fails(arguments, 2, "of memory");
     }
     shell.fails("train linear stray", 2, "stray, line 2");

@@ -70,7 +70,7 @@ impl Specification {
         }
     }
 
-    /// Counts only what every solver holds, so that nothing which fits is refused.
+    /// The words for each weight and feature are fitted to the default solver's peak.
     fn check_memory(&self, device: &Device) -> Result<()> {
         let (rows, classes) = (self.data.rows(), self.classes());
         let stored = match &self.data.matrix {
@@ -79,9 +79,10 @@ impl Specification {
                 2.0 * matrix.values.len() as f64 * rows as f64 / matrix.rows() as f64
             }
         };
-        let vectors = 4.0 * rows as f64 * classes as f64 + 8.0 * self.weights() as f64;
+        let vectors = 4.0 * rows as f64 * classes as f64 + 16.0 * self.weights() as f64;
         // A check on the host holds as much again as a solver's vectors.
-        let words = vectors + if device.shares_host_memory() { stored + vectors } else { 0.0 };
+        let host = vectors + 16.0 * self.data.features() as f64;
+        let words = host + if device.shares_host_memory() { stored + vectors } else { 0.0 };
         crate::memory::check(4.0 * words, || {
             format!(
                 "a linear model of {rows} rows, {} features and {classes} outputs",

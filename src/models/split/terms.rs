@@ -6,7 +6,7 @@ use crate::device::op::MAX_GATHER;
 use crate::device::{Csr, PORTABLE_BINDING};
 use crate::models::structure::{Edge, Part};
 use crate::models::{Constraint, Penalty, Structure};
-use crate::{Error, Result};
+use crate::{Error, Result, memory};
 
 /// The most entries in A, or in B.
 const MAX_ENTRIES: usize = 1 << 27;
@@ -55,6 +55,7 @@ impl Terms {
             equation: None,
             covers_all: false,
         };
+        terms.check_memory()?;
         let given = structure.constraints.first().map(|given| (given, given.a_rows()));
         if let Some((given, a)) = &given {
             let radius = if given.is_binding() { f64::INFINITY } else { given.penalty.l1 };
@@ -151,7 +152,15 @@ impl Terms {
         }
         self.transposed = self.a.transposed();
         self.covers_all = (0..self.a.columns).all(|feature| self.copies(feature).next().is_some());
-        self.check_limits().map(|()| self)
+        self.check_limits()?;
+        self.check_memory().map(|()| self)
+    }
+
+    /// The words are fitted to the default solver's peak on the CPU backend.
+    fn check_memory(&self) -> Result<()> {
+        let features = self.a.columns;
+        let words = (features + self.rows()) as f64 * (32.0 + 44.0 * self.classes as f64);
+        memory::check(4.0 * words, || format!("a split penalty on {features} features"))
     }
 
     fn check_limits(&self) -> Result<()> {
