@@ -160,6 +160,10 @@ pub(super) fn into_matrix(matrix: ArrayBase<impl Data<Elem = f32>, Ix2>) -> ArcA
 }
 
 pub(crate) fn check_finite(matrix: ArrayView2<'_, f32>, what: &str) -> Result<()> {
+    // With no early exit, this pass is vectorised.
+    if matrix.fold(true, |all, value| all & value.is_finite()) {
+        return Ok(());
+    }
     let Some(at) = matrix.iter().position(|value| !value.is_finite()) else { return Ok(()) };
     let (row, column) = (at / matrix.ncols(), at % matrix.ncols());
     Err(not_finite(what, row, column, matrix[(row, column)]))

@@ -42,7 +42,7 @@ impl Labels {
 /// Collects a label for each row.
 #[derive(Default)]
 pub(crate) struct Labeler {
-    spellings: HashMap<String, u32>,
+    spellings: HashMap<String, u32, foldhash::fast::RandomState>,
     rows: Vec<u32>,
 }
 

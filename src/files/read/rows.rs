@@ -55,11 +55,15 @@ impl Collector {
     /// Fails with the reason.
     pub fn push(&mut self, label: &str) -> Result<(), String> {
         match self {
-            Self::Classes(_) if label.parse().is_ok_and(|value: f64| !value.is_finite()) => {
-                return Err(format!("the label {} is not finite", quoted(label)));
-            }
             Self::Classes(labeler) => {
+                let known = labeler.spellings();
                 labeler.push(label);
+                if labeler.spellings() == known {
+                    return Ok(());
+                }
+                if label.parse().is_ok_and(|value: f64| !value.is_finite()) {
+                    return Err(format!("the label {} is not finite", quoted(label)));
+                }
                 if labeler.spellings() > MAX_CLASSES {
                     return Err(format!(
                         "the labels pass the limit of {MAX_CLASSES} classes: if they are values, use \

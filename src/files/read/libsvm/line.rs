@@ -1,6 +1,7 @@
 //! One line of LIBSVM text.
 
 use crate::data::MAX_FEATURES;
+use crate::files::read::decimal;
 use crate::files::read::place::quoted;
 use crate::files::read::rows::number;
 
@@ -83,7 +84,7 @@ fn plain_pair(text: &[u8]) -> Option<((u32, f32), &[u8])> {
         }
     }
     let rest = rest.strip_prefix(b":").filter(|_| rest.len() < text.len())?;
-    let (value, len) = fast_float2::parse_partial::<f32, _>(rest).ok()?;
+    let (value, len) = decimal::leading(rest)?;
     let rest = &rest[len..];
     (value.is_finite() && rest.first().is_none_or(u8::is_ascii_whitespace))
         .then(|| ((index, value), rest.trim_ascii_start()))

@@ -8,6 +8,7 @@ use std::ops::Range;
 use super::cells::Numerals;
 use super::dialect::Dialect;
 use super::records::tidy;
+use crate::files::read::decimal;
 
 pub(super) struct Plain {
     delimiter: u8,
@@ -75,8 +76,8 @@ impl Plain {
 /// The value and the length of the first cell.
 #[inline]
 fn number(text: &[u8], delimiter: u8) -> Option<(f32, usize)> {
-    match fast_float2::parse_partial(text) {
-        Ok((value, len)) if text.get(len).is_none_or(|&next| next == delimiter) => {
+    match decimal::leading(text) {
+        Some((value, len)) if text.get(len).is_none_or(|&next| next == delimiter) => {
             Some((value, len))
         }
         _ => padded_number(text, delimiter),
