@@ -86,7 +86,8 @@ fn plain_pair(text: &[u8]) -> Option<((u32, f32), &[u8])> {
     let rest = rest.strip_prefix(b":").filter(|_| rest.len() < text.len())?;
     let (value, len) = decimal::leading(rest)?;
     let rest = &rest[len..];
-    (value.is_finite() && rest.first().is_none_or(u8::is_ascii_whitespace))
+    rest.first()
+        .is_none_or(u8::is_ascii_whitespace)
         .then(|| ((index, value), rest.trim_ascii_start()))
 }
 

@@ -13,77 +13,96 @@ use crate::files::read::decimal;
 pub(super) struct Plain {
     delimiter: u8,
     margin: usize,
-    /// For each of the file's columns, its place among the features.
-    features: Vec<Option<u32>>,
-    /// For each of the others, where it stands in the latest line.
-    others: Vec<Range<usize>>,
-    /// The latest line, with points for decimal commas.
+    parts: Vec<Part>,
+    /// For each column that is no feature, its cell in the latest line.
+    others: Vec<String>,
+    /// The latest line, with points for decimal commas, and padded with delimiters.
     respelled: Vec<u8>,
+}
+
+enum Part {
+    /// Columns side by side, by their places among the features.
+    Features(Range<usize>),
+    Other(usize),
 }
 
 impl Plain {
     pub fn new(dialect: &Dialect, columns: &[usize]) -> Self {
         let Dialect { delimiter, margin, width, .. } = *dialect;
-        let mut features = vec![None; margin + width];
-        columns.iter().zip(0..).for_each(|(column, slot)| features[margin + column] = Some(slot));
-        let others = vec![0..0; features.len()];
-        Self { delimiter, margin, features, others, respelled: Vec::new() }
+        let (mut slots, mut parts) = (vec![None; margin + width], Vec::new());
+        columns.iter().zip(0..).for_each(|(column, slot)| slots[margin + column] = Some(slot));
+        for (column, slot) in slots.into_iter().enumerate() {
+            match (slot, parts.last_mut()) {
+                (Some(slot), Some(Part::Features(run))) if run.end == slot => run.end += 1,
+                (Some(slot), _) => parts.push(Part::Features(slot..slot + 1)),
+                (None, _) => parts.push(Part::Other(column)),
+            }
+        }
+        Self {
+            delimiter,
+            margin,
+            parts,
+            others: vec![String::new(); margin + width],
+            respelled: Vec::new(),
+        }
     }
 
     /// If the line is plain, fills in `values` and returns the way to its other cells.
     pub fn split<'a>(
         &'a mut self,
-        line: &'a [u8],
+        line: &[u8],
         numerals: &Numerals,
         values: &mut [f32],
     ) -> Option<impl Fn(usize) -> &'a str + use<'a>> {
         let end = line.iter().rposition(|byte| !b"\r\n".contains(byte))?;
         let (line, delimiter) = (&line[..=end], self.delimiter);
-        let text = str::from_utf8(line).ok()?;
         let is_wary = !numerals.knows_points() && memchr::memchr(b'.', line).is_some();
-        let numbers = if numerals.knows_commas() && delimiter != b',' {
-            self.respelled.clear();
+        self.respelled.clear();
+        if numerals.knows_commas() && delimiter != b',' {
             self.respelled.extend(line.iter().map(|&byte| if byte == b',' { b'.' } else { byte }));
-            &self.respelled
         } else {
-            line
-        };
+            self.respelled.extend_from_slice(line);
+        }
+        self.respelled.extend_from_slice(&[delimiter; decimal::WINDOW]);
         let mut start = 0;
-        for (slot, other) in self.features.iter().zip(&mut self.others) {
-            let rest = numbers.get(start..)?;
-            let len = match *slot {
-                Some(slot) => {
-                    let (value, len) = number(rest, delimiter)?;
-                    if !value.is_finite() || is_wary && line[start..][..len].contains(&b'.') {
-                        return None;
-                    }
-                    values[slot as usize] = value;
-                    len
+        for part in &self.parts {
+            let (rest, cells) = (&self.respelled[start..], line.get(start..)?);
+            start += match part {
+                Part::Features(run) => {
+                    let len = numbers(rest, delimiter, &mut values[run.clone()])?;
+                    (!(is_wary && cells[..len - 1].contains(&b'.'))).then_some(len)?
                 }
-                None => {
-                    *other = start..start + other_len(rest, delimiter)?;
-                    other.len()
+                &Part::Other(column) => {
+                    let len = other_len(cells, delimiter)?;
+                    let kept = &mut self.others[column];
+                    kept.clear();
+                    kept.push_str(tidy(str::from_utf8(&cells[..len]).ok()?));
+                    len + 1
                 }
             };
-            start += len + 1;
         }
         let (margin, others) = (self.margin, &self.others);
-        (line.iter().skip(start).all(|&byte| byte == delimiter))
-            .then_some(move |column: usize| tidy(&text[others[margin + column].clone()]))
+        let cell = move |column: usize| others[margin + column].as_str();
+        line.iter().skip(start).all(|&byte| byte == delimiter).then_some(cell)
     }
+}
+
+/// Fills in `values`, and returns the length of their cells, each with its delimiter.
+#[inline(never)]
+fn numbers(text: &[u8], delimiter: u8, values: &mut [f32]) -> Option<usize> {
+    let mut rest = text;
+    for value in values {
+        let len;
+        (*value, len) = match decimal::leading(rest) {
+            Some((value, len)) if rest.get(len) == Some(&delimiter) => (value, len),
+            _ => padded_number(rest, delimiter)?,
+        };
+        rest = rest.get(len + 1..)?;
+    }
+    Some(text.len() - rest.len())
 }
 
 /// The value and the length of the first cell.
-#[inline]
-fn number(text: &[u8], delimiter: u8) -> Option<(f32, usize)> {
-    match decimal::leading(text) {
-        Some((value, len)) if text.get(len).is_none_or(|&next| next == delimiter) => {
-            Some((value, len))
-        }
-        _ => padded_number(text, delimiter),
-    }
-}
-
 #[cold]
 fn padded_number(text: &[u8], delimiter: u8) -> Option<(f32, usize)> {
     let len = other_len(text, delimiter)?;
@@ -91,7 +110,7 @@ fn padded_number(text: &[u8], delimiter: u8) -> Option<(f32, usize)> {
         [b'"', inner @ .., b'"'] => inner,
         cell => cell,
     };
-    Some((fast_float2::parse(bare).ok()?, len))
+    decimal::leading(bare).filter(|&(_, used)| used == bare.len()).map(|(value, _)| (value, len))
 }
 
 /// The length of the first cell, unless it has quotes that do more than enclose it.
