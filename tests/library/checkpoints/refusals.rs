@@ -27,7 +27,8 @@ fn a_networks_checkpoint_names_what_differs() {
     for (other, cause) in settings {
         assert!(assert_names(resume(other, data.clone()), &["run.ckpt", cause]).is_bad_input());
     }
-    let edits: [(fn(&mut Reference), &str); 4] = [
+    type Edit = fn(&mut Reference);
+    let edits: [(Edit, &str); 4] = [
         (|data| data.rows[49][19].1 += 1e-3, "values differ"),
         (|data| data.targets[7] = 1.0 - data.targets[7], "labels differ"),
         (|data| data.weights[7] = 2.0, "weights differ"),
