@@ -10,7 +10,7 @@ fn bad_input_is_named() {
     let cases = [
         ("train mlp missing.csv", "missing.csv"),
         ("train mlp ragged.csv", "ragged.csv, line 3"),
-        ("train mlp --test good.csv", "2 features"),
+        ("train mlp --test good.csv", "3 columns, and the training table 65"),
         ("train mlp good.csv --loss square", "\"a\" is not a number"),
         ("train mlp --lr -1", "lr"),
         ("train mlp --batch 0", "batch"),
