@@ -43,6 +43,19 @@ fn a_diverging_run_names_the_epoch_and_saves_nothing() {
     assert_eq!((shell.read("earlier").unwrap(), shell.read("new")), (b"kept".to_vec(), None));
 }
 
+#[test]
+fn a_label_that_seems_a_slip_is_warned_of() {
+    let (shell, rows) = (Shell::new(), "x,kind\n".to_owned() + &"1,cat\n2,dog\n".repeat(20));
+    for (more, warning) in
+        [("", ""), ("3,Cat\n4,Cat\n", "\"Cat\" and \"cat\" differ"), ("3,dgo\n", "label \"dgo\"")]
+    {
+        shell.write("a.csv", &(rows.clone() + more));
+        let outcome = shell.run("train mlp a.csv --epochs 1 --device cpu");
+        assert_eq!((outcome.code, outcome.stderr.contains("label")), (0, !more.is_empty()));
+        assert!(outcome.stderr.contains(warning), "{}", outcome.stderr);
+    }
+}
+
 /// A limit on the size of files fails a write part of the way through, as a full disk does.
 #[cfg(unix)]
 #[test]

@@ -1,5 +1,6 @@
 //! Readers for LIBSVM, tables, NumPy's and SciPy's arrays, and IDX.
 
+mod classes;
 mod decimal;
 mod gauge;
 mod idx;

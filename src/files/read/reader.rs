@@ -3,15 +3,13 @@
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use super::place::{Place, quoted};
+use super::place::Place;
 use super::rows::{Like, Rows, Wanted};
 use super::source::{Format, Source};
 use super::table::{self, Options};
-use super::{idx, libsvm, numpy};
+use super::{classes, idx, libsvm, numpy};
+use crate::data::Targets;
 use crate::{Dataset, Error, Features, Model, Result};
-
-/// More classes than this, with fractions among them, are taken for measurements.
-const FEW_CLASSES: usize = 20;
 
 /// Reads a data set from a file, which may be compressed by gzip or bzip2.
 ///
@@ -123,29 +121,10 @@ impl Reader {
     fn training(&self, source: Source<'_>, like: Option<Like<'_>>) -> Result<Dataset> {
         let place = source.place;
         let data = dataset(place, self.rows(source, self.wanted(), like)?)?;
-        let Some(labels) = data.class_labels() else { return Ok(data) };
-        let fractions = labels.numbers().is_some_and(|all| all.iter().any(|x| x.fract() != 0.0));
-        match labels.names() {
-            [only] => Err(place.fault(format!(
-                "every row has the label {}: two classes are needed",
-                quoted(only)
-            ))),
-            names if fractions && names.len() > FEW_CLASSES => Err(place.fault(format!(
-                "the labels are {} different numbers with fractions, not classes: to predict \
-                 values, use --loss square",
-                names.len()
-            ))),
-            names => {
-                if fractions || names.len() > FEW_CLASSES.max(data.rows() / 2) {
-                    let (count, first) = (names.len(), quoted(&names[0]));
-                    place.warn(format!(
-                        "the labels make {count} classes such as {first}: if they are values, use \
-                         --loss square; if they are the wrong column, --label"
-                    ));
-                }
-                Ok(data)
-            }
+        if let Targets::Classes { labels, of_row } = &data.targets {
+            classes::check(place, labels, of_row)?;
         }
+        Ok(data)
     }
 
     /// Reads a test set with the features of `training`. Where both files have a header, columns

@@ -1,0 +1,56 @@
+//! Whether a training file's labels are fit to be classes.
+
+use std::collections::HashMap;
+
+use super::place::{Place, quoted};
+use crate::Result;
+use crate::data::Labels;
+
+/// More classes than this, with fractions among them, are taken for measurements.
+const FEW_CLASSES: usize = 20;
+/// Among classes with so many rows on average, one with a single row stands out.
+const USUAL_ROWS: usize = 10;
+
+pub(super) fn check(place: Place<'_>, labels: &Labels, of_row: &[u32]) -> Result<()> {
+    let (names, numbers) = (labels.names(), labels.numbers());
+    let fractions = numbers.iter().flatten().any(|label| label.fract() != 0.0);
+    let (count, first) = (names.len(), || quoted(&names[0]));
+    if count == 1 {
+        return Err(
+            place.fault(format!("every row has the label {}: two classes are needed", first()))
+        );
+    }
+    if fractions && count > FEW_CLASSES {
+        return Err(place.fault(format!(
+            "the labels are {count} different numbers with fractions, not classes: to predict \
+             values, use --loss square"
+        )));
+    }
+    if fractions || count > FEW_CLASSES.max(of_row.len() / 2) {
+        place.warn(format!(
+            "the labels make {count} classes such as {}: if they are values, use --loss square; if \
+             they are the wrong column, --label",
+            first()
+        ));
+    } else if numbers.is_none()
+        && let Some(slip) = twins(names).or_else(|| stray(names, of_row))
+    {
+        place.warn(slip);
+    }
+    Ok(())
+}
+
+fn twins(names: &[String]) -> Option<String> {
+    let mut seen = HashMap::new();
+    let twin = |name| Some([seen.insert(str::to_lowercase(name), name)?, name].map(quoted));
+    let [one, other] = names.iter().map(String::as_str).find_map(twin)?;
+    Some(format!("the labels {one} and {other} differ only in letter case, and are two classes"))
+}
+
+fn stray(names: &[String], of_row: &[u32]) -> Option<String> {
+    let mut rows = vec![0_usize; names.len()];
+    of_row.iter().for_each(|&class| rows[class as usize] += 1);
+    let lone = rows.iter().position(|&count| count == 1)?;
+    (of_row.len() >= USUAL_ROWS * names.len())
+        .then(|| format!("one row alone has the label {}: is it misspelt?", quoted(&names[lone])))
+}
