@@ -36,10 +36,7 @@ fn main() -> anyhow::Result<()> {
         let (data, before) = (shape.dataset(Loss::Logistic)?, device.counters());
         let uploaded = Problem::new(&data, Loss::Logistic).upload(&device)?;
         let held = device.counters().since(&before).bytes_allocated as f64 / 1e6;
-        // As f32s; sparse values have a u32 index each.
-        let given = (shape.rows * shape.stored.map_or(4 * shape.features, |stored| 8 * stored))
-            as f64
-            / 1e6;
+        let given = shape.bytes() / 1e6;
         for name in &names {
             let solver = Solver::named(name)?;
             let solution =

@@ -12,6 +12,7 @@ import argparse
 import gzip
 import json
 import os
+import re
 import subprocess
 import sys
 import tempfile
@@ -50,7 +51,8 @@ Fit = Callable[[int], Run]
 class Problem:
     x: Any
     y: Any
-    file: Path
+    # The arguments that give gradwell the same data.
+    files: list[Path | str]
 
     def objective(self, w: Any) -> float:
         w = np.asarray(w, dtype=np.float64).ravel()
@@ -60,18 +62,55 @@ class Problem:
         return self.x.toarray() if scipy.sparse.issparse(self.x) else self.x
 
 
+def dense_rows(random: Any, rows: int, features: int) -> Any:
+    """Each column keeps 0.98 of the one before, for a condition number near 1e4."""
+    x = random.uniform(-1, 1, (features, rows))
+    for at in range(1, features):
+        x[at] = 0.98 * x[at - 1] + (1 - 0.98**2) ** 0.5 * x[at]
+    return np.ascontiguousarray(x.T, dtype=np.float32)
+
+
+def word_rows(random: Any, rows: int, features: int, stored: int) -> Any:
+    """Rows of unit norm, whose words have Zipf's frequencies and weigh more the rarer they are."""
+    words = np.empty((rows, stored), np.int32)
+    for row in words:
+        drawn = ((features + 1) ** random.random(4 * stored)).astype(np.int32) - 1
+        row[:] = np.sort(drawn[np.sort(np.unique(drawn, return_index=True)[1])[:stored]])
+    values = np.log(2 + words, dtype=np.float32)
+    values /= np.linalg.norm(values, axis=1, keepdims=True)
+    starts = np.arange(0, words.size + 1, stored, dtype=np.int32)
+    return scipy.sparse.csr_matrix((values.ravel(), words.ravel(), starts), (rows, features))
+
+
+def seeded(shape: list[int], scratch: Path) -> Problem:
+    """Data of the kind that `gradwell bench` draws."""
+    random, data, labels = np.random.default_rng(0), scratch / "x.npz", scratch / "y.npy"
+    x = (dense_rows if len(shape) == 2 else word_rows)(random, *shape)
+    z = x @ random.uniform(-1, 1, shape[1]).astype(np.float32)
+    y = np.sign(2 * z / np.sqrt(np.mean(z * z)) + random.uniform(-1, 1, len(z)) + 0.25)
+    if len(shape) == 2:
+        np.savez(data, X=x, y=y)
+        return Problem(x.astype(np.float64), y, [data])
+    scipy.sparse.save_npz(data, x, compressed=False)
+    np.save(labels, y)
+    return Problem(x.astype(np.float64), y, [data, "--labels", labels])
+
+
 def read(path: Path, scratch: Path) -> Problem:
-    """LIBSVM text of two classes, or gzipped IDX images as classes 0-4 against 5-9."""
+    """LIBSVM text of two classes; gzipped IDX images, as classes 0-4 against 5-9; or the shape of
+    seeded data, as ROWSxFEATURES or, for sparse rows, ROWSxFEATURESxSTORED."""
+    if re.fullmatch(r"\d+(x\d+){1,2}", str(path)):
+        return seeded([int(size) for size in str(path).split("x")], scratch)
     if "images-idx3" not in path.name:
         x, y = load_svmlight_file(str(path))
         x.indices, x.indptr = x.indices.astype(np.int32), x.indptr.astype(np.int32)
-        return Problem(x, np.where(y == y.max(), 1.0, -1.0), path)
+        return Problem(x, np.where(y == y.max(), 1.0, -1.0), [path])
     labels = path.with_name(path.name.replace("images-idx3", "labels-idx1"))
     classes = np.frombuffer(gzip.decompress(labels.read_bytes()), np.uint8, offset=8)
     pixels = np.frombuffer(gzip.decompress(path.read_bytes()), np.uint8, offset=16)
     x, y = pixels.reshape(len(classes), -1) / 255, np.where(classes >= 5, 1.0, -1.0)
     np.savez(scratch / "images.npz", X=x.astype(np.float32), y=y)
-    return Problem(x, y, scratch / "images.npz")
+    return Problem(x, y, [scratch / "images.npz"])
 
 
 def scikit_learn(x: Any, y: Any, solver: str, dual: bool = False) -> Fit:
@@ -128,8 +167,8 @@ def fastest(fit: Fit, excess: Callable[[Any], float], limit: float, rounds: int)
     return min((fit(high) for _ in range(rounds)), key=lambda run: run[1])
 
 
-def gradwell(options: argparse.Namespace, data: Path, model: Path) -> Any:
-    command = [options.gradwell, "train", "linear", data, "--no-intercept", "--json"]
+def gradwell(options: argparse.Namespace, data: list[Path | str], model: Path) -> Any:
+    command = [options.gradwell, "train", "linear", *data, "--no-intercept", "--json"]
     command += ["--device", options.device, "--out", model]
     environment = {**os.environ, "RAYON_NUM_THREADS": str(options.threads)}
     try:
@@ -158,7 +197,7 @@ def compare(options: argparse.Namespace, path: Path, scratch: Path) -> None:
         reached = excess(w) <= TARGET
         show(name, seconds, w, "" if reached else "given up")
         best = min(best, seconds) if reached else best
-    reports = [gradwell(options, problem.file, model) for _ in range(options.rounds)]
+    reports = [gradwell(options, problem.files, model) for _ in range(options.rounds)]
     own, device = min(report["seconds"] for report in reports), reports[0]["device"]
     caveat = " (a software adapter, not a GPU)" if device["software"] else ""
     remark = f"{best / own:.2f}x the best peer's speed, on {device['name']}{caveat}\n"
@@ -174,7 +213,8 @@ def main() -> None:
     parser.add_argument("--rounds", type=int, default=3, help="runs, of which the fastest counts")
     options = parser.parse_args()
     options.rounds = max(options.rounds, 1)
-    warnings.simplefilter("ignore", ConvergenceWarning)
+    for category in [ConvergenceWarning, FutureWarning]:
+        warnings.simplefilter("ignore", category)
     with tempfile.TemporaryDirectory() as scratch, threadpool_limits(options.threads):
         for path in options.data:
             compare(options, path, Path(scratch))

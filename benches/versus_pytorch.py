@@ -38,37 +38,54 @@ def adam(tensors: int, size: int, device: str) -> Step:
     return step
 
 
-def mlp(widths: list[int], batch: int, device: str) -> Step:
+def mlp(widths: list[int], batch: int, device: str, graphed: bool = False) -> Step:
     layers: list[nn.Module] = []
     for inputs, units in itertools.pairwise(widths):
-        layers += [nn.Linear(inputs, units), nn.ReLU()]
+        layers += [nn.Linear(inputs, units), nn.ReLU(inplace=True)]
     model = nn.Sequential(*layers[:-1]).to(device)
-    optimizer = torch.optim.Adam(model.parameters(), fused=True)
-    features = noise(ROWS, widths[0], device=device)
-    classes = torch.arange(ROWS, device=device) % widths[-1]
-    batches = itertools.cycle(torch.randperm(ROWS, device=device).split(batch))
+    optimizer = torch.optim.Adam(model.parameters(), fused=True, capturable=graphed)
+    count = max(ROWS, batch)
+    features = noise(count, widths[0], device=device)
+    classes = torch.arange(count, device=device) % widths[-1]
+    batches = itertools.cycle(torch.randperm(count, device=device).split(batch))
 
-    def step() -> None:
-        rows = next(batches)
+    def step(rows: torch.Tensor) -> None:
         optimizer.zero_grad()
         scores = model(features.index_select(0, rows))
         torch.autograd.backward(nn.functional.cross_entropy(scores, classes.index_select(0, rows)))
         optimizer.step()
 
-    return step
+    if graphed:
+        return captured(partial(step, next(batches)))
+    return lambda: step(next(batches))
 
 
-WORKLOADS: dict[str, Callable[[str], Step]] = {
+def captured(step: Step) -> Step:
+    """A CUDA graph of the step. It replays one batch, which spares PyTorch a copy."""
+    side = torch.cuda.Stream()
+    side.wait_stream(torch.cuda.current_stream())
+    with torch.cuda.stream(side):
+        for _ in range(3):
+            step()
+    torch.cuda.current_stream().wait_stream(side)
+    graph = torch.cuda.CUDAGraph()
+    with torch.cuda.graph(graph):
+        step()
+    # The closure keeps the step's tensors alive.
+    return lambda: (graph.replay(), step)
+
+
+WORKLOADS: dict[str, Callable[..., Step]] = {
     "adam-16m": partial(adam, 1, 1 << 24),
     "adam-200x1000": partial(adam, 200, 1000),
     "mlp-small": partial(mlp, [64, 64, 64, 10], 64),
     "mlp-wide": partial(mlp, [784, 256, 128, 10], 128),
+    "mlp-deep": partial(mlp, [64, 64, 64, 64, 64, 10], 16384),
 }
 
 
-def time_pytorch(name: str, device: str, budget: float) -> float:
+def time_pytorch(step: Step, device: str, budget: float) -> float:
     """The median seconds of a step, by the method of `gradwell bench`."""
-    step = WORKLOADS[name](device)
 
     def timed(steps: int) -> float:
         start = time.perf_counter()
@@ -111,15 +128,19 @@ def main() -> None:
     if torch.cuda.is_available():
         pairs.insert(0, ("gpu", "cuda", torch.cuda.get_device_name()))
     for ours, theirs, hardware in pairs:
-        print(f"{'':<15}{'gradwell':>13}{'PyTorch':>13}{'ratio':>9}")
+        print(f"{'':<24}{'gradwell':>13}{'PyTorch':>13}{'ratio':>9}")
         for name in options.only or WORKLOADS:
-            rows, peer_times = [], []
-            for _ in range(max(options.rounds, 1)):
-                rows.append(time_gradwell(options.gradwell, name, ours, options.seconds))
-                peer_times.append(time_pytorch(name, theirs, options.seconds))
-            own = statistics.median(row["seconds"] for row in rows)
-            peer = statistics.median(peer_times)
-            print(f"{name:<15}{own * 1e6:>10.1f} us{peer * 1e6:>10.1f} us{peer / own:>8.2f}x")
+            peers = {name: WORKLOADS[name](theirs)}
+            if theirs == "cuda" and name.startswith("mlp"):
+                peers[f"{name}, CUDA graph"] = WORKLOADS[name](theirs, graphed=True)
+            for title, step in peers.items():
+                rows, peer_times = [], []
+                for _ in range(max(options.rounds, 1)):
+                    rows.append(time_gradwell(options.gradwell, name, ours, options.seconds))
+                    peer_times.append(time_pytorch(step, theirs, options.seconds))
+                own = statistics.median(row["seconds"] for row in rows)
+                peer = statistics.median(peer_times)
+                print(f"{title:<24}{own * 1e6:>10.1f} us{peer * 1e6:>10.1f} us{peer / own:>8.2f}x")
         device = rows[0]["device"]
         caveat = " (a software adapter, not a GPU)" if device["software"] else ""
         print(f"gradwell on {device['name']}{caveat}; PyTorch {torch.__version__} on {hardware}\n")

@@ -42,6 +42,7 @@ mod optimizer;
 pub mod plot;
 mod scheduler;
 mod solvers;
+mod spare;
 mod storage;
 #[cfg(feature = "wgpu-30")]
 pub mod wgpu30;
@@ -52,7 +53,8 @@ pub use data::{Dataset, Features};
 pub use device::{Counters, Device, DeviceInfo};
 pub use error::{BoxError, Error, Result};
 pub use models::{
-    Activation, Constraint, Edge, Loss, Model, Predictions, Residuals, Structure, Weights,
+    Activation, Constraint, Edge, Loss, Model, Precision, Predictions, Residuals, Structure,
+    Weights,
 };
 pub use ndarray;
 pub use optimizer::{

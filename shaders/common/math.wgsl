@@ -1,6 +1,8 @@
 // Drivers may assume that no value is NaN: `x != x` folds to false, and max and clamp drop a NaN.
 // Only tests on the bits are dependable.
 const INFINITY_BITS = 0x7f800000u;
+// Those of the least normal number, for zeros to divide by.
+const LEAST_BITS = 0x00800000u;
 
 fn non_finite(x: vec4f) -> vec4<bool> {
     return (bitcast<vec4u>(x) & vec4u(INFINITY_BITS)) == vec4u(INFINITY_BITS);

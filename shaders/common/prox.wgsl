@@ -16,6 +16,13 @@ var<private> penalty: Penalty;
 var<private> group_squares: vec2f;
 var<private> group_pull: vec2f;
 
+fn choose_penalty(applies: bool, given: Penalty) {
+    penalty = Penalty(0.0, 0.0, -UNBOUNDED, UNBOUNDED);
+    if applies {
+        penalty = given;
+    }
+}
+
 struct Moved {
     to: f32,
     by: f32,

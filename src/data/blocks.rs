@@ -8,8 +8,8 @@ use rand::distr::weighted::WeightedIndex;
 use rand::rngs::Xoshiro256PlusPlus;
 use rand::seq::SliceRandom;
 
-use crate::device::op::Table;
-use crate::device::{Buffer, Device, Span, Stream};
+use crate::device::op::{Block, Table};
+use crate::device::{Buffer, Device, Stream};
 use crate::{Error, Result};
 
 /// How an epoch's batches are drawn.
@@ -39,17 +39,17 @@ impl Sampling {
     }
 }
 
-/// A table's index, and a run of the list of rows.
-type Block = (usize, Range<usize>);
-
 /// Each table is cut into the fewest blocks of at most a batch, all of about one size.
 pub(crate) struct Blocks {
     tables: Vec<Range<usize>>,
     cut: Vec<Block>,
-    drawn: Vec<Block>,
+    /// The epoch's.
+    pub drawn: Vec<Block>,
     /// Counted from their table's start; on the host and on the device.
     rows: Vec<u32>,
-    list: Buffer,
+    pub list: Buffer,
+    /// The most rows in a block.
+    pub largest: usize,
     shuffled: bool,
 }
 
@@ -66,6 +66,7 @@ impl Blocks {
         let rows: Vec<u32> = tables.iter().flat_map(|rows| 0..rows.len() as u32).collect();
         Ok(Self {
             list: device.alloc(rows.len())?,
+            largest: cut.iter().map(|(_, run)| run.len()).max().unwrap_or(0),
             drawn: cut.clone(),
             tables,
             cut,
@@ -77,10 +78,6 @@ impl Blocks {
     /// The blocks in an epoch.
     pub fn count(&self) -> usize {
         self.cut.len()
-    }
-
-    pub fn largest(&self) -> usize {
-        self.cut.iter().map(|(_, run)| run.len()).max().unwrap_or(0)
     }
 
     pub fn draw(
@@ -116,11 +113,5 @@ impl Blocks {
     /// Which of the blocks the epoch's step `index` takes.
     pub fn place(&self, index: usize) -> usize {
         self.cut.partition_point(|(_, run)| run.start < self.drawn[index].1.start)
-    }
-
-    /// The table and the rows of the epoch's step `index`.
-    pub fn get(&self, index: usize) -> (usize, Span<'_>) {
-        let (table, run) = &self.drawn[index];
-        (*table, self.list.span(run.clone()))
     }
 }

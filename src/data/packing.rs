@@ -1,6 +1,7 @@
 //! Rows of a host matrix as the tables that a linear model's kernels read.
 
 use std::ops::Range;
+use std::sync::OnceLock;
 
 use rayon::prelude::*;
 
@@ -12,7 +13,9 @@ use crate::device::{
 use crate::{Error, Result};
 
 /// The words that are staged on the host at once.
-const STAGED: usize = 1 << 20;
+const STAGED: usize = 1 << 21;
+/// The words worth a thread.
+const GRAIN: usize = 1 << 15;
 
 /// How rows are laid out: each column less its shift, then a 1 for an intercept, then padding.
 pub(crate) struct Packing<'a> {
@@ -22,6 +25,8 @@ pub(crate) struct Packing<'a> {
     /// none.
     full: Vec<(u32, f32)>,
     intercept: bool,
+    /// For each row of a sparse matrix: its pairs.
+    lens: OnceLock<Vec<u32>>,
     pub width: usize,
 }
 
@@ -32,7 +37,14 @@ impl<'a> Packing<'a> {
             (0..).zip(&shifts).filter(|(_, shift)| **shift != 0.0).map(|(at, shift)| (at, -shift));
         let full = shifted.chain(intercept.then_some((columns as u32, 1.0))).collect();
         let shifts = Standardizer { mean: shifts, scale: vec![1.0; columns] };
-        Self { matrix, shifts, full, intercept, width: padded(columns + usize::from(intercept)) }
+        Self {
+            matrix,
+            shifts,
+            full,
+            intercept,
+            lens: OnceLock::new(),
+            width: padded(columns + usize::from(intercept)),
+        }
     }
 
     /// Cuts `rows` into runs of about equal size that each fit one binding.
@@ -49,7 +61,8 @@ impl<'a> Packing<'a> {
             return Ok(Shards::fitting(device, rows.len(), self.width, 1)?.ranges().collect());
         };
         // A row counts as one pair at least, which leaves room for its start.
-        let sizes = || rows.iter().map(|&row| self.pairs(matrix, row).max(1));
+        let lens = self.lens(matrix, rows);
+        let sizes = || lens.iter().map(|&len| (len as usize).max(1));
         let (total, longest) = (sizes().sum::<usize>(), sizes().max().unwrap_or(0));
         fits(longest, MAX_ROW.min(binding / 4))?;
         let share = total.div_ceil(total.div_ceil(binding / 2 - longest));
@@ -88,28 +101,40 @@ impl<'a> Packing<'a> {
     fn dense(&self, device: &Device, stream: &mut Stream, rows: &[u32]) -> Result<Buffer> {
         let (entries, at_once) =
             (device.alloc(rows.len() * self.width)?, STAGED.div_ceil(self.width));
-        let mut staged = vec![0.0; at_once.min(rows.len()) * self.width];
         for (index, rows) in rows.chunks(at_once).enumerate() {
-            let (staged, at) =
-                (&mut staged[..rows.len() * self.width], index * at_once * self.width);
-            staged.par_chunks_mut(self.width).zip(rows).for_each(|(to, &row)| {
-                self.matrix.copy_row(row as usize, &self.shifts, to);
-                if self.intercept {
-                    to[self.matrix.columns()] = 1.0;
-                }
-            });
-            stream.write(entries.span(at..at + staged.len()), staged)?;
+            let at = index * at_once * self.width;
+            stream.write_with(entries.span(at..at + rows.len() * self.width), |words| {
+                let rows = words.par_chunks_mut(self.width).zip(rows);
+                rows.with_min_len(GRAIN.div_ceil(self.width)).for_each(|(to, &row)| {
+                    self.matrix.copy_row(row as usize, &self.shifts, to);
+                    if self.intercept {
+                        to[self.matrix.columns()] = 1.0;
+                    }
+                });
+            })?;
         }
         Ok(entries)
     }
 
-    fn pairs(&self, matrix: &Csr, row: u32) -> usize {
-        if self.full.len() == usize::from(self.intercept) {
-            return self.full.len() + matrix.row(row as usize).len();
-        }
-        let unshifted =
-            matrix.row(row as usize).filter(|&(column, _)| self.shifts.mean[column] == 0.0);
-        self.full.len() + unshifted.count()
+    fn is_unshifted(&self) -> bool {
+        self.full.len() == usize::from(self.intercept)
+    }
+
+    /// The pairs in each of `rows`.
+    fn lens(&self, matrix: &Csr, rows: &[u32]) -> Vec<u32> {
+        let all = self.lens.get_or_init(|| {
+            let is_kept = |&(column, _): &(usize, f32)| self.shifts.mean[column] == 0.0;
+            let own = |row| {
+                if self.is_unshifted() {
+                    matrix.row(row).len()
+                } else {
+                    matrix.row(row).filter(is_kept).count()
+                }
+            };
+            let rows = (0..matrix.rows()).into_par_iter().with_min_len(GRAIN / 16);
+            rows.map(|row| (self.full.len() + own(row)) as u32).collect()
+        });
+        rows.iter().map(|&row| all[row as usize]).collect()
     }
 
     /// The pairs, the rows' starts, and the most pairs in a row.
@@ -121,29 +146,60 @@ impl<'a> Packing<'a> {
         rows: &[u32],
     ) -> Result<(Buffer, Buffer, usize)> {
         let (mut starts, mut longest) = (vec![0_u32], 0);
-        for &row in rows {
-            let pairs = self.pairs(matrix, row);
-            longest = longest.max(pairs);
-            starts.push(starts[starts.len() - 1] + pairs as u32);
+        for pairs in self.lens(matrix, rows) {
+            longest = longest.max(pairs as usize);
+            starts.push(starts[starts.len() - 1] + pairs);
         }
         let entries = device.alloc(2 * (starts[rows.len()] as usize).max(1))?;
-        let mut staged: Vec<[u32; 2]> = Vec::new();
-        for (index, &row) in rows.iter().enumerate() {
-            let first = staged.len();
-            staged.extend(self.full.iter().map(|&(column, value)| [column, value.to_bits()]));
-            for (column, value) in matrix.row(row as usize) {
-                let pair = [column as u32, (value - self.shifts.mean[column]).to_bits()];
-                match self.shifts.mean[column] {
-                    0.0 => staged.push(pair),
-                    _ => staged[first + self.full.partition_point(|full| full.0 < pair[0])] = pair,
-                }
-            }
-            if 2 * staged.len() >= STAGED || index + 1 == rows.len() {
-                let end = 2 * starts[index + 1] as usize;
-                stream.write(entries.span(end - 2 * staged.len()..end), &staged)?;
-                staged.clear();
-            }
+        let mut first = 0;
+        while first < rows.len() {
+            let end = first
+                + 1
+                + starts[first + 2..]
+                    .partition_point(|&end| ((end - starts[first]) as usize) < STAGED / 2);
+            let words = entries.span(2 * starts[first] as usize..2 * starts[end] as usize);
+            stream.write_with(words, |to| {
+                self.copy_pairs(
+                    matrix,
+                    &rows[first..end],
+                    &starts[first..],
+                    bytemuck::cast_slice_mut(to),
+                )
+            })?;
+            first = end;
         }
         Ok((entries, device.upload(stream, &starts)?, longest))
+    }
+
+    /// Fills `to` with the rows' pairs. Their `starts` count from any origin.
+    fn copy_pairs(&self, matrix: &Csr, rows: &[u32], starts: &[u32], to: &mut [[u32; 2]]) {
+        if rows.len() > 1 && to.len() > GRAIN {
+            let half = rows.len() / 2;
+            let (head, tail) = to.split_at_mut((starts[half] - starts[0]) as usize);
+            rayon::join(
+                || self.copy_pairs(matrix, &rows[..half], starts, head),
+                || self.copy_pairs(matrix, &rows[half..], &starts[half..], tail),
+            );
+            return;
+        }
+        for (&row, start) in rows.iter().zip(starts) {
+            let (full, rest) = to[(start - starts[0]) as usize..].split_at_mut(self.full.len());
+            full.iter_mut()
+                .zip(&self.full)
+                .for_each(|(to, &(column, value))| *to = [column, value.to_bits()]);
+            let (row, mut rest) = (matrix.row(row as usize), rest.iter_mut());
+            if self.is_unshifted() {
+                rest.zip(row)
+                    .for_each(|(to, (column, value))| *to = [column as u32, value.to_bits()]);
+                continue;
+            }
+            for (column, value) in row {
+                let pair = [column as u32, (value - self.shifts.mean[column]).to_bits()];
+                match self.shifts.mean[column] {
+                    0.0 => *rest.next().expect("room for each pair") = pair,
+                    _ => full[self.full.partition_point(|full| full.0 < pair[0])] = pair,
+                }
+            }
+        }
     }
 }

@@ -44,7 +44,7 @@ impl Buffer {
 
     /// The leading `rows` of this buffer as a matrix with padded rows.
     pub fn matrix(&self, rows: usize, cols: usize) -> Matrix<'_> {
-        Matrix { buffer: self, start: 0, rows, cols, stride: padded(cols) }
+        Matrix { buffer: self, start: 0, rows, cols, stride: padded(cols), half: false }
     }
 
     pub(super) fn memory<T: Any>(&self) -> &T {
@@ -86,6 +86,8 @@ pub(crate) struct Matrix<'a> {
     pub rows: usize,
     pub cols: usize,
     pub stride: usize,
+    /// Whether the values are `f16`, two to a word, which only a GPU takes. Places count values.
+    pub half: bool,
 }
 
 impl Matrix<'_> {

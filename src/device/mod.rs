@@ -16,6 +16,7 @@ mod kernels;
 pub(crate) mod math;
 pub(crate) mod op;
 mod open;
+mod pace;
 mod steps;
 mod stream;
 #[cfg(feature = "wgpu-30")]
@@ -32,8 +33,10 @@ pub(crate) use csr::Csr;
 pub(crate) use formula::*;
 pub(crate) use host::{HostMatrix, HostRows, Standardizer};
 pub use info::DeviceInfo;
+pub(crate) use kernels::Tiles;
 #[cfg(test)]
 pub(crate) use open::Ceiling;
+pub(crate) use pace::Pace;
 pub(crate) use steps::*;
 pub(crate) use stream::{Readback, Recorder, Stream};
 
@@ -59,6 +62,10 @@ pub(crate) struct Limits {
     pub work_per_submit: u64,
     /// Whether work is queued and runs beside the host, in dispatches that are worth sharing.
     pub queued: bool,
+    /// The most parts that a fused pass is worth cutting into, and the fewest rows in one.
+    pub parts: usize,
+    pub part_rows: usize,
+    pub pace: Pace,
 }
 
 /// What a backend provides. Lengths are in 32-bit words.
@@ -71,6 +78,16 @@ pub(crate) trait Backend: Send + Sync {
     /// Makes rows available to [`op::Gather`], which is the only use of the result.
     fn table(self: Arc<Self>, rows: HostRows) -> Result<Buffer>;
     fn recorder(self: Arc<Self>) -> Box<dyn Recorder>;
+
+    /// A GPU's row of the tile table.
+    fn tiles(&self) -> Option<Tiles> {
+        None
+    }
+
+    /// The same GPU with another row.
+    fn retuned(&self, _tiles: Tiles) -> Option<Device> {
+        None
+    }
 }
 
 impl Device {
@@ -95,6 +112,15 @@ impl Device {
 
     pub(crate) fn limits(&self) -> Limits {
         self.backend.limits()
+    }
+
+    pub(crate) fn tiles(&self) -> Option<Tiles> {
+        self.backend.tiles()
+    }
+
+    /// The same device with another row of the tile table, which the CPU backend ignores.
+    pub(crate) fn retuned(&self, tiles: Tiles) -> Self {
+        self.backend.retuned(tiles).unwrap_or_else(|| self.clone())
     }
 
     /// Whether its buffers come out of the host's memory, where running out ends the process.

@@ -79,6 +79,7 @@ impl MarginKernel {
 pub(crate) type Values = [f32; 7];
 
 /// What a map's formula can reach besides its values. The twin of `shaders/common/prox.wgsl`.
+#[derive(Clone, Copy)]
 pub(crate) struct Site<'a> {
     pub scalars: &'a [f32; board::SHARED],
     pub penalty: Shrinkage,

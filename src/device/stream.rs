@@ -11,13 +11,33 @@ use crate::{Error, Result};
 /// A backend's side of a [`Stream`]. Calls take effect in the order they are made.
 pub(crate) trait Recorder: Any + Send + Sync {
     fn record(&mut self, op: Op<'_, '_>) -> Result<()>;
+    /// Whether it takes a pass, or steps, as a whole.
+    fn fuses(&self, op: &Op<'_, '_>) -> bool;
     fn write(&mut self, to: Span<'_>, words: &[f32]) -> Result<()>;
+
+    /// Writes what `fill` makes of zeros, into a part of a buffer that is still new.
+    fn write_with(&mut self, to: Span<'_>, fill: &mut dyn FnMut(&mut [f32])) -> Result<()> {
+        let mut words = vec![0.0; to.len];
+        fill(&mut words);
+        self.write(to, &words)
+    }
+
     /// Starts what is recorded, and returns once at most one submit is left running.
     fn submit(&mut self) -> Result<()>;
     /// Submits, with a copy of `spans` to the host at the end.
     fn read(&mut self, spans: &[Span<'_>]) -> Result<Readback>;
     /// Submits, and waits until the device is idle.
     fn finish(&mut self) -> Result<()>;
+
+    /// Times each kernel from now on, if it can.
+    fn start_stopwatch(&mut self) -> Result<()> {
+        Ok(())
+    }
+
+    /// Each kernel's name and seconds.
+    fn stop_stopwatch(&mut self) -> Result<Vec<(String, f64)>> {
+        Ok(Vec::new())
+    }
 }
 
 /// Values on their way to the host: those of the spans read, end to end.
@@ -68,6 +88,15 @@ impl Stream {
     }
 
     pub fn record(&mut self, op: Op<'_, '_>) -> Result<()> {
+        match op {
+            Op::Pass(pass) if !self.recorder.fuses(&op) => {
+                return pass.expand(|op| self.record(op));
+            }
+            Op::Steps(steps) if !self.recorder.fuses(&op) => {
+                return steps.expand(|op| self.record(op));
+            }
+            _ => {}
+        }
         if !self.submits_itself {
             return self.recorder.record(op);
         }
@@ -96,6 +125,11 @@ impl Stream {
         self.recorder.write(to, words)
     }
 
+    /// Has `fill` make the words of a part of a new buffer. The CPU backend lends its own, uncopied.
+    pub fn write_with(&mut self, to: Span<'_>, mut fill: impl FnMut(&mut [f32])) -> Result<()> {
+        self.recorder.write_with(to, &mut fill)
+    }
+
     pub fn submit(&mut self) -> Result<()> {
         self.work = 0;
         self.recorder.submit()
@@ -118,6 +152,16 @@ impl Stream {
     pub fn finish(&mut self) -> Result<()> {
         self.work = 0;
         self.recorder.finish()
+    }
+
+    /// The name and the seconds of each kernel that `record` launches. Empty if they cannot be timed.
+    pub fn profile(
+        &mut self,
+        record: impl FnOnce(&mut Self) -> Result<()>,
+    ) -> Result<Vec<(String, f64)>> {
+        self.recorder.start_stopwatch()?;
+        record(self)?;
+        self.recorder.stop_stopwatch()
     }
 
     /// Runs a stretch of recording. The CPU backend runs it inside its thread pool, where the

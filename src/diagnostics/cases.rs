@@ -1,8 +1,11 @@
 //! Small jobs that between them launch every kernel.
 
 use super::synthetic::{Problem, noise, noisy};
-use crate::device::op::{Op, Operands};
-use crate::{Activation, Average, Device, Loss, OptimizerState, Recipe, Result, Rule};
+use crate::device::op::{Op, Operands, Spin};
+use crate::{
+    Activation, Average, Device, Loss, Mlp, OptimizerState, Precision, Recipe, Result, Rule, Sgd,
+    Weights,
+};
 
 /// The arrays that a job leaves.
 type Job = Box<dyn Fn(&Device) -> Result<Vec<Vec<f32>>>>;
@@ -10,41 +13,85 @@ type Job = Box<dyn Fn(&Device) -> Result<Vec<Vec<f32>>>>;
 pub(crate) struct Case {
     pub name: String,
     pub run: Job,
+    /// The CPU backend's is always `f32`.
+    pub precision: Precision,
+}
+
+impl Case {
+    pub fn new(name: String, run: impl Fn(&Device) -> Result<Vec<Vec<f32>>> + 'static) -> Self {
+        Self { name, run: Box::new(run), precision: Precision::F32 }
+    }
 }
 
 pub(crate) fn all() -> Vec<Case> {
-    let mut cases = vec![Case { name: "drain".into(), run: Box::new(drain) }];
+    let mut cases = vec![Case::new("drain".into(), drain), Case::new("multiply-adds".into(), spin)];
     for name in Rule::names() {
-        cases.push(Case {
-            name: name.into(),
-            run: Box::new(move |device| update(device, name, false)),
-        });
-        let run = Box::new(move |device: &Device| update(device, name, true));
-        cases.push(Case { name: format!("{name}, unaligned, with every option"), run });
+        cases.push(Case::new(name.into(), move |device| update(device, name, false)));
+        let with_options = format!("{name}, unaligned, with every option");
+        cases.push(Case::new(with_options, move |device| update(device, name, true)));
     }
-    let mut network =
-        |widths: &'static [usize], activation: Activation, loss: Loss, rows: usize| {
-            let run = Box::new(move |device: &Device| {
-                let (loss, gradient) =
-                    Problem::random(widths, activation, loss, rows)?.gradient(device)?;
-                let layers = gradient.layers().map(|(w, b)| w.iter().chain(b).copied().collect());
-                Ok(layers.chain([vec![loss as f32]]).collect())
-            });
-            cases
-                .push(Case { name: format!("{widths:?}, {activation}, {loss}, {rows} rows"), run });
-        };
-    for activation in Activation::ALL {
-        network(&[19, 37, 13, 5], activation, Loss::Softmax, 45);
-    }
-    for loss in Loss::FOR_NETWORKS {
-        network(&[21, 7], Activation::Tanh, loss, 70);
-        network(&[21, 18, 30], Activation::Tanh, loss, 70);
-        network(&[9, 18, 61], Activation::Tanh, loss, 70);
-    }
-    // Enough tiles for the largest to be chosen on any device.
-    network(&[705, 705, 705, 3], Activation::Tanh, Loss::Square, 705);
+    cases.extend(networks());
     cases.extend(super::solver_cases::all());
     cases
+}
+
+/// Layers of more than 128 units are not fused, nor are those of more than 256 inputs.
+fn networks() -> Vec<Case> {
+    let (tanh, single, mut cases) = (Activation::Tanh, Precision::F32, Vec::new());
+    for activation in Activation::ALL {
+        cases.push(gradient(&[19, 130, 37, 13, 5], activation, Loss::Softmax, 45, single));
+    }
+    for loss in Loss::FOR_NETWORKS {
+        cases.push(gradient(&[21, 18, 30], tanh, loss, 70, single));
+        cases.push(gradient(&[9, 131], tanh, loss, 140, single));
+    }
+    for precision in [single, Precision::Mixed] {
+        // Many tiles in each part; sums to split; enough tiles for the largest on any device.
+        cases.push(gradient(&[5, 9, 7, 3], tanh, Loss::Softmax, 9001, precision));
+        cases.push(gradient(&[601, 133, 141, 13, 3], tanh, Loss::Softmax, 13, precision));
+        cases.push(gradient(&[35, 1030, 262, 3], tanh, Loss::Square, 1030, precision));
+    }
+    cases.extend(
+        [(7, true), (30, false), (61, false)].map(|(outputs, clipped)| steps(outputs, clipped)),
+    );
+    cases
+}
+
+fn arrays(weights: &Weights, loss: f64) -> Vec<Vec<f32>> {
+    let layers = weights.layers().map(|(w, b)| w.iter().chain(b).copied().collect());
+    layers.chain([vec![loss as f32]]).collect()
+}
+
+fn gradient(
+    widths: &'static [usize],
+    activation: Activation,
+    loss: Loss,
+    rows: usize,
+    precision: Precision,
+) -> Case {
+    let run = move |device: &Device| {
+        let problem = Problem { precision, ..Problem::random(widths, activation, loss, rows)? };
+        problem.gradient(device).map(|(loss, gradient)| arrays(&gradient, loss))
+    };
+    let name = format!("{widths:?}, {activation}, {loss}, {rows} rows, {precision}");
+    Case { precision, ..Case::new(name, run) }
+}
+
+/// An epoch whose last batch is short, and the pass that scores its result.
+fn steps(outputs: usize, clipped: bool) -> Case {
+    let (widths, mut recipe) = ([6, 140, 11, outputs], Recipe::new(Sgd::new(0.1)));
+    if clipped {
+        recipe = recipe.clip_norm(0.5);
+    }
+    Case::new(
+        format!("{widths:?}, steps{}", if clipped { ", clipped" } else { "" }),
+        move |device| {
+            let data = Problem::random(&widths, Activation::Tanh, Loss::Square, 103)?.data;
+            let mlp = Mlp::new(&widths[1..3]).activation(Activation::Tanh).rule(recipe.clone());
+            let fit = mlp.batch(50).epochs(1).train(device, &data)?;
+            Ok(arrays(fit.model().weights(), fit.objective()))
+        },
+    )
 }
 
 fn drain(device: &Device) -> Result<Vec<Vec<f32>>> {
@@ -52,6 +99,13 @@ fn drain(device: &Device) -> Result<Vec<Vec<f32>>> {
     let (from, to) = (noisy(device, &mut stream, 600, 1)?, noisy(device, &mut stream, 600, 2)?);
     stream.record(Op::Drain { from: from.span(3..520), to: to.span(50..567) })?;
     Ok(vec![stream.read(&[from.all(), to.all()])?.wait()?])
+}
+
+fn spin(device: &Device) -> Result<Vec<Vec<f32>>> {
+    let mut stream = device.stream();
+    let values = &noisy(device, &mut stream, 25 * Spin::BLOCK, 1)?;
+    stream.record(Op::Spin(Spin { values, rounds: 8 }))?;
+    Ok(vec![stream.fetch(values.all())?])
 }
 
 /// Steps of two tensors in one buffer, then a pruning of their state.

@@ -1,10 +1,12 @@
 //! Comparing a device's kernels with their CPU twins.
 
 use super::cases;
-use crate::{Device, Result};
+use crate::{Device, Precision, Result};
 
 /// Far above the rounding of either backend, and far below the effect of one wrong term.
 const TOLERANCE: f64 = 2e-5;
+/// For values that were stored in `f16`, which rounds each by up to 1e-3 where it truncates.
+const HALF_TOLERANCE: f64 = 5e-3;
 
 /// How one case came out.
 #[derive(Debug, serde::Serialize)]
@@ -23,7 +25,8 @@ pub fn check(device: &Device) -> impl ExactSizeIterator<Item = Result<Outcome>> 
     cases::all().into_iter().map(move |case| {
         let (found, wanted) = ((case.run)(device)?, (case.run)(&twin)?);
         let error = found.iter().zip(&wanted).map(|(a, b)| difference(a, b)).fold(0.0, f64::max);
-        Ok(Outcome { name: case.name, error, passed: error <= TOLERANCE })
+        let tolerance = if case.precision == Precision::F32 { TOLERANCE } else { HALF_TOLERANCE };
+        Ok(Outcome { name: case.name, error, passed: error <= tolerance })
     })
 }
 
@@ -36,15 +39,25 @@ fn difference(found: &[f32], wanted: &[f32]) -> f64 {
 }
 
 #[cfg(test)]
+pub(super) fn assert_passes(device: &Device) {
+    for outcome in check(device) {
+        assert!(outcome.as_ref().is_ok_and(|outcome| outcome.passed), "{outcome:?}");
+    }
+}
+
+#[cfg(test)]
 mod tests {
     use super::*;
-    use crate::device::{Ceiling, PORTABLE_BINDING};
+    use crate::device::{Ceiling, PORTABLE_BINDING, Tiles};
 
     #[test]
-    fn a_discrete_gpus_kernels_pass_on_this_adapter() {
-        for outcome in check(&Device::gpu_within(Ceiling::Discrete(PORTABLE_BINDING))) {
-            assert!(outcome.as_ref().is_ok_and(|outcome| outcome.passed), "{outcome:?}");
-        }
+    fn a_discrete_gpus_kernels_pass_with_no_optional_feature() {
+        assert_passes(&Device::gpu_within(Ceiling::Discrete(PORTABLE_BINDING)));
+    }
+
+    #[test]
+    fn a_discrete_gpus_kernels_pass_with_all_that_this_adapter_offers() {
+        assert_passes(&Device::gpu_within(Ceiling::Adapter).retuned(Tiles::DISCRETE));
     }
 
     #[test]

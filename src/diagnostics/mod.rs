@@ -3,14 +3,19 @@
 
 mod cases;
 mod check;
+mod crossover;
 mod solver_cases;
+mod steps;
+mod sweep;
 mod synthetic;
 mod timing;
 mod workload;
 
 pub use check::{Outcome, check};
+pub use crossover::{Crossover, Point};
+pub use sweep::{Swept, sweep};
 pub use synthetic::Shape;
-pub use timing::Timing;
+pub use timing::{Kernel, Timing};
 pub use workload::Workload;
 #[cfg(test)]
 pub(crate) use {cases::all as cases, synthetic::Problem};

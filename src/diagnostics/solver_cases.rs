@@ -3,8 +3,11 @@
 use ndarray::Array2;
 
 use super::cases::Case;
-use super::synthetic::Shape;
-use crate::{Constraint, Device, Loss, Problem, Snapshot, Solver, Structure};
+use super::synthetic::{Shape, noise};
+use crate::device::Csr;
+use crate::{
+    Constraint, Dataset, Device, Features, Loss, Problem, Result, Snapshot, Solver, Structure,
+};
 
 pub(super) fn all() -> Vec<Case> {
     // The first has enough rows for its sums to be taken in parts, and the last enough columns for
@@ -37,6 +40,8 @@ pub(super) fn all() -> Vec<Case> {
         (wide, Loss::Softmax, grouped, Solver::fista().epochs(8)),
         (dense, Loss::Huber, boxed, Solver::gradient_descent().epochs(6)),
         (dense, Loss::Softmax, plain, Solver::newton_cg().epochs(4)),
+        (wide, Loss::Logistic, plain, Solver::newton_cg().epochs(4)),
+        (dense, Loss::Logistic, lasso, Solver::saga().batch(275).epochs(2)),
         (dense, Loss::Hinge, plain, Solver::multiplier().epochs(4)),
         (wide, Loss::Square, lasso, Solver::saga().epochs(2)),
         (words, Loss::Softmax, lasso, Solver::saga().batch(8).epochs(2)),
@@ -62,13 +67,44 @@ pub(super) fn all() -> Vec<Case> {
         (sparse, Loss::Logistic, nested, Solver::sdca_admm().epochs(2)),
         (words, Loss::Softmax, fused, Solver::svrg_admm().epochs(4)),
     ];
-    let case =
-        |(shape, loss, penalize, solver): (Shape, Loss, fn(Problem) -> Problem, Solver)| Case {
-            name: format!("{}, {loss}, {shape}", solver.name()),
-            run: Box::new(move |device: &Device| {
-                let problem = penalize(Problem::new(&shape.dataset(loss)?, loss).l2(0.1));
-                Ok(vec![problem.sample(device, &solver)?])
-            }),
-        };
-    cases.into_iter().map(case).collect()
+    let case = |(shape, loss, penalize, solver): (Shape, Loss, fn(Problem) -> Problem, Solver)| {
+        Case::new(format!("{}, {loss}, {shape}", solver.name()), move |device: &Device| {
+            let problem = penalize(Problem::new(&shape.dataset(loss)?, loss).l2(0.1));
+            Ok(vec![problem.sample(device, &solver)?])
+        })
+    };
+    cases
+        .into_iter()
+        .map(case)
+        .chain([
+            Case::new("lbfgs, uneven rows".into(), uneven),
+            Case::new("duality gap".into(), gap),
+        ])
+        .collect()
+}
+
+/// Sparse rows of which a few are long, and enough of them for sums to be kept on chip.
+fn uneven(device: &Device) -> Result<Vec<Vec<f32>>> {
+    let (mut rows, values) = (Csr::empty(3000), noise(4000, 1));
+    for row in 0..2500 {
+        let stored = if row % 400 < 2 { 2900 - row / 2 } else { row % 40 };
+        let column = |at: usize| if stored > 40 { at } else { at * (1 + row % 70) };
+        rows.push(
+            (0..stored).map(|at| (column(at), values[(row + at) % 4000] / (stored as f32).sqrt())),
+        );
+    }
+    let data = Dataset::classes(Features::from(rows), (0..2500).map(|row| row * row % 7 < 2))?;
+    Ok(vec![
+        Problem::new(&data, Loss::Logistic).l2(0.1).sample(device, &Solver::lbfgs().epochs(2))?,
+    ])
+}
+
+fn gap(device: &Device) -> Result<Vec<Vec<f32>>> {
+    let data = Shape { rows: 500, features: 70, stored: None }.dataset(Loss::Logistic)?;
+    let solution =
+        Problem::new(&data, Loss::Logistic).l2(0.01).solve(device, Solver::lbfgs().epochs(1))?;
+    Ok(vec![
+        vec![solution.objective() as f32],
+        Vec::from_iter(solution.gap().map(|gap| gap as f32)),
+    ])
 }

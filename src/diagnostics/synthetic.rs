@@ -7,7 +7,9 @@ use crate::data::{Draw, Order, generator};
 use crate::device::{Buffer, Csr, Stream};
 use crate::models::{Objective, Scaling, Tally};
 use crate::solvers::Workbench;
-use crate::{Activation, Dataset, Device, Features, Loss, Mlp, Model, Result, Trainer, Weights};
+use crate::{
+    Activation, Dataset, Device, Features, Loss, Mlp, Model, Precision, Result, Trainer, Weights,
+};
 
 /// Uniform in ±1.
 pub(super) fn noise(len: usize, seed: u64) -> Vec<f32> {
@@ -34,6 +36,12 @@ pub struct Shape {
 impl Shape {
     /// Each dense column keeps this much of the one before, for a condition number near 1e4.
     const CORRELATION: f32 = 0.98;
+
+    /// Those of the values, and of sparse values' columns.
+    pub fn bytes(self) -> f64 {
+        self.rows as f64
+            * self.stored.map_or(4.0 * self.features as f64, |stored| 8.0 * stored as f64)
+    }
 
     /// Rows with noisy targets that suit `loss`: values, two classes, or three for the softmax.
     pub fn dataset(self, loss: Loss) -> Result<Dataset> {
@@ -114,6 +122,7 @@ impl std::fmt::Display for Shape {
 pub(crate) struct Problem {
     pub model: Model,
     pub data: Dataset,
+    pub precision: Precision,
 }
 
 impl Problem {
@@ -132,7 +141,11 @@ impl Problem {
             false => Dataset::values(matrix(features, 1), 2.0 * matrix(outputs, 2))?,
         };
         let mlp = Mlp::new(&widths[1..widths.len() - 1]).activation(activation).loss(loss);
-        Ok(Self { model: mlp.untrained(&data)?, data })
+        Self::new(&mlp, data)
+    }
+
+    pub fn new(mlp: &Mlp, data: Dataset) -> Result<Self> {
+        Ok(Self { model: mlp.untrained(&data)?, data, precision: Precision::F32 })
     }
 
     pub(super) fn upload(
@@ -154,7 +167,11 @@ impl Problem {
         let (mut stream, rows) = (device.stream(), self.data.rows());
         let (bench, order, tally) = self.upload(device, &mut stream, rows)?;
         let batch = order.batches().next().expect("one batch");
-        bench.objective()?.gradient(&mut stream, batch, tally.slots(0, rows))?;
+        bench.objective(&mut stream, self.precision)?.gradient(
+            &mut stream,
+            batch,
+            tally.slots(0, rows),
+        )?;
         let banks: Vec<_> = bench.gradients.iter().map(Buffer::all).collect();
         let gradient = bench.layout.unpack(&stream.read(&banks)?.wait()?);
         Ok((Tally::mean(&stream.read(&[tally.all()])?.wait()?, rows), gradient))

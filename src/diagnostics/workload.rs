@@ -1,21 +1,13 @@
-//! What is timed. Each workload runs the code that training runs.
+//! What is timed: the workloads' names and sizes, and the work that each must do.
 
 use std::fmt;
 
-use super::synthetic::{Problem, noisy};
-use crate::bounds::at_least_one;
-use crate::device::op::{Op, Operands};
-use crate::device::{Buffer, Stream};
-use crate::models::check_size;
-use crate::scheduler::Stepper;
-use crate::{Activation, Adam, Device, Error, Loss, OptimizerState, Result, Rule};
+use super::Shape;
+use crate::{Error, Precision, Result, Rule};
 
 const LARGE: usize = 1 << 24;
-/// A network's batches are drawn from this many random rows, or a few more.
-const ROWS: usize = 8192;
-
-/// Takes so many steps, and waits for the device.
-pub type Steps<'a> = &'a mut dyn FnMut(u64) -> Result<()>;
+const DENSE: Shape = Shape { rows: 500_000, features: 500, stored: None };
+const SPARSE: Shape = Shape { rows: 697_641, features: 47_236, stored: Some(75) };
 
 /// One kind of step, at one size.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -23,6 +15,11 @@ pub enum Workload {
     /// A copy between two buffers, which shows the memory's speed.
     Copy {
         /// The values copied.
+        len: usize,
+    },
+    /// Multiply-adds in registers, which show the arithmetic's.
+    Arithmetic {
+        /// The values, each of which takes [`ROUNDS`](Self::ROUNDS).
         len: usize,
     },
     /// One rule on tensors that lie in one buffer.
@@ -40,32 +37,100 @@ pub enum Workload {
         widths: Vec<usize>,
         /// The rows in a step.
         batch: usize,
+        /// How hidden values are stored.
+        precision: Precision,
     },
+    /// The full gradient of logistic regression.
+    Pass(Shape),
+    /// An epoch of SAGA on it.
+    Saga {
+        /// The data.
+        shape: Shape,
+        /// The rows in a step.
+        batch: usize,
+    },
+    /// Solving it by `auto`, with the data on the device.
+    Solve(Shape),
 }
 
 impl Workload {
     /// What runs when nothing is named.
     pub const STANDARD: [&str; 4] = ["adam-16m", "adam-200x1000", "mlp-small", "mlp-wide"];
+    /// Every name but those of the rules.
+    pub const NAMES: [&str; 10] = [
+        "mlp-small",
+        "mlp-wide",
+        "mlp-deep",
+        "pass-dense",
+        "pass-sparse",
+        "saga-epoch",
+        "logistic-dense",
+        "logistic-sparse",
+        "copy-16m",
+        "arithmetic",
+    ];
+    /// The multiply-adds of each value in `arithmetic`.
+    pub const ROUNDS: usize = 1024;
 
-    /// `mlp-small`, `mlp-wide`, `copy-16m`, `RULE-16m` or `RULE-200x1000`.
+    /// One of [`NAMES`](Self::NAMES), `RULE-16m` or `RULE-200x1000`.
     pub fn named(name: &str) -> Result<Self> {
-        let update = |rule: &str, tensors, len| Self::Update { rule: rule.into(), tensors, len };
-        let known = |rule: &str| Rule::names().any(|name| name == rule);
-        match name.to_lowercase().rsplit_once('-') {
-            Some(("mlp", "small")) => Ok(Self::Mlp { widths: vec![64, 64, 64, 10], batch: 64 }),
-            Some(("mlp", "wide")) => Ok(Self::Mlp { widths: vec![784, 256, 128, 10], batch: 128 }),
-            Some(("copy", "16m")) => Ok(Self::Copy { len: LARGE }),
-            Some((rule, "16m")) if known(rule) => Ok(update(rule, 1, LARGE)),
-            Some((rule, "200x1000")) if known(rule) => Ok(update(rule, 200, 1000)),
-            _ => Err(Error::setting(
-                "benchmark",
-                format!(
-                    "{name:?} is not mlp-small, mlp-wide, copy-16m, RULE-16m or RULE-200x1000, \
-                     where RULE is one of {}",
-                    Rule::names().collect::<Vec<_>>().join(", ")
-                ),
-            )),
+        let mlp = |widths: &[usize], batch| Self::Mlp {
+            widths: widths.to_vec(),
+            batch,
+            precision: Precision::F32,
+        };
+        let update = |suffix: &str, tensors, len| {
+            let rule =
+                Rule::names().find(|rule| name.eq_ignore_ascii_case(&format!("{rule}{suffix}")))?;
+            Some(Self::Update { rule: rule.into(), tensors, len })
+        };
+        Ok(match name.to_lowercase().as_str() {
+            "mlp-small" => mlp(&[64, 64, 64, 10], 64),
+            "mlp-wide" => mlp(&[784, 256, 128, 10], 128),
+            "mlp-deep" => mlp(&[64, 64, 64, 64, 64, 10], 1 << 14),
+            "pass-dense" => Self::Pass(DENSE),
+            "pass-sparse" => Self::Pass(SPARSE),
+            "saga-epoch" => {
+                Self::Saga { shape: Shape { rows: 8192, features: 127, stored: None }, batch: 8 }
+            }
+            "logistic-dense" => Self::Solve(DENSE),
+            "logistic-sparse" => Self::Solve(SPARSE),
+            "copy-16m" => Self::Copy { len: LARGE },
+            "arithmetic" => Self::Arithmetic { len: 3 << 21 },
+            _ => update("-16m", 1, LARGE).or_else(|| update("-200x1000", 200, 1000)).ok_or_else(
+                || {
+                    let (names, rules) =
+                        (Self::NAMES.join(", "), Vec::from_iter(Rule::names()).join(", "));
+                    let known =
+                        format!("{names}, RULE-16m or RULE-200x1000, where RULE is one of {rules}");
+                    Error::setting("benchmark", format!("{name:?} is not {known}"))
+                },
+            )?,
+        })
+    }
+
+    /// What its size counts, and the size.
+    pub fn size(&self) -> (&'static str, usize) {
+        match self {
+            Self::Copy { len } | Self::Arithmetic { len } | Self::Update { len, .. } => {
+                ("values", *len)
+            }
+            Self::Mlp { batch, .. } => ("batch", *batch),
+            Self::Pass(shape) | Self::Saga { shape, .. } | Self::Solve(shape) => {
+                ("rows", shape.rows)
+            }
         }
+    }
+
+    /// The same at another [`size`](Self::size).
+    #[must_use]
+    pub fn sized(mut self, size: usize) -> Self {
+        match &mut self {
+            Self::Copy { len } | Self::Arithmetic { len } | Self::Update { len, .. } => *len = size,
+            Self::Mlp { batch, .. } => *batch = size,
+            Self::Pass(shape) | Self::Saga { shape, .. } | Self::Solve(shape) => shape.rows = size,
+        }
+        self
     }
 
     /// The bytes that a step must read and write, where memory sets its speed.
@@ -76,113 +141,56 @@ impl Workload {
                 let passes = 3 + 2 * Rule::named(rule).ok()?.moments().len();
                 Some(4.0 * passes as f64 * *tensors as f64 * *len as f64)
             }
-            Self::Mlp { .. } => None,
+            Self::Pass(shape) | Self::Saga { shape, .. } => Some(shape.bytes()),
+            Self::Arithmetic { .. } | Self::Mlp { .. } | Self::Solve(_) => None,
         }
     }
 
-    /// Sets the workload up on `device`, and lends its steps to `time`.
-    pub fn with<T>(&self, device: &Device, time: impl FnOnce(Steps<'_>) -> T) -> Result<T> {
-        let mut stream = device.stream();
-        match *self {
-            Self::Copy { len } => {
-                let [from, to] = pair(device, &mut stream, 1, len)?;
-                let mut copy = |stream: &mut Stream| {
-                    stream.record(Op::Copy { from: from.all(), to: to.all() })
-                };
-                Ok(time(&mut |steps| repeat(&mut stream, steps, &mut copy)))
+    /// The floating-point operations that a step must do, where arithmetic sets its speed.
+    pub fn operations(&self) -> Option<f64> {
+        match self {
+            Self::Arithmetic { len } => Some(2.0 * Self::ROUNDS as f64 * *len as f64),
+            Self::Mlp { widths, batch, .. } => {
+                // Each layer takes three products, but for the first, whose input needs no gradient.
+                let weights = widths.windows(2).map(|pair| pair[0] as f64 * pair[1] as f64);
+                Some(
+                    2.0 * *batch as f64
+                        * (3.0 * weights.clone().sum::<f64>() - weights.take(1).sum::<f64>()),
+                )
             }
-            Self::Update { ref rule, tensors, len } => {
-                let [values, gradient] = pair(device, &mut stream, tensors, len)?;
-                let mut optimizer = OptimizerState::new(device.clone(), Rule::named(rule)?.into())?;
-                let ids: Vec<_> =
-                    (0..tensors).map(|_| optimizer.add(len)).collect::<Result<_>>()?;
-                let mut step = |stream: &mut Stream| {
-                    let given = ids.iter().zip((0..).step_by(len)).map(|(&id, at)| {
-                        let [values, gradient] =
-                            [&values, &gradient].map(|all| all.span(at..at + len));
-                        (id, Operands::Device { values, gradient, mask: None })
-                    });
-                    optimizer.record(stream, given.collect()).map(|ticket| ticket.done())
-                };
-                Ok(time(&mut |steps| repeat(&mut stream, steps, &mut step)))
-            }
-            Self::Mlp { ref widths, batch } => {
-                let problem = random_problem(widths, batch)?;
-                let (bench, order, tally) = problem.upload(device, &mut stream, batch)?;
-                let mut objective = bench.objective()?;
-                let mut stepper = Stepper::new(device, &Adam::default().into(), &mut objective)?;
-                let batches: Vec<_> = order.batches().collect();
-                let mut batches = batches.iter().cycle();
-                let mut step = |stream: &mut Stream| {
-                    let rows = *batches.next().expect("a cycle");
-                    stepper.step(stream, &mut objective, rows, tally.slots(0, batch))
-                };
-                Ok(time(&mut |steps| repeat(&mut stream, steps, &mut step)))
-            }
+            _ => None,
         }
     }
 }
 
-/// The size, and for a standard workload its name.
+/// Its name or, at another size, that size.
 impl fmt::Display for Workload {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         if let Some(name) =
-            Self::STANDARD.iter().find(|name| Self::named(name).ok().as_ref() == Some(self))
+            Self::NAMES.iter().find(|name| Self::named(name).ok().as_ref() == Some(self))
         {
             return f.write_str(name);
         }
         match self {
-            Self::Copy { len: LARGE } => write!(f, "copy-16m"),
             Self::Copy { len } => write!(f, "copy-{len}"),
+            Self::Arithmetic { len } => write!(f, "arithmetic-{len}"),
             Self::Update { rule, tensors: 1, len: LARGE } => write!(f, "{rule}-16m"),
             Self::Update { rule, tensors, len } => write!(f, "{rule}-{tensors}x{len}"),
-            Self::Mlp { widths, batch } => {
+            Self::Mlp { widths, batch, precision: Precision::Mixed } => {
+                write!(
+                    f,
+                    "{}-mixed",
+                    Self::Mlp { widths: widths.clone(), batch: *batch, precision: Precision::F32 }
+                )
+            }
+            Self::Mlp { widths, batch, .. } => {
                 write!(f, "mlp")?;
                 widths.iter().try_for_each(|width| write!(f, "-{width}"))?;
                 write!(f, "-batch-{batch}")
             }
+            Self::Pass(shape) => write!(f, "pass-{shape}"),
+            Self::Saga { shape, batch } => write!(f, "saga-{shape}-batch-{batch}"),
+            Self::Solve(shape) => write!(f, "logistic-{shape}"),
         }
     }
-}
-
-/// The most values that a workload's data may hold.
-const MAX_VALUES: usize = 1 << 29;
-
-fn check_values(count: usize, each: usize) -> Result<usize> {
-    at_least_one("benchmark size", count.min(each) as u64)?;
-    let past =
-        || Error::Limit(format!("{count} × {each} values are past the limit of {MAX_VALUES}"));
-    count.checked_mul(each).filter(|&all| all <= MAX_VALUES).ok_or_else(past)
-}
-
-fn pair(device: &Device, stream: &mut Stream, tensors: usize, len: usize) -> Result<[Buffer; 2]> {
-    let len = check_values(tensors, len)?;
-    Ok([noisy(device, stream, len, 0)?, noisy(device, stream, len, 1)?])
-}
-
-fn random_problem(widths: &[usize], batch: usize) -> Result<Problem> {
-    let &[features, .., classes @ (2..)] = widths else {
-        return Err(Error::setting("widths", "they run from the features to at least two classes"));
-    };
-    check_size(widths)?;
-    check_values(batch, features)?;
-    let rows = ROWS.max(classes).next_multiple_of(batch);
-    check_values(rows, features)?;
-    Problem::random(widths, Activation::Relu, Loss::Softmax, rows)
-}
-
-fn repeat(
-    stream: &mut Stream,
-    steps: u64,
-    step: &mut (impl FnMut(&mut Stream) -> Result<()> + Send),
-) -> Result<()> {
-    stream.run(|stream| {
-        for _ in 0..steps {
-            step(stream)?;
-            if stream.is_full() {
-                stream.submit()?;
-            }
-        }
-        stream.finish()
-    })
 }

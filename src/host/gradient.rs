@@ -81,9 +81,9 @@ struct Adapter<'a> {
 }
 
 impl Objective for Adapter<'_> {
-    fn operands(&mut self) -> Vec<Operands<'_>> {
+    fn lend<'b>(&'b mut self, take: &mut dyn FnMut(Operands<'b>)) {
         let gradient = HostGradient::Exclusive(&mut self.gradient);
-        vec![Operands::Host { values: self.parameters, gradient, mask: None }]
+        take(Operands::Host { values: self.parameters, gradient, mask: None });
     }
 
     fn gradient(&mut self, stream: &mut Stream, batch: Batch<'_>, losses: Span<'_>) -> Result<()> {

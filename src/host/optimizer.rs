@@ -2,6 +2,7 @@ use std::ops::{Deref, DerefMut};
 
 use super::Tensor;
 use crate::device::Stream;
+use crate::spare::Spare;
 use crate::{Device, OptimizerState, Recipe, Result};
 
 /// Steps slices and ndarray views in place, on the CPU backend.
@@ -24,22 +25,28 @@ use crate::{Device, OptimizerState, Recipe, Result};
 pub struct Optimizer {
     state: OptimizerState,
     stream: Stream,
+    tensors: Spare<Tensor<'static>>,
 }
 
 impl Optimizer {
     /// An optimizer with no parameters yet, from a rule or a [`Recipe`].
     pub fn new(recipe: impl Into<Recipe>) -> Result<Self> {
         let device = Device::cpu();
-        Ok(Self { stream: device.stream(), state: OptimizerState::new(device, recipe.into())? })
+        let (stream, tensors) = (device.stream(), Spare::default());
+        Ok(Self { stream, tensors, state: OptimizerState::new(device, recipe.into())? })
     }
 
     /// Takes one step. A parameter that is left out is not stepped. After an error, nothing has
     /// changed.
     pub fn step<'a>(&mut self, tensors: impl IntoIterator<Item = Tensor<'a>>) -> Result<()> {
-        let mut tensors: Vec<_> = tensors.into_iter().collect();
-        let given = tensors.iter_mut().map(Tensor::operands).collect::<Result<_>>()?;
+        let (mut listed, mut given) = (self.tensors.take(), self.state.list());
+        listed.extend(tensors);
+        for tensor in &mut listed {
+            given.push(Tensor::operands(tensor)?);
+        }
         self.state.record(&mut self.stream, given)?.done();
-        tensors.into_iter().for_each(Tensor::write_back);
+        listed.drain(..).for_each(Tensor::write_back);
+        self.tensors.give_back(listed);
         Ok(())
     }
 }

@@ -1,6 +1,6 @@
 //! What the solvers that stop by themselves know of a problem.
 
-use super::linear::InverseRoot;
+use super::linear::{InverseRoot, Sampled};
 use super::{Coupling, Residuals, Space, Split};
 use crate::Result;
 use crate::device::op::Map;
@@ -165,6 +165,18 @@ pub(crate) trait Smooth: Judged {
     fn gradient(&mut self, stream: &mut Stream, x: &Buffer, ridge: bool, to: &Buffer)
     -> Result<()>;
 
+    /// Places `x`, and takes the gradient there. A linear model reads its rows once for both.
+    fn gradient_at(
+        &mut self,
+        stream: &mut Stream,
+        x: &Buffer,
+        ridge: bool,
+        to: &Buffer,
+    ) -> Result<()> {
+        self.place(stream, x)?;
+        self.gradient(stream, x, ridge, to)
+    }
+
     /// A move from `point` that changes no row's loss and lowers the penalty, if one is known.
     fn free_move(&self, _point: &[f32]) -> Option<Vec<f32>> {
         None
@@ -179,6 +191,11 @@ pub(crate) trait Smooth: Judged {
     /// Whether a line search is over. Where trials are cheap it says no, and spares a readback.
     fn searched(&mut self, stream: &mut Stream) -> Result<bool>;
 
+    /// The iterations that cost as much as one [`inverse_root`](Self::inverse_root).
+    fn hessian_cost(&self) -> usize {
+        0
+    }
+
     /// About the Hessian's inverse, where that can be afforded.
     fn inverse_root(&mut self, stream: &mut Stream) -> Result<Option<InverseRoot>>;
 }
@@ -189,6 +206,11 @@ pub(crate) trait Stochastic: Judged {
     const STAGE: usize;
 
     fn rates(&self) -> &Buffer;
+
+    /// A linear model can take many steps as one operation.
+    fn as_linear(&self) -> Option<&Sampled<'_>> {
+        None
+    }
 
     /// Where steps skip indices: the chance that one reaches each.
     fn chances(&self) -> Option<&Buffer> {

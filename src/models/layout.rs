@@ -8,6 +8,7 @@ use std::ops::Range;
 use ndarray::{Array1, Array2, ArrayView2, ArrayViewMut2, s};
 
 use super::{Layer, Weights};
+use crate::device::op::Narrow;
 use crate::device::{Buffer, Device, Matrix, PORTABLE_BINDING, Stream, padded};
 use crate::memory::zeros;
 use crate::{Error, Result};
@@ -85,6 +86,20 @@ impl Layout {
             blocks.push((0..units).step_by(most).map(place).collect());
         }
         Ok(Self { widths: widths.to_vec(), blocks, bank_lens })
+    }
+
+    /// The layers that lie whole in the last bank, and its length.
+    pub(super) fn last_bank(&self) -> (Vec<Narrow>, usize) {
+        let bank = self.bank_lens.len() - 1;
+        let whole = |blocks: &Vec<Block>| match &blocks[..] {
+            [only] if only.bank == bank => {
+                Some(Narrow { start: only.start, inputs: only.inputs, units: only.units.len() })
+            }
+            _ => None,
+        };
+        let mut layers: Vec<_> = self.blocks.iter().rev().map_while(whole).collect();
+        layers.reverse();
+        (layers, self.bank_lens[bank])
     }
 
     /// Banks of zeros.

@@ -1,13 +1,16 @@
 //! The forward and backward passes of a fully connected network.
 
-use super::{Activation, Layout, Resident, Tally, Validator};
+use super::tail::Tail;
+use super::{Activation, Layout};
 use crate::Result;
-use crate::data::{Batch, Order, Segment};
 use crate::device::op::{
-    Finish, Forward, Gather, InputGradient, Loss, MAX_PASS_ROWS, Op, Scoring, WeightGradient,
+    Finish, Forward, Fused, FusedInput, Gather, InputGradient, Loss, MAX_PASS_ROWS, Op, Parts,
+    Scoring, WeightGradient,
 };
-use crate::device::{Buffer, Device, LossKernel, Matrix, PORTABLE_BINDING, Span, Stream, padded};
+use crate::device::{Buffer, Device, Matrix, PORTABLE_BINDING, Stream, padded};
 
+/// The most words for the parts of a split product.
+const SCRATCH_WORDS: usize = 1 << 21;
 /// The words of one layer's values in a pass that only scores: enough to fill a GPU, and few enough
 /// for a CPU's cache.
 const SCORING_WORDS: usize = 1 << 20;
@@ -18,33 +21,19 @@ pub(crate) struct Network {
     activations: Vec<Activation>,
     /// The most rows in a pass. A larger batch takes several.
     pub pass_rows: usize,
-    /// The input, then each layer's output. Going back, a layer's deltas replace its output.
+    /// The layers before the tail, which take a product each way.
+    head: usize,
+    tail: Option<Tail>,
+    /// The input, then each of the head's outputs. Going back, a layer's deltas replace its output.
     values: Vec<Buffer>,
-    /// Each hidden layer's.
+    /// Each of the head's hidden layers'.
     slopes: Vec<Buffer>,
+    scratch: Option<Buffer>,
+    /// Where hidden values are `f16`: the factor that keeps a row's deltas within its range.
+    boost: Option<f32>,
 }
 
 impl Network {
-    pub fn new(
-        device: &Device,
-        layout: &Layout,
-        activations: &[Activation],
-        rows: usize,
-    ) -> Result<Self> {
-        let binding = device.limits().binding.min(PORTABLE_BINDING);
-        let pass_rows = rows.min(MAX_PASS_ROWS).min(binding / widest(layout));
-        let alloc = |widths: &[usize]| -> Result<Vec<_>> {
-            widths.iter().map(|&width| device.alloc(pass_rows * padded(width))).collect()
-        };
-        Ok(Self {
-            layout: layout.clone(),
-            activations: activations.to_vec(),
-            pass_rows,
-            values: alloc(&layout.widths)?,
-            slopes: alloc(&layout.widths[1..layout.widths.len() - 1])?,
-        })
-    }
-
     /// A network for passes over `rows` rows that take no gradient.
     pub fn for_scoring(
         device: &Device,
@@ -52,14 +41,119 @@ impl Network {
         activations: &[Activation],
         rows: usize,
     ) -> Result<Self> {
-        Self::new(device, layout, activations, rows.min(SCORING_WORDS.div_ceil(widest(layout))))
+        let rows = rows.min(SCORING_WORDS.div_ceil(widest(layout)));
+        Self::bare(device, layout, activations, rows).with_room(device)
+    }
+
+    /// A network for gradients. With a `boost`, hidden values are `f16`.
+    pub fn for_training(
+        (device, stream): (&Device, &mut Stream),
+        layout: &Layout,
+        activations: &[Activation],
+        rows: usize,
+        boost: Option<f32>,
+    ) -> Result<Self> {
+        let mut network = Self { boost, ..Self::bare(device, layout, activations, rows) };
+        network.tail = Tail::new((device, stream), layout, activations, network.pass_rows)?;
+        network.head -= network.tail.as_ref().map_or(0, |tail| tail.layers.len());
+        // A part of a split sum has at least 64 terms.
+        let pairs = layout.widths[..=network.head].windows(2);
+        let weights = pairs.map(|pair| padded(pair[0] + 1) * padded(pair[1])).max().unwrap_or(0);
+        let words = (weights.saturating_mul(network.pass_rows) / 64).min(SCRATCH_WORDS);
+        if device.limits().queued && words > 0 {
+            network.scratch = Some(device.alloc(padded(words).min(device.limits().binding))?);
+        }
+        network.with_room(device)
+    }
+
+    fn bare(device: &Device, layout: &Layout, activations: &[Activation], rows: usize) -> Self {
+        let binding = device.limits().binding.min(PORTABLE_BINDING);
+        Self {
+            layout: layout.clone(),
+            activations: activations.to_vec(),
+            pass_rows: rows.min(MAX_PASS_ROWS).min(binding / widest(layout)),
+            head: layout.blocks.len(),
+            tail: None,
+            values: Vec::new(),
+            slopes: Vec::new(),
+            scratch: None,
+            boost: None,
+        }
+    }
+
+    fn with_room(mut self, device: &Device) -> Result<Self> {
+        for index in (0..=self.head).filter(|_| self.head > 0) {
+            let len = self.pass_rows * padded(self.layout.widths[index]);
+            let words = if self.is_half(index) { padded(len / 2) } else { len };
+            self.values.push(device.alloc(words)?);
+            if self.is_hidden(index) {
+                self.slopes.push(device.alloc(words)?);
+            }
+        }
+        Ok(self)
+    }
+
+    fn is_hidden(&self, index: usize) -> bool {
+        (1..self.layout.blocks.len()).contains(&index)
+    }
+
+    fn is_half(&self, index: usize) -> bool {
+        self.boost.is_some() && self.is_hidden(index)
     }
 
     fn values(&self, index: usize, rows: usize) -> Matrix<'_> {
-        self.values[index].matrix(rows, self.layout.widths[index])
+        let matrix = self.values[index].matrix(rows, self.layout.widths[index]);
+        Matrix { half: self.is_half(index), ..matrix }
     }
 
-    /// Records a forward pass. Returns the scores or, with `scoring`, their deltas.
+    /// Where [`gradient`](Self::gradient) leaves the end of the last bank's.
+    pub fn parts(&self) -> Option<&Parts> {
+        self.tail.as_ref().map(|tail| &tail.parts)
+    }
+
+    /// Completes `gradients` from the parts.
+    pub fn add_up(&self, stream: &mut Stream, gradients: &[Buffer]) -> Result<()> {
+        self.tail.iter().try_for_each(|tail| tail.add_up(stream, &gradients[gradients.len() - 1]))
+    }
+
+    /// Records a pass forward and back.
+    pub fn gradient(
+        &self,
+        stream: &mut Stream,
+        [parameters, gradients]: [&[Buffer]; 2],
+        input: Gather<'_>,
+        scoring: Scoring<'_>,
+        accumulate: bool,
+    ) -> Result<()> {
+        let (scale, gain) = self.boost.map_or((scoring.scale, 1.0), |b| (b, scoring.scale / b));
+        let scoring = Scoring { scale, ..scoring };
+        if self.head > 0 {
+            self.forward(stream, parameters, input, self.tail.is_none().then_some(scoring))?;
+        }
+        if let Some(tail) = &self.tail {
+            let input = match self.head {
+                0 => FusedInput::Table(input.table),
+                head => FusedInput::Hidden {
+                    values: &self.values[head],
+                    slopes: &self.slopes[head - 1],
+                },
+            };
+            stream.record(Op::Fused(Fused {
+                input,
+                weights: &parameters[parameters.len() - 1],
+                layers: &tail.layers,
+                activation: tail.activation,
+                scoring,
+                half: self.boost.is_some(),
+                gain,
+                parts: &tail.parts,
+                accumulate,
+            }))?;
+        }
+        self.backward(stream, [parameters, gradients], input.order.len, (accumulate, gain))
+    }
+
+    /// Records a forward pass through the head. Returns its output or, with `scoring`, the deltas.
     pub fn forward(
         &self,
         stream: &mut Stream,
@@ -68,7 +162,7 @@ impl Network {
         scoring: Option<Scoring<'_>>,
     ) -> Result<Matrix<'_>> {
         let (rows, mut gather, mut unscored) = (input.order.len, Some(input), scoring);
-        for (layer, blocks) in self.layout.blocks.iter().enumerate() {
+        for (layer, blocks) in self.layout.blocks[..self.head].iter().enumerate() {
             let finish = match self.activations.get(layer) {
                 Some(activation) => {
                     Finish::Activate { kernel: activation.kernel(), slopes: &self.slopes[layer] }
@@ -84,10 +178,11 @@ impl Network {
                     weights: block.matrix(parameters),
                     output: self.values(layer + 1, rows).columns(block.units.clone()),
                     finish,
+                    scratch: self.scratch.as_ref(),
                 }))?;
             }
         }
-        let scores = self.values(self.layout.blocks.len(), rows);
+        let scores = self.values(self.head, rows);
         unscored.map_or(Ok(()), |scoring| stream.record(Op::Loss(Loss { scores, scoring })))?;
         Ok(scores)
     }
@@ -95,12 +190,11 @@ impl Network {
     fn backward(
         &self,
         stream: &mut Stream,
-        parameters: &[Buffer],
-        gradients: &[Buffer],
+        [parameters, gradients]: [&[Buffer]; 2],
         rows: usize,
-        accumulate: bool,
+        (accumulate, gain): (bool, f32),
     ) -> Result<()> {
-        for (layer, blocks) in self.layout.blocks.iter().enumerate().rev() {
+        for (layer, blocks) in self.layout.blocks[..self.head].iter().enumerate().rev() {
             let (input, deltas) = (self.values(layer, rows), self.values(layer + 1, rows));
             for block in blocks {
                 let (deltas, gradient) =
@@ -110,6 +204,8 @@ impl Network {
                     deltas,
                     gradient,
                     accumulate,
+                    gain,
+                    scratch: self.scratch.as_ref(),
                 }))?;
             }
             for (index, block) in blocks.iter().enumerate().filter(|_| layer > 0) {
@@ -119,6 +215,7 @@ impl Network {
                     output: input,
                     accumulate: index > 0,
                     slopes: (index + 1 == blocks.len()).then(|| &self.slopes[layer - 1]),
+                    scratch: self.scratch.as_ref(),
                 }))?;
             }
         }
@@ -128,71 +225,4 @@ impl Network {
 
 fn widest(layout: &Layout) -> usize {
     padded(layout.widths.iter().copied().max().unwrap_or(1))
-}
-
-/// A network, a loss and rows to take it on.
-pub(crate) struct Evaluation<'a> {
-    pub network: Network,
-    pub data: &'a Resident,
-    pub kernel: LossKernel,
-}
-
-impl<'a> Evaluation<'a> {
-    /// Adds the batch's losses to `losses`. Where `gradients` are given with a factor, they become
-    /// that factor times the gradient of the batch's mean loss.
-    pub fn record(
-        &self,
-        stream: &mut Stream,
-        parameters: &[Buffer],
-        batch: Batch<'_>,
-        losses: Span<'_>,
-        gradients: Option<(&[Buffer], f64)>,
-    ) -> Result<()> {
-        let scale = gradients.map_or(0.0, |(_, gain)| (gain / batch.len() as f64) as f32);
-        let mut done = 0;
-        for Segment { shard, order, .. } in batch.segments(self.network.pass_rows) {
-            let scoring = Scoring {
-                kernel: self.kernel,
-                targets: &self.data.targets[shard],
-                target_width: self.data.target_width,
-                order,
-                scale,
-                losses: losses.part(done..done + order.len),
-            };
-            let input = Gather { table: &self.data.tables[shard], order };
-            self.network.forward(stream, parameters, input, Some(scoring))?;
-            if let Some((gradients, _)) = gradients {
-                self.network.backward(stream, parameters, gradients, order.len, done > 0)?;
-            }
-            done += order.len;
-        }
-        Ok(())
-    }
-
-    /// Readies a pass over all rows.
-    pub fn over_all_rows(self, device: &Device, stream: &mut Stream) -> Result<FullPass<'a>> {
-        let (shards, batch) = (&self.data.shards, self.network.pass_rows);
-        let mut order = Order::new(device, shards, batch)?;
-        order.arrange(stream, None)?;
-        Ok(FullPass { tally: Tally::new(device, shards.rows(), batch)?, order, evaluation: self })
-    }
-}
-
-pub(crate) struct FullPass<'a> {
-    evaluation: Evaluation<'a>,
-    order: Order,
-    tally: Tally,
-}
-
-impl Validator for FullPass<'_> {
-    fn score(&mut self, stream: &mut Stream, parameters: &[Buffer]) -> Result<(Span<'_>, usize)> {
-        self.tally.clear(stream)?;
-        stream.run(|stream| {
-            self.order.batches().enumerate().try_for_each(|(index, batch)| {
-                let losses = self.tally.slots(index, batch.len());
-                self.evaluation.record(stream, parameters, batch, losses, None)
-            })
-        })?;
-        Ok((self.tally.all(), self.evaluation.data.shards.rows()))
-    }
 }

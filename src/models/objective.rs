@@ -2,16 +2,32 @@
 
 use crate::Result;
 use crate::data::Batch;
-use crate::device::op::Operands;
+use crate::device::op::{Operands, Parts};
 use crate::device::{Buffer, Span, Stream};
 
 /// A mean loss over rows, and its mini-batch gradient at the current parameters.
 pub(crate) trait Objective: Send {
-    /// Each parameter's values and gradient.
-    fn operands(&mut self) -> Vec<Operands<'_>>;
+    /// Gives `take` each parameter's values and gradient.
+    fn lend<'a>(&'a mut self, take: &mut dyn FnMut(Operands<'a>));
+
+    fn operands(&mut self) -> Vec<Operands<'_>> {
+        let mut all = Vec::new();
+        self.lend(&mut |operands| all.push(operands));
+        all
+    }
 
     /// Records the gradient of the batch's mean loss, and adds its rows' losses to `losses`.
     fn gradient(&mut self, stream: &mut Stream, batch: Batch<'_>, losses: Span<'_>) -> Result<()>;
+
+    /// The same for an update, which can add up the parts that this returns as it reads them.
+    fn gradient_in_parts(
+        &mut self,
+        stream: &mut Stream,
+        batch: Batch<'_>,
+        losses: Span<'_>,
+    ) -> Result<Option<Parts>> {
+        self.gradient(stream, batch, losses).map(|()| None)
+    }
 
     /// What recorded losses are multiplied by before anyone sees them.
     fn loss_unit(&self) -> f64 {

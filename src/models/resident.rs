@@ -14,6 +14,8 @@ pub(crate) struct Resident {
     pub(super) tables: Vec<Buffer>,
     pub(super) targets: Vec<Buffer>,
     pub(super) target_width: usize,
+    /// The largest weight of a row, where their mean is 1.
+    pub heaviest: f32,
 }
 
 impl Resident {
@@ -34,16 +36,18 @@ impl Resident {
             members.shuffle(&mut generator(seed, Draw::Placement));
         }
         let (mut tables, mut targets) = (Vec::new(), Vec::new());
-        let mean_weight = data.mean_weight()?;
+        let (mean_weight, mut heaviest) = (data.mean_weight()?, 1.0_f32);
         for rows in shards.ranges().map(|range| &members[range]) {
             let standardizer = scaling.features.clone();
             let matrix = data.matrix.clone();
             tables.push(device.table(HostRows { matrix, rows: rows.to_vec(), standardizer })?);
-            let buffer = device.alloc(rows.len() * target_width)?;
-            stream.write(buffer.all(), &target_rows(data, scaling, rows, mean_weight))?;
-            targets.push(buffer);
+            let words = target_rows(data, scaling, rows, mean_weight);
+            heaviest = words
+                .chunks(target_width)
+                .fold(heaviest, |most, row| most.max(row[target_width - 1]));
+            targets.push(device.upload(stream, &words)?);
         }
-        Ok(Self { shards, tables, targets, target_width })
+        Ok(Self { shards, tables, targets, target_width, heaviest })
     }
 }
 

@@ -62,6 +62,16 @@ impl Scaling {
         if self.loss == Loss::Huber { self.unit.max(1.0) } else { 1.0 }
     }
 
+    /// About the size of a scaled loss's slopes at the start.
+    pub fn usual_slope(&self) -> f64 {
+        let error = (2.0 * self.idle_loss).sqrt() / self.unit;
+        match self.loss {
+            Loss::Square => error,
+            Loss::Huber => error.min(self.unit.recip()),
+            _ => 1.0,
+        }
+    }
+
     /// Turns weights for scaled data into weights for raw data.
     pub fn fold(&self, weights: &mut Weights) {
         let Layer { weight, bias } = &mut weights.layers[0];

@@ -122,9 +122,16 @@ pub(super) fn write_clock(stream: &mut Stream, slabs: &[Slab], clock: Clock) -> 
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::device::PORTABLE_BINDING;
+    use crate::device::{PORTABLE_BINDING, Pace};
 
-    const GPU: Limits = Limits { binding: PORTABLE_BINDING, work_per_submit: 1, queued: true };
+    const GPU: Limits = Limits {
+        binding: PORTABLE_BINDING,
+        work_per_submit: 1,
+        queued: true,
+        parts: 1,
+        part_rows: 1,
+        pace: Pace::DISCRETE,
+    };
 
     #[test]
     fn lengths_past_31_bits_are_covered_once_and_past_32_are_refused() {

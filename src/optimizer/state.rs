@@ -83,6 +83,7 @@ pub struct OptimizerState {
     /// The guard's buffers, if the recipe has one.
     pub(super) partials: Option<Buffer>,
     pub(super) verdict: Option<Buffer>,
+    pub(super) lists: super::step::Lists,
 }
 
 impl OptimizerState {
@@ -98,6 +99,7 @@ impl OptimizerState {
             packing: Packing::Tight,
             ledger: Arc::default(),
             partials: None,
+            lists: Default::default(),
             verdict: recipe.is_guarded().then(|| device.alloc(4)).transpose()?,
             device,
             recipe,

@@ -2,16 +2,41 @@
 
 use super::ledger::Ticket;
 use super::{OptimizerState, ParamId};
-use crate::device::op::{CHUNK, Guard, HostGradient, Op, Operands, Tensor, Update};
+use crate::device::op::{CHUNK, Guard, HostGradient, Op, Operands, Parts, Tensor, Update};
 use crate::device::{Span, Stream};
+use crate::spare::Spare;
 use crate::{Error, Result};
 
+/// The lists that a step builds.
+#[derive(Default)]
+pub(super) struct Lists {
+    given: Spare<(ParamId, Operands<'static>)>,
+    tensors: Spare<Tensor<'static>>,
+    uses: Spare<Use<'static>>,
+    ids: Vec<ParamId>,
+}
+
 impl OptimizerState {
+    /// An empty list for [`record`](Self::record), with the room of the last one.
+    pub(crate) fn list<'a>(&mut self) -> Vec<(ParamId, Operands<'a>)> {
+        self.lists.given.take()
+    }
+
     /// Records a step of the given parameters. After an error nothing has been recorded.
     pub(crate) fn record(
         &mut self,
         stream: &mut Stream,
         given: Vec<(ParamId, Operands<'_>)>,
+    ) -> Result<Ticket> {
+        self.record_with(stream, given, None)
+    }
+
+    /// The same, where `parts` may stand for the end of the one parameter's gradient.
+    pub(crate) fn record_with(
+        &mut self,
+        stream: &mut Stream,
+        mut given: Vec<(ParamId, Operands<'_>)>,
+        parts: Option<&Parts>,
     ) -> Result<Ticket> {
         self.check_step(&given)?;
         self.place()?;
@@ -22,16 +47,14 @@ impl OptimizerState {
                 self.partials = Some(self.device.alloc(words)?);
             }
         }
-        let (recipe, factor) = (&self.recipe, self.next_factor());
-        let mut tensors: Vec<_> = (given.into_iter())
-            .filter(|(_, operands)| operands.len() > 0)
-            .map(|(id, operands)| {
-                let param = &self.params[&id];
-                let group = self.groups[param.group];
-                let (lr, decay) = ((group.lr * factor) as f32, group.weight_decay as f32);
-                Tensor { operands, slabs: &param.slabs, lr, decay }
-            })
-            .collect();
+        let (recipe, factor, mut tensors) =
+            (&self.recipe, self.next_factor(), self.lists.tensors.take());
+        for (id, operands) in given.drain(..).filter(|(_, operands)| operands.len() > 0) {
+            let param = &self.params[&id];
+            let group = self.groups[param.group];
+            let (lr, decay) = ((group.lr * factor) as f32, group.weight_decay as f32);
+            tensors.push(Tensor { operands, slabs: &param.slabs, lr, decay });
+        }
         if !tensors.is_empty() {
             let sign = if recipe.rule.common.maximize { -1.0 } else { 1.0 };
             let guard = self.partials.as_ref().zip(self.verdict.as_ref());
@@ -48,15 +71,18 @@ impl OptimizerState {
                 }),
                 average: recipe.average.map(|average| average.operation()),
                 zero: recipe.zero_gradients,
+                parts,
                 tensors: &mut tensors,
             }))?;
         }
+        self.lists.given.give_back(given);
+        self.lists.tensors.give_back(tensors);
         Ok(self.ledger.open())
     }
 
-    fn check_step(&self, given: &[(ParamId, Operands<'_>)]) -> Result<()> {
+    fn check_step(&mut self, given: &[(ParamId, Operands<'_>)]) -> Result<()> {
         let zero = self.recipe.zero_gradients;
-        let mut uses = Vec::new();
+        let mut uses = self.lists.uses.take();
         for &(id, ref operands) in given {
             check_lengths(id, self.param(id)?.len, operands)?;
             match *operands {
@@ -73,12 +99,14 @@ impl OptimizerState {
                 Operands::Host { .. } => {}
             }
         }
-        let mut ids: Vec<_> = given.iter().map(|(id, _)| *id).collect();
+        let ids = &mut self.lists.ids;
+        ids.clear();
+        ids.extend(given.iter().map(|(id, _)| *id));
         ids.sort_unstable();
         if let Some(pair) = ids.windows(2).find(|pair| pair[0] == pair[1]) {
             return Err(Error::State(format!("{} is given twice in one step", pair[0])));
         }
-        check_overlaps(uses)
+        check_overlaps(&mut uses).map(|()| self.lists.uses.give_back(uses))
     }
 }
 
@@ -108,14 +136,14 @@ struct Use<'a> {
 }
 
 /// Ranges may overlap only where neither is written.
-fn check_overlaps(mut uses: Vec<Use<'_>>) -> Result<()> {
+fn check_overlaps(uses: &mut Vec<Use<'_>>) -> Result<()> {
     let start = |used: &Use<'_>| (used.span.buffer.id(), used.span.start);
     let end = |used: &Use<'_>| (used.span.buffer.id(), used.span.range().end);
     uses.retain(|used| used.span.len > 0);
-    uses.sort_by_key(start);
+    uses.sort_unstable_by_key(|used| (start(used), used.id, !used.written));
     // The read range and the written range that reach furthest so far.
     let mut furthest: [Option<&Use<'_>>; 2] = [None; 2];
-    for next in &uses {
+    for next in &*uses {
         let clashes = |last: &&&Use<'_>| (last.written || next.written) && end(last) > start(next);
         if let Some(last) = furthest.iter().flatten().find(clashes) {
             return Err(Error::Buffer(format!(

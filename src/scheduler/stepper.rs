@@ -32,9 +32,10 @@ impl Stepper {
         batch: Batch<'_>,
         losses: Span<'_>,
     ) -> Result<()> {
-        objective.gradient(stream, batch, losses)?;
-        let given = self.ids.iter().copied().zip(objective.operands()).collect();
-        self.optimizer.record(stream, given).map(|ticket| ticket.done())
+        let parts = objective.gradient_in_parts(stream, batch, losses)?;
+        let mut given = self.optimizer.list();
+        objective.lend(&mut |operands| given.push((self.ids[given.len()], operands)));
+        self.optimizer.record_with(stream, given, parts.as_ref()).map(|ticket| ticket.done())
     }
 
     /// The parameters and the optimizer.

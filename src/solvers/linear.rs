@@ -19,6 +19,8 @@ use crate::scheduler::{Method, Outcome, Plan, Started, Watcher};
 use crate::storage::Checkpoints;
 use crate::{Loss, Result};
 
+pub(super) type Round<'a> = &'a mut (dyn FnMut(&mut Stream) -> Result<()> + Send);
+
 /// A problem on a device, with a solver that suits it.
 pub(super) struct Job<'a> {
     design: &'a Design,
@@ -69,6 +71,13 @@ impl<'a> Job<'a> {
             true => two_rounds(self.full_gradient_method(stream)?, stream, cap),
             false => two_rounds(self.stochastic_method(stream, None)?, stream, cap),
         }
+    }
+
+    /// Lends `take` a stream, and the recording of one round of a stochastic method. For timing.
+    pub fn lend_rounds<T>(&self, take: impl FnOnce(&mut Stream, Round<'_>) -> T) -> Result<T> {
+        let stream = &mut self.design.device.stream();
+        let (mut problem, mut method) = self.stochastic_method(stream, None)?;
+        Ok(take(stream, &mut |stream| method.round(&mut problem, stream, usize::MAX).map(drop)))
     }
 
     pub fn plan(&self) -> Plan {

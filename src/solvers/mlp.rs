@@ -13,8 +13,8 @@ use crate::models::{Resident, Scaling, Validator, check_size};
 use crate::scheduler::{Observer, Run, Selection};
 use crate::storage::{Checkpoints, Identity};
 use crate::{
-    Activation, Dataset, Device, Error, Loss, Model, Progress, Recipe, Report, Result, Solver,
-    Trainer, Weights,
+    Activation, Dataset, Device, Error, Loss, Model, Precision, Progress, Recipe, Report, Result,
+    Solver, Trainer, Weights,
 };
 
 /// A multilayer perceptron, and how to train it.
@@ -39,6 +39,7 @@ pub struct Mlp {
     loss: Option<Loss>,
     trainer: Trainer,
     standardize: bool,
+    precision: Precision,
     early_stopping: Option<(f64, usize)>,
     start: Option<Weights>,
     /// The classes and columns of the model that `start` came from.
@@ -64,6 +65,7 @@ impl Mlp {
             loss: None,
             trainer: Trainer::default(),
             standardize: true,
+            precision: Precision::F32,
             early_stopping: None,
             start: None,
             start_labels: None,
@@ -147,6 +149,12 @@ impl Mlp {
         Self { standardize, ..self }
     }
 
+    /// Sets how values are stored while the network trains. A solver takes only `f32`.
+    #[must_use]
+    pub fn precision(self, precision: Precision) -> Self {
+        Self { precision, ..self }
+    }
+
     /// Holds out a `fraction` of the rows, stops after `patience` epochs in which their loss has
     /// reached no new low, and returns the weights of the lowest.
     #[must_use]
@@ -187,6 +195,7 @@ impl Mlp {
     ) -> Result<Fit> {
         self.check_memory(device, data)?;
         let untrained = self.untrained(data)?;
+        self.check_precision(device, data)?;
         let checkpoints = self
             .trainer
             .checkpoints(device, |identity| self.identify(&untrained, data, identity))?;
@@ -266,6 +275,25 @@ impl Mlp {
         crate::memory::check(4.0 * words, || format!("training a network of widths {widths:?}"))
     }
 
+    fn check_precision(&self, device: &Device, data: &Dataset) -> Result<()> {
+        if self.precision == Precision::F32 {
+            return Ok(());
+        }
+        if self.trainer.solver.is_some() {
+            return Err(Error::setting(
+                "precision",
+                "mixed is for rules: a solver needs finer gradients",
+            ));
+        }
+        if !self.standardize {
+            Precision::check_fits_half(data)?;
+        }
+        if device.info().is_cpu() {
+            log::warn!("mixed precision is for GPUs, and the CPU backend keeps to f32");
+        }
+        Ok(())
+    }
+
     fn identify(&self, untrained: &Model, data: &Dataset, identity: &mut Identity) {
         let list = |items: Vec<String>| format!("[{}]", items.join(","));
         identity.add("model", "mlp");
@@ -278,6 +306,7 @@ impl Mlp {
             )
             .add("loss", untrained.loss)
             .add("standardizing", self.standardize)
+            .optional("precision", (self.precision != Precision::F32).then_some(self.precision))
             .optional("validation fraction", self.early_stopping.map(|(fraction, _)| fraction))
             .optional("patience", self.early_stopping.map(|(_, patience)| patience));
         self.start.iter().for_each(|weights| weights.identify_as_start(identity));
@@ -330,7 +359,7 @@ impl Mlp {
             selection = None;
         }
 
-        let mut objective = bench.objective()?;
+        let mut objective = bench.objective(&mut stream, self.precision)?;
         let shards = &bench.data.shards;
         let journal = match &self.trainer.solver {
             Some(solver) => self.trainer.solve(
@@ -343,7 +372,8 @@ impl Mlp {
             None => {
                 let mut run =
                     Run::new(&self.trainer.course, device, &mut stream, shards, &mut objective)?;
-                run.train(selection.as_mut(), &mut checkpoints, observer)?;
+                run.train(selection.as_mut(), &mut checkpoints, observer)
+                    .map_err(|error| self.precision.explain(error, device))?;
                 run.into_journal()
             }
         };

@@ -7,6 +7,7 @@ mod linear;
 mod mlp;
 mod network;
 mod problem;
+mod rival;
 mod solution;
 mod solver;
 mod stochastic;

@@ -1,10 +1,14 @@
 //! A network and its training rows on a device, and the objective that they make.
 
 use crate::data::Batch;
-use crate::device::op::Operands;
+use crate::device::op::{Operands, Parts};
 use crate::device::{Buffer, Span, Stream};
 use crate::models::{Evaluation, FullPass, Layout, Network, Objective, Resident, Scaling};
-use crate::{Activation, Dataset, Device, Model, Result, Trainer};
+use crate::{Activation, Dataset, Device, Model, Precision, Result, Trainer};
+
+/// The size that the heaviest row's first deltas are given in `f16`, which leaves a factor of 1,000
+/// above and a million below.
+const BOOST: f32 = 64.0;
 
 pub(crate) struct Workbench {
     device: Device,
@@ -40,8 +44,15 @@ impl Workbench {
         })
     }
 
-    pub fn objective(&self) -> Result<impl Objective + '_> {
-        let network = Network::new(&self.device, &self.layout, &self.activations, self.batch)?;
+    pub fn objective(
+        &self,
+        stream: &mut Stream,
+        precision: Precision,
+    ) -> Result<impl Objective + use<'_>> {
+        let is_half = precision.is_half_on(&self.device);
+        let boost = is_half.then(|| BOOST / self.scaling.usual_slope() as f32 / self.data.heaviest);
+        let (device, layout) = ((&self.device, stream), &self.layout);
+        let network = Network::for_training(device, layout, &self.activations, self.batch, boost)?;
         let evaluation = Evaluation { network, data: &self.data, kernel: self.scaling.kernel() };
         Ok(NetworkObjective { bench: self, evaluation })
     }
@@ -64,17 +75,35 @@ struct NetworkObjective<'a> {
     evaluation: Evaluation<'a>,
 }
 
+impl NetworkObjective<'_> {
+    fn record(&self, stream: &mut Stream, batch: Batch<'_>, losses: Span<'_>) -> Result<()> {
+        let Workbench { parameters, gradients, scaling, .. } = self.bench;
+        self.evaluation.record(stream, parameters, batch, losses, Some((gradients, scaling.gain())))
+    }
+}
+
 impl Objective for NetworkObjective<'_> {
-    fn operands(&mut self) -> Vec<Operands<'_>> {
-        let pairs = self.bench.parameters.iter().zip(&self.bench.gradients);
-        pairs
-            .map(|(x, g)| Operands::Device { values: x.all(), gradient: g.all(), mask: None })
-            .collect()
+    fn lend<'a>(&'a mut self, take: &mut dyn FnMut(Operands<'a>)) {
+        for (x, g) in self.bench.parameters.iter().zip(&self.bench.gradients) {
+            take(Operands::Device { values: x.all(), gradient: g.all(), mask: None });
+        }
     }
 
     fn gradient(&mut self, stream: &mut Stream, batch: Batch<'_>, losses: Span<'_>) -> Result<()> {
-        let Workbench { parameters, gradients, scaling, .. } = self.bench;
-        self.evaluation.record(stream, parameters, batch, losses, Some((gradients, scaling.gain())))
+        self.record(stream, batch, losses)?;
+        self.evaluation.network.add_up(stream, &self.bench.gradients)
+    }
+
+    fn gradient_in_parts(
+        &mut self,
+        stream: &mut Stream,
+        batch: Batch<'_>,
+        losses: Span<'_>,
+    ) -> Result<Option<Parts>> {
+        if self.bench.gradients.len() > 1 {
+            return self.gradient(stream, batch, losses).map(|()| None);
+        }
+        self.record(stream, batch, losses).map(|()| self.evaluation.network.parts().cloned())
     }
 
     fn loss_unit(&self) -> f64 {

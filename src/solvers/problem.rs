@@ -5,11 +5,13 @@ use std::sync::Arc;
 
 use super::admm::{Inverse, SagAdmm};
 use super::choice::{Choice, Task};
-use super::linear::Job;
+use super::linear::{self, Job};
+use super::rival::{outweighs_steps, rival};
 use super::solver::Kind;
 use super::{Solution, Solver};
 use crate::bounds::Bounds;
 use crate::data::Labeler;
+use crate::device::Stream;
 use crate::models::Penalty;
 use crate::models::linear::{Design, Specification};
 use crate::scheduler::Started;
@@ -136,8 +138,7 @@ impl Problem {
         mut observer: impl FnMut(&Round) -> ControlFlow<()>,
     ) -> Result<Solution> {
         let (started, specification) = (Report::start(device), self.specification()?);
-        let choice = self.resolve(&specification, &solver.into())?;
-        let checkpoints = self.checkpoints(device, &specification, &choice.solver)?;
+        let (choice, checkpoints) = self.prepare(device, &specification, &solver.into())?;
         let design = Design::upload(device, &specification)?;
         self.run(&design, &choice, checkpoints, started, &mut observer)
     }
@@ -212,6 +213,30 @@ impl Problem {
         Ok(choice)
     }
 
+    /// The solver, with its checkpoints. What `auto` takes may depend on the device, so a run that
+    /// another device began goes on with the solver that it had there.
+    fn prepare(
+        &self,
+        device: &Device,
+        specification: &Specification,
+        solver: &Solver,
+    ) -> Result<(Choice, Checkpoints)> {
+        let choice = self.resolve(specification, solver)?;
+        let is_free = solver.kind == Kind::Auto && self.start.is_none();
+        let mut solvers = vec![choice.solver.clone()];
+        if let Some(rival) = is_free.then(|| rival(&choice, specification)).flatten() {
+            solvers.insert(usize::from(!outweighs_steps(&self.data, device)), rival);
+        }
+        let mut opened = solvers
+            .into_iter()
+            .map(|solver| Ok((self.checkpoints(device, specification, &solver)?, solver)));
+        let (checkpoints, solver) = match opened.next().expect("a solver") {
+            Err(cause) => opened.find_map(Result::ok).ok_or(cause)?,
+            Ok(first) => first,
+        };
+        Ok((Choice { solver, ..choice }, checkpoints))
+    }
+
     fn checkpoints(
         &self,
         device: &Device,
@@ -264,6 +289,18 @@ impl Problem {
         let specification = self.specification()?;
         let choice = self.resolve(&specification, solver)?;
         self.job(&Design::upload(device, &specification)?, &choice).sample()
+    }
+
+    /// See [`Job::lend_rounds`].
+    pub(crate) fn lend_rounds<T>(
+        &self,
+        device: &Device,
+        solver: &Solver,
+        take: impl FnOnce(&mut Stream, linear::Round<'_>) -> T,
+    ) -> Result<T> {
+        let specification = self.specification()?;
+        let choice = self.resolve(&specification, solver)?;
+        self.job(&Design::upload(device, &specification)?, &choice).lend_rounds(take)
     }
 }
 
@@ -321,9 +358,9 @@ impl Uploaded {
         solver: impl Into<Solver>,
         mut observer: impl FnMut(&Round) -> ControlFlow<()>,
     ) -> Result<Solution> {
-        let choice = self.problem.resolve(&self.specification, &solver.into())?;
         let (device, started) = (&self.design.device, Report::start(&self.design.device));
-        let checkpoints = self.problem.checkpoints(device, &self.specification, &choice.solver)?;
+        let (choice, checkpoints) =
+            self.problem.prepare(device, &self.specification, &solver.into())?;
         self.problem.run(&self.design, &choice, checkpoints, started, &mut observer)
     }
 

@@ -126,9 +126,10 @@ struct Adapter<'a> {
 }
 
 impl Objective for Adapter<'_> {
-    fn operands(&mut self) -> Vec<Operands<'_>> {
+    fn lend<'b>(&'b mut self, take: &mut dyn FnMut(Operands<'b>)) {
         let spans = self.parameters.iter().map(|pair| pair.each_ref().map(ForeignRange::span));
-        spans.map(|[values, gradient]| Operands::Device { values, gradient, mask: None }).collect()
+        spans
+            .for_each(|[values, gradient]| take(Operands::Device { values, gradient, mask: None }));
     }
 
     fn gradient(

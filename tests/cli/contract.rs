@@ -134,15 +134,32 @@ fn bench_puts_the_adapter_beside_the_cpu() {
     assert_eq!(
         json!(rows.as_array().unwrap().iter().map(summary).collect::<Vec<_>>()),
         json!([
-            ["mlp-small", false, 9],
-            ["mlp-small", true, 9],
+            ["mlp-small", false, 2],
+            ["mlp-small", true, 2],
             ["adam-200x1000", false, 1],
             ["adam-200x1000", true, 1]
         ])
     );
     assert!(rows[0]["seconds"].is_f64() && rows[2]["copy_share"].is_f64());
+    assert!(rows[0]["arithmetic_share"].is_f64() && rows[0]["copy_share"].is_null());
+    for row in [&rows[0], &rows[1]] {
+        let (name, seconds) = (&row["kernels"][0]["name"], &row["kernels"][0]["seconds"]);
+        assert!(name.as_str().unwrap().starts_with("fused layers") && seconds.as_f64() > Some(0.0));
+    }
+    let wide = shell.json("bench mlp-wide --device gpu --precision mixed --seconds 0");
+    assert!(wide[0]["name"] == "mlp-wide-mixed" && wide[0]["dispatches"].as_u64().unwrap() <= 8);
     let sized = shell.json("bench ftml-16m --size 50 --tensors 3 --device cpu --seconds 0");
     assert_eq!((sized.as_array().unwrap().len(), &sized[0]["name"]), (1, &json!("ftml-3x50")));
+}
+
+#[test]
+fn bench_times_both_devices_at_growing_sizes() {
+    let shell = Shell::new().with("GRADWELL_DEVICE", "auto");
+    let found = &shell.json("bench pass-dense --size 256 --crossover --seconds 0")["workloads"][0];
+    assert!(found["unit"] == "rows" && found["points"][0]["size"] == 256, "{found}");
+    assert!(
+        found["points"][0]["gpu_seconds"].is_f64() && found["points"][0]["cpu_seconds"].is_f64()
+    );
 }
 
 #[test]

@@ -23,6 +23,9 @@ fn bad_input_is_named() {
         ("train mlp --plot .", "folder"),
         ("predict good.csv good.csv", "not a safetensors file"),
         ("bench adam", "RULE-16m"),
+        ("bench --sweep --device cpu", "wgpu adapter"),
+        ("bench pass-dense --size 0 --device cpu", "benchmark size"),
+        ("train mlp --precision f16", "mixed"),
         ("bench mlp-small --widths 5 --device cpu", "widths"),
     ];
     for (arguments, cause) in cases {

@@ -47,23 +47,23 @@ fn the_cpu_backends_bits_do_not_depend_on_its_threads() {
 }
 
 #[test]
-fn a_step_takes_three_dispatches_a_layer_and_nothing_else() {
-    for hidden in [&[][..], &[16], &[16, 8, 8]] {
+fn a_step_takes_two_dispatches_and_three_for_each_wide_layer_and_nothing_else() {
+    // The first layer's input needs no gradient, which spares one.
+    for (hidden, each) in
+        [(&[][..], 2), (&[16], 2), (&[128, 8, 8], 2), (&[130, 8], 4), (&[130, 130], 7)]
+    {
         let run = |rows, epochs| {
             let mlp = Mlp::new(hidden).batch(4).epochs(epochs);
             mlp.train(&Device::gpu().unwrap(), &blobs(rows)).unwrap().report().counters()
         };
         let (short, long) = (run(402, 3), run(402, 5));
-        let (extra, steps, layers) = (long.since(&short), 2 * 101, hidden.len() as u64 + 1);
-        assert!(
-            (3 * layers * steps..=(3 * layers + 1) * steps).contains(&extra.dispatches),
-            "{extra:?}"
-        );
+        let (extra, steps) = (long.since(&short), 2 * 101);
+        assert_eq!(extra.dispatches, each * steps, "{hidden:?}");
         assert_eq!((extra.allocations, extra.bind_groups, extra.readbacks), (0, 0, 2));
         assert!(extra.submits <= 8, "{extra:?}");
         // The row order and the kernels' arguments go up, and the data never again.
         assert!(
-            extra.bytes_uploaded <= 2 * 4 * 402 + 256 * (extra.dispatches + steps),
+            extra.bytes_uploaded <= 2 * 4 * 402 + 256 * (extra.dispatches + 2 * steps),
             "{extra:?}"
         );
         assert_eq!(run(402, 1).readbacks, 2);
@@ -236,4 +236,54 @@ fn every_kernel_matches_its_cpu_twin() {
     for outcome in diagnostics::check(&DEVICES[1]).map(Result::unwrap) {
         assert!(outcome.passed, "{outcome:?}");
     }
+}
+
+#[test]
+fn mixed_precision_follows_f32_to_three_digits() {
+    let (x, [cpu, gpu]) = (features(200), &*DEVICES);
+    // Targets and weights far from 1 would leave f16's range, were the deltas not scaled to them.
+    let far = Dataset::values(x.clone(), 1e7 * &x.column(0)).unwrap();
+    let weights: Vec<_> = (0..200).map(|row| if row == 7 { 1e4 } else { 1.0 }).collect();
+    let cases = [
+        (blobs(200), Loss::Softmax),
+        (blobs(200).weighted(&weights).unwrap(), Loss::Softmax),
+        (far.clone(), Loss::Square),
+        (far, Loss::Huber),
+    ];
+    for ((data, loss), hidden) in cases.iter().zip([&[20, 9][..], &[140, 9], &[270, 131], &[16]]) {
+        let mlp = Mlp::new(hidden)
+            .activation(Activation::Tanh)
+            .loss(*loss)
+            .rule(Sgd::new(0.05))
+            .epochs(2);
+        let mixed = mlp.clone().precision(Precision::Mixed);
+        let [single, half, again] = [&mlp, &mixed, &mixed].map(|mlp| mlp.train(gpu, data).unwrap());
+        assert_eq!(flat(&half), flat(&again));
+        assert_ne!(flat(&half), flat(&single));
+        assert!((half.objective() / single.objective() - 1.0).abs() < 5e-3, "{loss}, {hidden:?}");
+        assert_eq!(flat(&mixed.train(cpu, data).unwrap()), flat(&mlp.train(cpu, data).unwrap()));
+    }
+}
+
+#[test]
+fn mixed_precision_names_what_it_cannot_hold() {
+    let (mixed, gpu) = (Mlp::new(&[8]).precision(Precision::Mixed).epochs(1), &DEVICES[1]);
+    let large = Dataset::classes(1e5 * features(30), (0..30).map(|row| row % 3)).unwrap();
+    mixed.train(gpu, &large).unwrap();
+    let raw = mixed.clone().standardize(false).train(gpu, &large).unwrap_err().to_string();
+    assert!(raw.contains("feature 0") && raw.contains("f16"), "{raw}");
+    let solved = mixed.solver(Solver::lbfgs()).train(gpu, &blobs(30)).unwrap_err().to_string();
+    assert!(solved.contains("mixed is for rules"), "{solved}");
+
+    // Hidden sums of 1e5 are finite in f32, and tanh would hide that they are not in f16.
+    let layers = [
+        (Array2::from_elem((4, 5), 1e5), Array1::zeros(4)),
+        (Array2::ones((3, 4)), Array1::zeros(3)),
+    ];
+    let steep =
+        Mlp::from_weights(Weights::new(layers).unwrap()).activation(Activation::Tanh).epochs(1);
+    steep.train(gpu, &blobs(30)).unwrap();
+    let overflowed =
+        steep.precision(Precision::Mixed).train(gpu, &blobs(30)).unwrap_err().to_string();
+    assert!(overflowed.contains("not finite") && overflowed.contains("65,504"), "{overflowed}");
 }

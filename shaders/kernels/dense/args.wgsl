@@ -1,10 +1,14 @@
-// The arguments of every dense kernel: out[rows × cols] = A · B, summed over first..end of the
-// shared dimension. Offsets and strides count vec4s.
+// The arguments of every dense kernel: out[rows × cols] = gain · A · B, summed over first..end of the
+// shared dimension. Offsets and strides count fours of values.
 struct Args {
+    table: u32,    // where a fused kernel's layers start, in words
+    layers: u32,
     rows: u32,
     cols: u32,
     first: u32,
     end: u32,
+    parts: u32,    // what first..end is split into
+    part_len: u32,
     a: u32,
     a_stride: u32,
     b: u32,
@@ -20,11 +24,12 @@ struct Args {
     losses: u32,
     scale: f32,
     shape: f32,
+    gain: f32,
 }
 
 @group(1) @binding(0) var<uniform> args: Args;
-@group(0) @binding(2) var<storage, read_write> out: array<vec4f>;
 
-fn out_index(row: u32, col: u32) -> u32 {
-    return args.out + row * args.out_stride + col / 4u;
+// The fours that hold `len` values.
+fn quads(len: u32) -> u32 {
+    return (len + 3u) / 4u;
 }

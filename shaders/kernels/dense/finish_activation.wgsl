@@ -1,15 +1,9 @@
-// Activates the layer's sums. A file in activations/ defines `activate`.
+// Activates the layer's sums.
 
-struct Activated {
-    value: vec4f,
-    slope: vec4f,
-}
-
-@group(0) @binding(5) var<storage, read_write> slopes: array<vec4f>;
+@group(0) @binding(5) var<storage, read_write> slopes: array<Stored>;
 
 fn finish_layer(row: u32, col: u32, z: vec4f) -> vec4f {
-    let activated = activate(z);
-    slopes[out_index(row, col)] = activated.slope;
-    // An activation would hide a sum that is not finite, and the divergence with it.
-    return select(activated.value, z, non_finite(z));
+    let activated = activate_finite(z);
+    slopes[out_index(row, col)] = to_stored(activated.slope);
+    return activated.value;
 }

@@ -14,9 +14,9 @@ fn load_b(col: u32, k: u32) -> vec4f {
     if col >= args.cols || k >= args.end {
         return vec4f(0.0);
     }
-    return b[args.b + k * args.b_stride + col / 4u];
+    return quad_b(args.b + k * args.b_stride + col / 4u);
 }
 
 fn finish(row: u32, col: u32, sum: vec4f) -> vec4f {
-    return finish_layer(row, col, sum + b[args.b + args.end * args.b_stride + col / 4u]);
+    return finish_layer(row, col, sum + quad_b(args.b + args.end * args.b_stride + col / 4u));
 }

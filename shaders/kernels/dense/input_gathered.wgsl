@@ -5,7 +5,7 @@
 @group(0) @binding(4) var<storage, read_write> gathered: array<vec4f>;
 
 fn load_input(row: u32, quad: u32, leader: bool) -> vec4f {
-    let value = a[order[args.order + row] * args.a_stride + quad];
+    let value = quad_a(order[args.order + row] * args.a_stride + quad);
     if leader {
         gathered[args.gathered + row * args.a_stride + quad] = value;
     }

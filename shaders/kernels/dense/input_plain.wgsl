@@ -1,4 +1,4 @@
 // The input is a matrix.
 fn load_input(row: u32, quad: u32, leader: bool) -> vec4f {
-    return a[args.a + row * args.a_stride + quad];
+    return quad_a(args.a + row * args.a_stride + quad);
 }

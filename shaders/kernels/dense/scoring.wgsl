@@ -1,4 +1,4 @@
-// The loss of one row of `out`, by one thread. The files in losses/ define
+// The loss of one row of scores, by one thread. The files in losses/ define
 //
 //   fn row_loss(row: Row, scale: f32, shape: f32) -> f32
 //
@@ -14,17 +14,17 @@ struct Row {
     wanted: u32,
 }
 
-// Whether a score that this thread has read was not finite.
-var<private> diverged: bool = false;
+// Whether a score of the row was not finite.
+var<private> diverged: bool;
 
 fn scores(row: Row, col: u32) -> vec4f {
-    let z = out[out_index(row.index, col)];
+    let z = load_out(row.index, col);
     diverged |= any(non_finite(z));
     return z;
 }
 
 fn set_slopes(row: Row, col: u32, slopes: vec4f) {
-    out[out_index(row.index, col)] = select(vec4f(0.0), slopes, within(col, row.len));
+    store_out(row.index, col, slopes);
 }
 
 // Value `i` of the row's target. Past its end this gives the row's weight.
@@ -33,6 +33,7 @@ fn wanted(row: Row, i: u32) -> f32 {
 }
 
 fn score_row(index: u32) {
+    diverged = false;
     let row = Row(index, args.cols, target_order[args.target_order + index] * args.target_width);
     let weight = wanted(row, args.target_width);
     let loss = row_loss(row, args.scale * weight, args.shape);

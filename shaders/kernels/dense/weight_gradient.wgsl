@@ -11,7 +11,7 @@ fn load_a(row: u32, k: u32, leader: bool) -> vec4f {
     let inputs = args.rows - 1u;
     var value = vec4f(0.0);
     if row < inputs {
-        value = a[args.a + k * args.a_stride + row / 4u];
+        value = quad_a(args.a + k * args.a_stride + row / 4u);
     }
     return select(vec4f(1.0), value, within(row, inputs));
 }
@@ -20,7 +20,7 @@ fn load_b(col: u32, k: u32) -> vec4f {
     if col >= args.cols || k >= args.end {
         return vec4f(0.0);
     }
-    return b[args.b + k * args.b_stride + col / 4u];
+    return quad_b(args.b + k * args.b_stride + col / 4u);
 }
 
 fn finish(row: u32, col: u32, sum: vec4f) -> vec4f {

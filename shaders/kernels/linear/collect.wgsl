@@ -1,5 +1,7 @@
 // Turns the fixed-point sums into floats, and clears them. A thread takes one.
 
+override THREADS: u32;
+
 @group(0) @binding(0) var<storage, read> norms: array<f32>;
 
 @compute @workgroup_size(THREADS)
@@ -8,11 +10,9 @@ fn main(@builtin(workgroup_id) id: vec3u, @builtin(local_invocation_index) lane:
     if i >= args.len {
         return;
     }
-    let at = sum_slot(args.width, i);
-    let words = vec2u(atomicExchange(&scratch[at], 0u), atomicExchange(&scratch[at + 1u], 0u));
-    var bound = args.cap * norms[i / args.classes];
+    var bound = args.bound * norms[i / args.classes];
     if GRAM {
         bound *= norms[i % args.classes];
     }
-    store_sum(i, from_fixed(words) * bound * largest_coefficient());
+    store_sum(i, take_sum(i) * bound * largest_coefficient());
 }

@@ -5,3 +5,7 @@ override DEFERRED: bool;
 override LIST: u32;
 
 @group(0) @binding(7) var<storage, read_write> board: array<atomic<u32>>;
+
+fn largest_visited() -> f32 {
+    return bitcast<f32>(max(LEAST_BITS, atomicLoad(&board[LARGEST])));
+}

@@ -2,11 +2,17 @@
 
 @group(0) @binding(0) var<storage, read> entries: array<vec4f>;
 
+override SQUARED: bool;
+
+fn row_length(row: u32) -> u32 {
+    return args.width;
+}
+
 // One lane's share of a row's product with one class of x.
-fn lane_product(row: u32, k: u32, lane: u32) -> f32 {
+fn lane_product(row: u32, k: u32, lane: u32, team: u32) -> f32 {
     var sums = vec4f(0.0);
     let quads = args.width / 4u;
-    for (var quad = lane; quad < quads; quad += LANES) {
+    for (var quad = lane; quad < quads; quad += team) {
         var a = entries[row * quads + quad];
         if SQUARED {
             a *= a;

@@ -7,3 +7,7 @@ struct Entry {
 
 @group(0) @binding(0) var<storage, read> entries: array<Entry>;
 @group(0) @binding(1) var<storage, read> starts: array<u32>;
+
+fn row_length(row: u32) -> u32 {
+    return starts[row + 1u] - starts[row];
+}

@@ -5,13 +5,9 @@
 // The scratch ends with the largest coefficient of each of `parts` workgroups. Its marks and sums
 // are left zero.
 
-override THREADS: u32;
 override GRAM: bool;
 
-// The bits of the least normal number, so that zeros divide by something.
-const LEAST_BITS = 0x00800000u;
-
-@group(0) @binding(6) var<storage, read_write> scratch: array<atomic<u32>>;
+@group(0) @binding(8) var<storage, read_write> scratch: array<atomic<u32>>;
 
 fn largest_slot(part: u32) -> u32 {
     return arrayLength(&scratch) - 1u - part;
@@ -23,4 +19,10 @@ fn largest_coefficient() -> f32 {
         bits = max(bits, atomicLoad(&scratch[largest_slot(part)]));
     }
     return bitcast<f32>(bits);
+}
+
+// Sum i, as a share of its bound. It is left zero.
+fn take_sum(i: u32) -> f32 {
+    let at = sum_slot(args.width, i);
+    return from_fixed(vec2u(atomicExchange(&scratch[at], 0u), atomicExchange(&scratch[at + 1u], 0u)));
 }

@@ -1,17 +1,19 @@
-// Adds up the parts that sum_dense left. A thread takes one value.
+// Adds up the parts of a dense table's sums. LANES threads share a value.
 
 override THREADS: u32;
+override LANES: u32;
 
-@group(0) @binding(6) var<storage, read_write> scratch: array<f32>;
+@group(0) @binding(8) var<storage, read_write> scratch: array<f32>;
 
 @compute @workgroup_size(THREADS)
-fn main(@builtin(workgroup_id) id: vec3u, @builtin(local_invocation_index) lane: u32) {
-    let i = group_index(id) * THREADS + lane;
-    if i < args.len {
-        var sum = 0.0;
-        for (var part = 0u; part < args.parts; part++) {
-            sum += scratch[part * args.len + i];
-        }
+fn main(@builtin(workgroup_id) id: vec3u, @builtin(local_invocation_index) thread: u32) {
+    let i = group_index(id) * (THREADS / LANES) + thread / LANES;
+    var sum = 0.0;
+    for (var part = thread % LANES; part < args.parts; part += LANES) {
+        sum += scratch[part * args.len + min(i, args.len - 1u)];
+    }
+    sum = team_sum(thread, vec4f(sum), LANES).x;
+    if i < args.len && thread % LANES == 0u {
         store_sum(i, sum);
     }
 }

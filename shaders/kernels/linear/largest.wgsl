@@ -1,5 +1,7 @@
 // Finds the largest coefficient's size, a part for each workgroup.
 
+override THREADS: u32;
+
 @group(0) @binding(5) var<storage, read> coefficients: array<u32>;
 
 var<workgroup> largest: array<u32, THREADS>;

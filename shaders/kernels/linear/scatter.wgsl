@@ -1,51 +1,48 @@
-// Adds each row's entries, times its coefficient, to their columns' sums. LANES neighbouring threads
-// share one class of one row.
+// Sums a sparse table's rows by column. LANES neighbouring threads share one class of one row, and a
+// workgroup takes `args.rounds` of those for each such team.
 
+override THREADS: u32;
 override LANES: u32;
-// Whether the columns that the rows touch are listed on the board.
-override LAZY: bool;
 
 @group(0) @binding(2) var<storage, read> norms: array<f32>;
 @group(0) @binding(5) var<storage, read> coefficients: array<f32>;
 
-fn add(i: u32, term: f32) {
-    let words = to_fixed(term);
-    let at = sum_slot(args.width, i);
-    let before = atomicAdd(&scratch[at], words.x);
-    atomicAdd(&scratch[at + 1u], words.y + u32(before + words.x < before));
+fn norm_of(column: u32) -> f32 {
+    return norms[column];
+}
+
+fn per_row() -> u32 {
+    return select(args.classes, 1u, GRAM);
+}
+
+fn take(index: u32, largest: f32, lane: u32, team: u32) {
+    let coefficient = coefficients[args.u + index] / largest / args.bound;
+    scatter_row(row_of(index / per_row()), index % per_row(), coefficient, lane, team);
 }
 
 @compute @workgroup_size(THREADS)
 fn main(@builtin(workgroup_id) id: vec3u, @builtin(local_invocation_index) thread: u32) {
-    let classes = select(args.classes, 1u, GRAM);
-    let index = group_index(id) * (THREADS / LANES) + thread / LANES;
-    if index >= args.slots * classes {
-        return;
-    }
-    let k = index % classes;
-    let row = row_of(index / classes);
     var largest = largest_coefficient();
     if DEFERRED {
-        largest = bitcast<f32>(max(LEAST_BITS, atomicLoad(&board[LARGEST])));
-        if index == 0u {
-            atomicStore(&board[UNIT], bitcast<u32>(args.scale * args.cap * largest));
+        largest = largest_visited();
+        if group_index(id) == 0u && thread == 0u {
+            atomicStore(&board[UNIT], bitcast<u32>(args.scale * args.bound * largest));
         }
     }
-    let coefficient = coefficients[args.u + index] / largest / args.cap;
-    let end = starts[row + 1u];
-    for (var at = starts[row] + thread % LANES; at < end; at += LANES) {
-        let entry = entries[at];
-        if LAZY && k == 0u && atomicOr(&scratch[entry.column], MARK) < MARK {
-            atomicStore(&board[LIST + 1u + atomicAdd(&board[LIST], 1u)], entry.column);
-        }
-        let term = coefficient * (entry.value / norms[entry.column]);
-        if GRAM {
-            for (var next = starts[row]; next < end; next++) {
-                let other = entries[next];
-                add(entry.column * args.width + other.column, term * (other.value / norms[other.column]));
+    open_columns(thread);
+    for (var round = 0u; round < args.rounds; round++) {
+        let index = (group_index(id) * args.rounds + round) * (THREADS / LANES) + thread / LANES;
+        var long = false;
+        if index < args.slots * per_row() {
+            long = is_long(row_of(index / per_row()));
+            if !long {
+                take(index, largest, thread % LANES, LANES);
             }
-        } else if term != 0.0 {
-            add(entry.column * classes + k, term);
+        }
+        let count = list_long(thread, index, long && thread % LANES == 0u);
+        for (var item = 0u; item < count; item++) {
+            take(long_items[item], largest, thread, THREADS);
         }
     }
+    close_columns(thread);
 }

@@ -10,7 +10,7 @@ override GRAM: bool;
 
 @group(0) @binding(0) var<storage, read> entries: array<vec4f>;
 @group(0) @binding(5) var<storage, read> coefficients: array<f32>;
-@group(0) @binding(6) var<storage, read_write> scratch: array<f32>;
+@group(0) @binding(8) var<storage, read_write> scratch: array<f32>;
 
 var<workgroup> shares: array<vec4f, THREADS>;
 

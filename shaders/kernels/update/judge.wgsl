@@ -18,7 +18,7 @@ fn main(@builtin(local_invocation_index) lane: u32) {
     for (var i = lane; i < args.partials; i += THREADS) {
         mine += partials[i];
     }
-    let sum = workgroup_sum(lane, mine);
+    let sum = team_sum(lane, mine, THREADS);
     if lane != 0u {
         return;
     }

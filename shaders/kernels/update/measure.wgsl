@@ -17,7 +17,7 @@ fn main(@builtin(workgroup_id) id: vec3u, @builtin(local_invocation_index) lane:
 
     var mine = vec4f(0.0);
     if at < piece.len {
-        let raw = load_gradient(piece.gradient + at, visible(piece, at)) * args.walk.scale;
+        let raw = gradient_at(args.walk, piece.gradient + at, visible(piece, at)) * args.walk.scale;
         let g = clip_value(args.walk, raw);
         let size = select(abs(g), vec4f(0.0), non_finite(g));
         let huge = select(vec4f(0.0), size * HUGE_SCALE, size > vec4f(HUGE));
@@ -29,7 +29,7 @@ fn main(@builtin(workgroup_id) id: vec3u, @builtin(local_invocation_index) lane:
             f32(any(non_finite(g))),
         );
     }
-    let sum = workgroup_sum(lane, mine);
+    let sum = team_sum(lane, mine, THREADS);
     if lane == 0u {
         partials[args.walk.first_partial + group] = sum;
     }

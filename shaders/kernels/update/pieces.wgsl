@@ -13,8 +13,12 @@ struct Walk {
     first_partial: u32,
     scale: f32,
     clip: f32,
+    parts: u32,      // the planes of a gradient in parts
+    parts_from: u32, // the word at which they take over
+    part_len: u32,
     unused_0: u32,
     unused_1: u32,
+    unused_2: u32,
 }
 
 struct Piece {

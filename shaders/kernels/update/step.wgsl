@@ -37,7 +37,7 @@ fn step_values(piece: Piece, at: u32, k: Step, factor: f32) -> vec4f {
         return vec4f(0.0);
     }
     let x = load_values(piece.values + at, within(at, piece.len));
-    let raw = load_gradient(piece.gradient + at, shown) * args.walk.scale;
+    let raw = gradient_at(args.walk, piece.gradient + at, shown) * args.walk.scale;
     let g = clip_value(args.walk, raw) * factor + piece.pull * x;
 
     let slot = piece.state + at / 4u;

@@ -96,10 +96,7 @@ fn visit(i: u32, keep: bool) -> vec4f {
     } else if (READ & 64u) != 0u {
         v[6] = vector_6[args.at_6 + i];
     }
-    penalty = Penalty(0.0, 0.0, -UNBOUNDED, UNBOUNDED);
-    if i < args.penalized {
-        penalty = Penalty(args.l2, args.l1, args.low, args.high);
-    }
+    choose_penalty(i < args.penalized, Penalty(args.l2, args.l1, args.low, args.high));
     let terms = apply(&v, args.hyper);
     if keep {
         if (WRITTEN & 1u) != 0u { vector_0[args.at_0 + i] = v[0]; }

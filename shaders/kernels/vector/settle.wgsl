@@ -15,7 +15,7 @@ fn bank_total(bank: u32, lane: u32) -> vec4f {
         let at = start + 4u * (group + 1u);
         sums += vec4f(scalar(at), scalar(at + 1u), scalar(at + 2u), scalar(at + 3u));
     }
-    return workgroup_sum(lane, sums);
+    return team_sum(lane, sums, THREADS);
 }
 
 @compute @workgroup_size(THREADS)

@@ -1,13 +1,13 @@
 //! The twins of `shaders/kernels/dense`. Each tile is finished while it is still in cache.
 
-use ndarray::{ArrayViewMut2, Axis};
+use ndarray::{ArrayView2, ArrayViewMut2, Axis};
 use rayon::prelude::*;
 
 use super::memory::{read, write};
-use super::product::{Tile, add, row_mut};
+use super::product::{Tile, add, add_to_rows, row_mut};
 use super::vectorized;
-use crate::device::op::{Finish, Forward, Gather, InputGradient, Loss, WeightGradient};
-use crate::device::{ActivationFormula, HostRows, Matrix};
+use crate::device::op::{Finish, Forward, Gather, InputGradient, Loss, Scoring, WeightGradient};
+use crate::device::{ActivationFormula, HostRows, Matrix, padded};
 
 /// The values worth a thread in an operation that only streams them.
 const STREAMED: usize = 1 << 15;
@@ -62,9 +62,7 @@ pub(super) fn forward(op: &Forward<'_>) {
         if let (Finish::Activate { kernel, .. }, Some(slopes)) = (op.finish, tile.side) {
             return (kernel.apply)(tile.out, slopes, bias);
         }
-        for row in 0..tile.out.nrows() {
-            add(row_mut(&mut tile.out, row), bias);
-        }
+        add_to_rows(tile.out, bias);
     });
     drop(output);
     if let Finish::Loss(scoring) = op.finish {
@@ -76,21 +74,45 @@ fn gather(from: Gather<'_>, to: Matrix<'_>) {
     let table: &HostRows = from.table.memory();
     let (order, mut rows) = (read(from.order.buffer), write(to.buffer));
     let (order, rows) = (order.indices(from.order), &mut rows[to.start..][..to.rows * to.stride]);
-    let copy = |(rows, order): (&mut [f32], &[u32])| {
-        vectorized(
-            #[inline(always)]
-            || {
-                for (row, &index) in rows.chunks_exact_mut(to.stride).zip(order) {
-                    table.copy_row(index as usize, row);
-                }
-            },
-        );
-    };
+    let copy = |(rows, order): (&mut [f32], &[u32])| copy_rows(table, order, rows, to.stride);
     let block = STREAMED.div_ceil(to.stride);
     if to.rows < 2 * block {
         copy((rows, order));
     } else {
         rows.par_chunks_mut(block * to.stride).zip(order.par_chunks(block)).for_each(copy);
+    }
+}
+
+pub(super) fn copy_rows(table: &HostRows, order: &[u32], to: &mut [f32], stride: usize) {
+    vectorized(
+        #[inline(always)]
+        || {
+            for (row, &index) in to.chunks_exact_mut(stride).zip(order) {
+                table.copy_row(index as usize, row);
+            }
+        },
+    );
+}
+
+/// A scoring, with its targets at hand.
+#[derive(Clone, Copy)]
+pub(super) struct Scorer<'a> {
+    pub scoring: &'a Scoring<'a>,
+    pub targets: &'a [f32],
+}
+
+impl Scorer<'_> {
+    /// Takes padded rows of `cols` scores.
+    pub fn score(self, scores: &mut [f32], cols: usize, order: &[u32], losses: &mut [f32]) {
+        let &Scoring { kernel, target_width, scale, .. } = self.scoring;
+        for ((scores, loss), &row) in scores.chunks_mut(padded(cols)).zip(losses).zip(order) {
+            let scores = &mut scores[..cols];
+            let target = &self.targets[row as usize * target_width..][..target_width];
+            let (weight, wanted) = target.split_last().expect("a target ends with its weight");
+            let finite = scores.iter().all(|score| score.is_finite());
+            let value = (kernel.row_loss)(scores, wanted, scale * weight, kernel.shape);
+            *loss = if finite { *loss + weight * value } else { f32::INFINITY };
+        }
     }
 }
 
@@ -100,24 +122,15 @@ pub(super) fn loss(op: &Loss<'_>) {
     let (targets, order) = (read(scoring.targets), read(scoring.order.buffer));
     let scores = &mut scores[shape.start..][..shape.rows * shape.stride];
     let (losses, order) = (&mut losses[scoring.losses.range()], order.indices(scoring.order));
-    let targets: &[f32] = &targets;
-    let score = |((scores, loss), &row): ((&mut [f32], &mut f32), &u32)| {
-        let scores = &mut scores[..shape.cols];
-        let target = &targets[row as usize * scoring.target_width..][..scoring.target_width];
-        let (weight, wanted) = target.split_last().expect("a target ends with its weight");
-        let finite = scores.iter().all(|score| score.is_finite());
-        let kernel = scoring.kernel;
-        let value = (kernel.row_loss)(scores, wanted, scoring.scale * weight, kernel.shape);
-        *loss = if finite { *loss + weight * value } else { f32::INFINITY };
-    };
+    let scorer = Scorer { scoring, targets: &targets };
     // An exponential costs about what streaming eight values does.
     let block = (STREAMED / 8).div_ceil(shape.cols);
     if shape.rows < 2 * block {
-        scores.chunks_mut(shape.stride).zip(losses).zip(order).for_each(score);
-    } else {
-        let rows = scores.par_chunks_mut(shape.stride).zip(losses).zip(order);
-        rows.with_min_len(block).for_each(score);
+        return scorer.score(scores, shape.cols, order, losses);
     }
+    let rows = order.par_chunks(block).zip(losses.par_chunks_mut(block));
+    (scores.par_chunks_mut(block * shape.stride).zip(rows))
+        .for_each(|(scores, (order, losses))| scorer.score(scores, shape.cols, order, losses));
 }
 
 pub(super) fn input_gradient(op: &InputGradient<'_>) {
@@ -127,16 +140,21 @@ pub(super) fn input_gradient(op: &InputGradient<'_>) {
     let slopes = slopes.as_mut().map(|slopes| slopes.view_mut(op.output));
     Tile::new(output.view_mut(op.output), slopes).divide(deltas.ncols(), &|mut tile| {
         tile.multiply(deltas, weights.t(), op.accumulate);
-        let Some(mut slopes) = tile.side else { return };
-        vectorized(
-            #[inline(always)]
-            || {
-                for row in 0..slopes.nrows() {
-                    scale(row_mut(&mut tile.out, row), row_mut(&mut slopes, row));
-                }
-            },
-        );
+        if let Some(slopes) = tile.side {
+            scale_rows(tile.out, slopes.view());
+        }
     });
+}
+
+pub(super) fn scale_rows(mut values: ArrayViewMut2<'_, f32>, by: ArrayView2<'_, f32>) {
+    vectorized(
+        #[inline(always)]
+        || {
+            for (row, by) in by.outer_iter().enumerate() {
+                scale(row_mut(&mut values, row), by.to_slice().expect("rows are contiguous"));
+            }
+        },
+    );
 }
 
 #[inline(always)]
@@ -150,11 +168,24 @@ pub(super) fn weight_gradient(op: &WeightGradient<'_>) {
     let (input, deltas) = (read(op.input.buffer), read(op.deltas.buffer));
     let (input, deltas) = (input.view(op.input), deltas.view(op.deltas));
     let mut gradient = write(op.gradient.buffer);
-    let (weights, mut bias) = gradient.view_mut(op.gradient).split_at(Axis(0), input.ncols());
-    Tile::new(weights, None)
-        .divide(input.nrows(), &|mut tile| tile.multiply(input.t(), deltas, op.accumulate));
+    layer_gradient(gradient.view_mut(op.gradient), deltas, op.accumulate, |weights| {
+        Tile::new(weights, None)
+            .divide(input.nrows(), &|mut tile| tile.multiply(input.t(), deltas, op.accumulate));
+    });
+}
+
+/// Sums the deltas into the last row of `gradient`, the bias's, and gives the others to `product`.
+pub(super) fn layer_gradient(
+    gradient: ArrayViewMut2<'_, f32>,
+    deltas: ArrayView2<'_, f32>,
+    accumulate: bool,
+    product: impl FnOnce(ArrayViewMut2<'_, f32>),
+) {
+    let inputs = gradient.nrows() - 1;
+    let (weights, mut bias) = gradient.split_at(Axis(0), inputs);
+    product(weights);
     let bias = row_mut(&mut bias, 0);
-    if !op.accumulate {
+    if !accumulate {
         bias.fill(0.0);
     }
     vectorized(

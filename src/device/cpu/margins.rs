@@ -1,31 +1,35 @@
 //! Losses on margins: the twins of `visit.wgsl` and `line.wgsl`.
 
 use std::array::from_fn;
+use std::cell::Cell;
 
 use rayon::prelude::*;
 
-use super::memory::{read, write};
+use super::memory::{Room, read, write};
 use super::vector::{leave_totals, plus};
 use super::vectorized;
+use crate::Result;
 use crate::device::op::{Along, Line, Target, Visit, board};
-use crate::device::{MarginFormula, Shape};
+use crate::device::{MarginFormula, Point, Shape};
 
 const LANES: usize = 16;
 /// The margins that one thread takes, and that are summed in `f32`.
 const BLOCK: usize = 1 << 12;
 
-/// Takes each row's margins with the row's index in the data set.
-pub(crate) type VisitRows =
-    fn(&Visit<'_>, &[Target], &mut dyn Iterator<Item = (&mut [f32], usize)>);
+/// Each row's margins, with its target and its index in the data set.
+type Visited<'a, 'm> = &'a mut dyn Iterator<Item = (&'m mut [f32], Target, usize)>;
+
+/// Takes the visit's memory.
+pub(crate) type VisitRows = fn(&Visit<'_>, Option<&mut [f32]>, Visited<'_, '_>);
 
 pub(crate) fn visit_rows<F: MarginFormula>(
     visit: &Visit<'_>,
-    targets: &[Target],
-    rows: &mut dyn Iterator<Item = (&mut [f32], usize)>,
+    mut memory: Option<&mut [f32]>,
+    rows: Visited<'_, '_>,
 ) {
-    let (shape, mut memory) = (visit.loss.shape, visit.memory.map(write));
-    for (margins, row) in rows {
-        let (t, classes) = (targets[row], margins.len());
+    let shape = visit.loss.shape;
+    for (margins, t, row) in rows {
+        let classes = margins.len();
         let summary = F::summarize(margins.iter().copied(), t.label);
         let q = visit.stiff + visit.stiff_per_norm * t.weight * t.norm;
         let share =
@@ -59,31 +63,59 @@ pub(crate) struct Stretch<'a> {
 
 pub(crate) type LineRows = fn(&Stretch<'_>, &mut [f32]) -> [f64; 4];
 
-pub(super) fn line(op: &Line<'_>) {
+/// A pass's line, which makes coefficients of products.
+pub(super) struct Feed<'a> {
+    pub line: Line<'a>,
+    pub targets: &'a [Target],
+    /// The margins, where the products are a direction.
+    pub z: Option<&'a [f32]>,
+}
+
+impl Feed<'_> {
+    /// For the data set's rows from `row` on.
+    pub fn fill(&self, row: usize, u: &[f32], out: &mut [f32]) {
+        let Line { loss, classes, along, .. } = self.line;
+        let (z, targets) = (
+            self.z.map_or(u, |z| &z[row * classes..][..u.len()]),
+            &self.targets[row..][..u.len() / classes],
+        );
+        (loss.line)(&Stretch { along, shape: loss.shape, classes, step: 0.0, targets, z, u }, out);
+    }
+}
+
+pub(super) fn line(op: &Line<'_>, room: &mut Room) -> Result<()> {
     let (u, mut words) = match op.along {
         Along::Trial { u, board } => (u, Some(write(board))),
         Along::Bent(u) => (u, None),
         Along::Slopes | Along::Curvatures => (op.z, None),
     };
     if words.as_ref().is_some_and(|words| words[board::DONE] != 0.0) {
-        return;
+        return Ok(());
     }
     let step = words.as_ref().map_or(0.0, |words| words[board::STEP]);
     let (all, z, directions, mut out) =
         (read(op.targets), read(op.z.buffer), read(u.buffer), write(op.out.buffer));
     let all: &[Target] = bytemuck::cast_slice(&all[..op.targets.len()]);
-    let listed: Option<Vec<_>> = op.list.map(|(list, first)| {
-        read(list.buffer).indices(list).iter().map(|&row| all[first + row as usize]).collect()
-    });
     let (rows, block) = (op.z.len / op.classes, BLOCK.div_ceil(op.classes));
-    let targets = &listed.as_deref().unwrap_or(all)[..rows];
+    let (totals, listed) = (8 * rows.div_ceil(block), op.list.map_or(0, |_| 4 * rows));
+    let (totals, listed) = room.take(totals + listed)?.split_at_mut(totals);
+    let (totals, listed): (&mut [[f64; 4]], &mut [Target]) =
+        (bytemuck::cast_slice_mut(totals), bytemuck::cast_slice_mut(listed));
+    if let Some((list, first)) = op.list {
+        let rows = read(list.buffer);
+        listed
+            .iter_mut()
+            .zip(rows.indices(list))
+            .for_each(|(to, &row)| *to = all[first + row as usize]);
+    }
+    let targets = if op.list.is_some() { listed } else { &all[..rows] };
     let (z, u) = (&z[op.z.range()], &directions[u.range()]);
-    let run = |(index, out): (usize, &mut [f32])| {
+    let run = |(index, (out, total)): (usize, (&mut [f32], &mut [f64; 4]))| {
         let range = index * block..rows.min((index + 1) * block);
         let margins = range.start * op.classes..range.end * op.classes;
         let (along, shape, classes, targets) =
             (op.along, op.loss.shape, op.classes, &targets[range]);
-        (op.loss.line)(
+        *total = (op.loss.line)(
             &Stretch {
                 along,
                 shape,
@@ -97,17 +129,14 @@ pub(super) fn line(op: &Line<'_>) {
         )
     };
     let (out, each) = (&mut out[op.out.range()], op.out.len / rows * block);
-    let sums = match rows <= block {
-        true => run((0, out)),
-        false => out
-            .par_chunks_mut(each)
-            .enumerate()
-            .map(run)
-            .collect::<Vec<_>>()
-            .into_iter()
-            .fold([0.0; 4], plus),
-    };
-    words.iter_mut().for_each(|words| leave_totals(words, 1, sums));
+    match totals.len() < 4 {
+        true => out.chunks_mut(each).zip(&mut *totals).enumerate().for_each(run),
+        false => out.par_chunks_mut(each).zip(&mut *totals).enumerate().for_each(run),
+    }
+    words
+        .iter_mut()
+        .for_each(|words| leave_totals(words, 1, totals.iter().copied().fold([0.0; 4], plus)));
+    Ok(())
 }
 
 pub(crate) fn line_rows<F: MarginFormula>(s: &Stretch<'_>, out: &mut [f32]) -> [f64; 4] {
@@ -166,9 +195,14 @@ fn single<F: MarginFormula>(s: &Stretch<'_>, out: &mut [f32]) -> [f64; 4] {
     sums.map(|lanes| lanes.iter().sum::<f32>().into())
 }
 
+thread_local! {
+    /// A row's. It is kept, so that only a thread's first step allocates.
+    static POINTS: Cell<Vec<Point>> = const { Cell::new(Vec::new()) };
+}
+
 #[inline(always)]
 fn coupled<F: MarginFormula>(s: &Stretch<'_>, out: &mut [f32]) -> [f64; 4] {
-    let (mut sums, mut points) = ([0.0; 4], Vec::with_capacity(s.classes));
+    let (mut sums, mut points) = ([0.0; 4], POINTS.take());
     let rows = s.z.chunks(s.classes).zip(s.u.chunks(s.classes)).zip(s.targets);
     for (((z, u), t), out) in rows.zip(out.chunks_mut(out.len() / s.targets.len())) {
         let margins = z.iter().zip(u).map(|(z, u)| z + s.step * u);
@@ -198,5 +232,6 @@ fn coupled<F: MarginFormula>(s: &Stretch<'_>, out: &mut [f32]) -> [f64; 4] {
             }
         }
     }
+    POINTS.set(points);
     sums
 }

@@ -12,15 +12,28 @@ use crate::device::{Buffer, Matrix, Span};
 const LINE: usize = 16;
 
 /// Words that start on a cache line.
+#[derive(Default)]
 pub(super) struct Words {
     storage: Vec<f32>,
     start: usize,
 }
 
 pub(super) fn alloc(len: usize) -> Result<Buffer> {
-    let storage: Vec<f32> = crate::memory::zeros(len + LINE)?;
-    let start = storage.as_ptr().align_offset(4 * LINE).min(LINE);
-    Ok(Buffer::new(len, RwLock::new(Words { storage, start })))
+    Ok(Buffer::new(len, RwLock::new(Words::zeros(len)?)))
+}
+
+/// Words that operations work in. They are kept, so that only the first step allocates.
+#[derive(Default)]
+pub(super) struct Room(Words);
+
+impl Room {
+    /// `len` words of anything.
+    pub fn take(&mut self, len: usize) -> Result<&mut [f32]> {
+        if self.0.len() < len {
+            self.0 = Words::zeros(len)?;
+        }
+        Ok(&mut self.0[..len])
+    }
 }
 
 pub(super) fn read(buffer: &Buffer) -> RwLockReadGuard<'_, Words> {
@@ -32,6 +45,11 @@ pub(super) fn write(buffer: &Buffer) -> RwLockWriteGuard<'_, Words> {
 }
 
 impl Words {
+    fn zeros(len: usize) -> Result<Self> {
+        let storage: Vec<f32> = crate::memory::zeros(len + LINE)?;
+        Ok(Self { start: storage.as_ptr().align_offset(4 * LINE).min(LINE), storage })
+    }
+
     pub fn indices(&self, span: Span<'_>) -> &[u32] {
         bytemuck::cast_slice(&self[span.range()])
     }

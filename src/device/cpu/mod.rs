@@ -3,27 +3,33 @@
 //! Work is divided among threads by its shape alone, so results do not depend on their number.
 
 mod dense;
+mod fused;
+mod gemm;
 mod margins;
 mod memory;
 mod product;
 mod rows;
+mod spin;
+mod steps;
 mod sums;
 mod sweep;
+mod terms;
 mod update;
 mod vector;
 
 use std::sync::Arc;
+use std::time::Instant;
 
 pub(super) use dense::{Activate, activate};
 pub(super) use margins::{LineRows, VisitRows, line_rows, visit_rows};
-use memory::{read, write};
+use memory::{Room, read, write};
 use rayon::prelude::*;
 pub(super) use sweep::{Sweep, sweep};
 pub(super) use vector::{RunMap, run_map};
 
 use super::op::{Op, SelectRows};
 use super::{
-    Backend, Buffer, Count, DeviceInfo, HostRows, Limits, Meter, Readback, Recorder, Span,
+    Backend, Buffer, Count, DeviceInfo, HostRows, Limits, Meter, Pace, Readback, Recorder, Span,
 };
 use crate::Result;
 
@@ -66,7 +72,14 @@ impl Backend for Cpu {
     }
 
     fn limits(&self) -> Limits {
-        Limits { binding: usize::MAX / 8, work_per_submit: 1 << 32, queued: false }
+        Limits {
+            binding: usize::MAX / 8,
+            work_per_submit: 1 << 32,
+            queued: false,
+            parts: 32,
+            part_rows: 64,
+            pace: Pace::CPU,
+        }
     }
 
     fn meter(&self) -> &Meter {
@@ -83,16 +96,22 @@ impl Backend for Cpu {
     }
 
     fn recorder(self: Arc<Self>) -> Box<dyn Recorder> {
-        Box::new(Immediate(self))
+        Box::new(Immediate { cpu: self, room: Room::default(), laps: None })
     }
 }
 
-struct Immediate(Arc<Cpu>);
+struct Immediate {
+    cpu: Arc<Cpu>,
+    room: Room,
+    /// While operations are timed.
+    laps: Option<Vec<(String, f64)>>,
+}
 
 impl Recorder for Immediate {
     fn record(&mut self, op: Op<'_, '_>) -> Result<()> {
         let kernel = !matches!(op, Op::Clear(_) | Op::Copy { .. });
-        self.0.meter.add(Count::Dispatches, usize::from(kernel));
+        self.cpu.meter.add(Count::Dispatches, usize::from(kernel));
+        let timed = self.laps.is_some().then(|| (op.name(), Instant::now()));
         match op {
             Op::Clear(span) => write(span.buffer)[span.range()].fill(0.0),
             Op::Copy { from, to } => {
@@ -109,18 +128,44 @@ impl Recorder for Immediate {
             Op::Loss(op) => dense::loss(&op),
             Op::InputGradient(op) => dense::input_gradient(&op),
             Op::WeightGradient(op) => dense::weight_gradient(&op),
+            Op::Fused(op) => fused::fused(&op, &mut self.room)?,
             Op::Update(op) => update::update(op),
             Op::Product(op) => rows::product(&op),
-            Op::Sums(op) => sums::sums(&op),
-            Op::Line(op) => margins::line(&op),
+            Op::Sums(op) => sums::sums(&op, &mut self.room)?,
+            Op::Line(op) => margins::line(&op, &mut self.room)?,
             Op::Map(op) => vector::map(&op),
             Op::Settle(op) => vector::settle(&op),
+            Op::Pass(op) => sums::pass(&op, &mut self.room)?,
+            Op::Steps(op) => steps::steps(&op),
+            Op::Spin(op) => spin::spin(&op),
+        }
+        if let Some((laps, (name, start))) = self.laps.as_mut().zip(timed) {
+            laps.push((name.into(), start.elapsed().as_secs_f64()));
         }
         Ok(())
     }
 
+    fn start_stopwatch(&mut self) -> Result<()> {
+        self.laps = Some(Vec::new());
+        Ok(())
+    }
+
+    fn stop_stopwatch(&mut self) -> Result<Vec<(String, f64)>> {
+        Ok(self.laps.take().unwrap_or_default())
+    }
+
+    fn fuses(&self, op: &Op<'_, '_>) -> bool {
+        if let Op::Steps(op) = op { steps::fit(op) } else { true }
+    }
+
+    fn write_with(&mut self, to: Span<'_>, fill: &mut dyn FnMut(&mut [f32])) -> Result<()> {
+        self.cpu.meter.add(Count::BytesUploaded, 4 * to.len);
+        fill(&mut write(to.buffer)[to.range()]);
+        Ok(())
+    }
+
     fn write(&mut self, to: Span<'_>, words: &[f32]) -> Result<()> {
-        self.0.meter.add(Count::BytesUploaded, 4 * words.len());
+        self.cpu.meter.add(Count::BytesUploaded, 4 * words.len());
         write(to.buffer)[to.range()].copy_from_slice(words);
         Ok(())
     }
@@ -134,7 +179,7 @@ impl Recorder for Immediate {
         for span in spans {
             values.extend_from_slice(&read(span.buffer)[span.range()]);
         }
-        self.0.meter.read_back(values.len());
+        self.cpu.meter.read_back(values.len());
         Ok(Readback::new(move || Ok(values)))
     }
 

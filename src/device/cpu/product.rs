@@ -3,7 +3,7 @@
 use ndarray::{ArrayView2, ArrayViewMut2, Axis};
 
 /// The multiply-adds below which a tile is not worth handing to another thread.
-const GRAIN: usize = 1 << 20;
+const GRAIN: usize = 1 << 21;
 /// A tile keeps at least this many rows and columns, or the GEMM's own blocking starves.
 const LEAST: usize = 64;
 
@@ -23,11 +23,13 @@ impl<'a> Tile<'a> {
     /// Calls `work` on parts that cover this tile. Each output value costs `depth` multiply-adds.
     pub fn divide(self, depth: usize, work: &(impl Fn(Tile<'_>) + Sync)) {
         let (rows, cols) = self.out.dim();
-        let (axis, len) = if rows > cols { (Axis(0), rows) } else { (Axis(1), cols) };
+        // Each tile copies its columns of the right operand, which many rows repay.
+        let by_rows = rows > 4 * cols || cols < 2 * LEAST;
+        let (axis, len) = if by_rows { (Axis(0), rows) } else { (Axis(1), cols) };
         if rows * cols * depth < 2 * GRAIN || len < 2 * LEAST {
             return work(self);
         }
-        let at = (len / 2).next_multiple_of(if axis == Axis(0) { 2 } else { LEAST });
+        let at = (len / 2).next_multiple_of(if axis == Axis(0) { 6 } else { LEAST });
         let (first, second) = self.split(axis, at);
         rayon::join(|| first.divide(depth, work), || second.divide(depth, work));
     }
@@ -48,33 +50,7 @@ impl<'a> Tile<'a> {
         let (rows, cols) = self.out.dim();
         let a = a.slice_axis_move(Axis(0), (self.row..self.row + rows).into());
         let b = b.slice_axis_move(Axis(1), (self.col..self.col + cols).into());
-        assert_eq!(a.ncols(), b.nrows());
-        let (out_row, out_col) = (self.out.strides()[0], self.out.strides()[1]);
-        // SAFETY: the pointers, sizes and strides come from three live views whose shapes agree,
-        // and the output's view is exclusive.
-        unsafe {
-            gemm::gemm(
-                rows,
-                cols,
-                a.ncols(),
-                self.out.as_mut_ptr(),
-                out_col,
-                out_row,
-                accumulate,
-                a.as_ptr(),
-                a.strides()[1],
-                a.strides()[0],
-                b.as_ptr(),
-                b.strides()[1],
-                b.strides()[0],
-                1.0,
-                1.0,
-                false,
-                false,
-                false,
-                gemm::Parallelism::None,
-            );
-        }
+        super::gemm::multiply(self.out.view_mut(), a, b, accumulate);
     }
 }
 
@@ -90,4 +66,8 @@ pub(super) fn add(sum: &mut [f32], row: &[f32]) {
     for (sum, value) in sum.iter_mut().zip(row) {
         *sum += value;
     }
+}
+
+pub(super) fn add_to_rows(mut matrix: ArrayViewMut2<'_, f32>, row: &[f32]) {
+    (0..matrix.nrows()).for_each(|index| add(row_mut(&mut matrix, index), row));
 }

@@ -1,16 +1,18 @@
 //! A table's rows, and their products with a vector: the twin of `product.wgsl`.
 
+use std::cell::Cell;
+use std::ops::Range;
 use std::sync::RwLockReadGuard;
 
 use bytemuck::{Pod, Zeroable};
 use ndarray::{ArrayView2, ArrayViewMut2};
 use rayon::prelude::*;
 
+use super::gemm::multiply;
 use super::memory::{Words, read, write};
-use super::product::Tile;
 use super::vectorized;
 use crate::device::Span;
-use crate::device::op::{Product, Table, Target};
+use crate::device::op::{Product, Table, Target, Visit};
 
 /// The stored values worth a thread.
 pub(super) const GRAIN: usize = 1 << 15;
@@ -60,7 +62,30 @@ impl<'a> Locked<'a> {
     }
 }
 
+thread_local! {
+    /// Listed dense rows, side by side. It is kept, so that only a thread's first step allocates.
+    static GATHERED: Cell<Vec<f32>> = const { Cell::new(Vec::new()) };
+}
+
 impl<'a> Rows<'a> {
+    pub fn is_sparse(self) -> bool {
+        !self.starts.is_empty()
+    }
+
+    pub fn listed(self, list: &'a [u32]) -> Self {
+        Self { list: Some(list), ..self }
+    }
+
+    /// Starts bringing a row's place, or else the row itself, into the cache.
+    pub fn prefetch(self, row: usize, whole: bool) {
+        let rows = Self { list: None, ..self };
+        match (whole, self.is_sparse()) {
+            (false, _) => self.starts.get(row).into_iter().for_each(prefetch),
+            (true, true) => rows.sparse(row).iter().step_by(8).take(16).for_each(prefetch),
+            (true, false) => rows.dense(row).iter().step_by(16).take(16).for_each(prefetch),
+        }
+    }
+
     #[inline(always)]
     pub fn index(self, slot: usize) -> usize {
         self.list.map_or(slot, |list| list[slot] as usize)
@@ -79,43 +104,45 @@ impl<'a> Rows<'a> {
         )
     }
 
-    /// Dense rows as a matrix: in place, or gathered into `room` if they are listed.
-    pub fn matrix<'b>(
-        self,
-        slots: std::ops::Range<usize>,
-        room: &'b mut Vec<f32>,
-    ) -> ArrayView2<'b, f32>
-    where
-        'a: 'b,
-    {
-        let mut values = &self.entries[slots.start * self.width..];
+    /// Lends dense rows as a matrix: in place, or gathered if they are listed.
+    pub fn as_matrix(self, slots: Range<usize>, work: impl FnOnce(ArrayView2<'_, f32>)) {
+        let (mut values, mut room) = (&self.entries[slots.start * self.width..], GATHERED.take());
         if self.list.is_some() {
             room.clear();
             slots.clone().for_each(|slot| room.extend_from_slice(self.dense(slot)));
-            values = room;
+            values = &room;
         }
-        ArrayView2::from_shape((slots.len(), self.width), values).expect("whole rows")
+        work(ArrayView2::from_shape((slots.len(), self.width), values).expect("whole rows"));
+        GATHERED.set(room);
     }
 }
 
-pub(super) fn product(op: &Product<'_>) {
-    let (locked, x, mut out) =
-        (Locked::new(op.table, op.list), read(op.x.buffer), write(op.out.buffer));
-    let (rows, x, out) = (locked.rows(), &x[op.x.range()], &mut out[op.out.range()]);
-    let (sparse, classes, squared) = (op.table.sparse.is_some(), op.classes, op.squared);
-    let block = GRAIN.div_ceil(op.table.mean_row()).max(if classes > 1 { 64 } else { 1 });
-    let run = |(index, out): (usize, &mut [f32])| {
-        let slots = index * block..index * block + out.len() / classes;
-        if !sparse && classes > 1 {
+#[derive(Clone, Copy)]
+pub(super) struct Products<'a> {
+    pub rows: Rows<'a>,
+    pub x: &'a [f32],
+    pub classes: usize,
+    pub squared: bool,
+}
+
+impl Products<'_> {
+    /// Those of the rows from slot `first`, on one thread.
+    pub fn fill(self, first: usize, out: &mut [f32]) {
+        let Self { rows, x, classes, squared } = self;
+        let slots = first..first + out.len() / classes;
+        if !rows.is_sparse() && classes > 1 {
             let out = ArrayViewMut2::from_shape((slots.len(), classes), out).expect("whole rows");
             let x = ArrayView2::from_shape((rows.width, classes), x).expect("whole columns");
-            return Tile::new(out, None).multiply(rows.matrix(slots, &mut Vec::new()), x, false);
+            return rows.as_matrix(slots, |rows| multiply(out, rows, x, false));
+        }
+        if rows.is_sparse() && classes == 1 && !squared {
+            return slots.zip(out).for_each(|(slot, out)| *out = sparse_dot(rows.sparse(slot), x));
         }
         vectorized(
             #[inline(always)]
             || {
                 for (slot, out) in slots.zip(out.chunks_exact_mut(classes)) {
-                    match (sparse, squared) {
+                    match (rows.is_sparse(), squared) {
                         (false, false) => out[0] = dot(rows.dense(slot), x, |a| a),
                         (false, true) => out[0] = dot(rows.dense(slot), x, |a| a * a),
                         (true, false) => gather(rows.sparse(slot), x, out, |a| a),
@@ -124,21 +151,45 @@ pub(super) fn product(op: &Product<'_>) {
                 }
             },
         );
-    };
-    match out.len() <= block * classes {
-        true => run((0, out)),
-        false => out.par_chunks_mut(block * classes).enumerate().for_each(run),
+    }
+}
+
+pub(super) fn product(op: &Product<'_>) {
+    let (locked, x, mut out) =
+        (Locked::new(op.table, op.list), read(op.x.buffer), write(op.out.buffer));
+    let (rows, out, classes) = (locked.rows(), &mut out[op.out.range()], op.classes);
+    let products = Products { rows, x: &x[op.x.range()], classes, squared: op.squared };
+    let block = GRAIN.div_ceil(op.table.mean_row()).max(if classes > 1 { 64 } else { 1 });
+    let fill = |(index, out): (usize, &mut [f32])| products.fill(index * block, out);
+    match out.len() < 2 * block * classes {
+        true => fill((0, out)),
+        false => out.par_chunks_mut(block * classes).enumerate().for_each(fill),
     }
     let Some(buffer) = op.targets else { return };
-    let targets = read(buffer);
+    let (targets, first_row) = (read(buffer), op.table.first_row);
     let targets: &[Target] = bytemuck::cast_slice(&targets[..buffer.len()]);
-    let mut margins = out.chunks_exact_mut(classes).enumerate().map(|(slot, margins)| {
-        let row = op.table.first_row + rows.index(slot);
+    let mut memory = op.visit.and_then(|visit| visit.memory).map(write);
+    let visit =
+        op.visit.as_ref().map(|visit| (visit, memory.as_mut().map(|memory| &mut memory[..])));
+    offset_and_visit(rows, &targets[first_row..], (first_row, classes), visit, out);
+}
+
+/// Takes each row's offset from its products, and then makes any visit, given with its memory. The
+/// `targets` are those from `first_row` of the data set.
+pub(super) fn offset_and_visit(
+    rows: Rows<'_>,
+    targets: &[Target],
+    (first_row, classes): (usize, usize),
+    visit: Option<(&Visit<'_>, Option<&mut [f32]>)>,
+    products: &mut [f32],
+) {
+    let mut margins = products.chunks_exact_mut(classes).enumerate().map(|(slot, margins)| {
+        let row = rows.index(slot);
         margins.iter_mut().for_each(|z| *z -= targets[row].offset);
-        (margins, row)
+        (margins, targets[row], first_row + row)
     });
-    match &op.visit {
-        Some(visit) => (visit.loss.visit)(visit, targets, &mut margins),
+    match visit {
+        Some((visit, memory)) => (visit.loss.visit)(visit, memory, &mut margins),
         None => margins.for_each(drop),
     }
 }
@@ -166,21 +217,21 @@ fn dot(row: &[f32], x: &[f32], shape: impl Fn(f32) -> f32) -> f32 {
     (sums[0] + sums[1]) + (sums[2] + sums[3])
 }
 
+/// Gather instructions are no faster than these loads. Four sums hide the wait for each addition.
+#[inline(always)]
+fn sparse_dot(row: &[Entry], x: &[f32]) -> f32 {
+    let ((fours, rest), mut sums) = (row.as_chunks::<4>(), [0.0; 4]);
+    for four in fours {
+        for (sum, entry) in sums.iter_mut().zip(four) {
+            *sum += entry.value * x[entry.column as usize];
+        }
+    }
+    rest.iter().for_each(|entry| sums[0] += entry.value * x[entry.column as usize]);
+    (sums[0] + sums[1]) + (sums[2] + sums[3])
+}
+
 #[inline(always)]
 fn gather(row: &[Entry], x: &[f32], out: &mut [f32], shape: impl Fn(f32) -> f32) {
-    if let [only] = out {
-        // Two sums halve the wait for each addition.
-        let ((pairs, rest), mut sums) = (row.as_chunks::<2>(), [0.0; 2]);
-        for [a, b] in pairs {
-            sums[0] += shape(a.value) * x[a.column as usize];
-            sums[1] += shape(b.value) * x[b.column as usize];
-        }
-        if let [last] = rest {
-            sums[0] += shape(last.value) * x[last.column as usize];
-        }
-        *only = sums[0] + sums[1];
-        return;
-    }
     out.fill(0.0);
     for entry in row {
         axpy(out, shape(entry.value), &x[entry.column as usize * out.len()..]);
@@ -192,5 +243,16 @@ fn gather(row: &[Entry], x: &[f32], out: &mut [f32], shape: impl Fn(f32) -> f32)
 pub(super) fn axpy(sum: &mut [f32], factor: f32, row: &[f32]) {
     for (sum, value) in sum.iter_mut().zip(row) {
         *sum += factor * value;
+    }
+}
+
+/// Asks for the line of memory that holds `value`, where stable Rust can.
+#[inline(always)]
+pub(super) fn prefetch<T>(_value: &T) {
+    #[cfg(target_arch = "x86_64")]
+    // SAFETY: every x86-64 has the instruction, and it changes nothing that a program sees.
+    unsafe {
+        use std::arch::x86_64::{_MM_HINT_T0, _mm_prefetch};
+        _mm_prefetch::<_MM_HINT_T0>(std::ptr::from_ref(_value).cast());
     }
 }

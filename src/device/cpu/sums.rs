@@ -1,84 +1,136 @@
-//! Sums of a table's rows: the twins of `sum_dense.wgsl` and `scatter.wgsl`.
+//! Sums of a table's rows: the twins of `sum_dense.wgsl`, `scatter.wgsl` and `shaders/kernels/pass`.
 //!
 //! Short runs of rows are summed in `f32`, and anything longer in `f64`.
 
-use std::ops::Range;
-
-use ndarray::{ArrayView2, ArrayViewMut2, Axis};
 use rayon::prelude::*;
 
-use super::memory::{read, write};
-use super::product::Tile;
-use super::rows::{Entry, GRAIN, Locked, Rows, axpy};
-use super::vectorized;
-use crate::device::op::{Sums, board};
+use super::margins::Feed;
+use super::memory::{Room, read, write};
+use super::rows::{GRAIN, Locked, Products, Rows, axpy, offset_and_visit};
+use super::terms::Terms;
+use crate::Result;
+use crate::device::op::{Along, Pass, Sums, Target, board};
 
 /// The longest run of rows that is summed in `f32`.
-const RUN: usize = 256;
+pub(super) const RUN: usize = 256;
 /// The most parts that a table is cut into, each with sums of its own.
 const PARTS: usize = 16;
 
-/// One table's share of a [`Sums`].
-#[derive(Clone, Copy)]
-struct Terms<'a> {
-    rows: Rows<'a>,
-    coefficients: &'a [f32],
-    classes: usize,
-    gram: bool,
+/// What a pass does to a run of rows before it sums them, while they are in cache.
+struct Front<'a> {
+    x: &'a [f32],
+    offsets: Option<&'a [Target]>,
+    feed: Option<Feed<'a>>,
 }
 
-pub(super) fn sums(op: &Sums<'_>) {
+/// One table, as all its parts see it.
+#[derive(Clone, Copy)]
+struct Work<'a> {
+    rows: Rows<'a>,
+    first_row: usize,
+    classes: usize,
+    gram: bool,
+    front: Option<&'a Front<'a>>,
+    /// The rows in a part and in a run, and the values in the result.
+    share: usize,
+    run: usize,
+    len: usize,
+}
+
+pub(super) fn sums(op: &Sums<'_>, room: &mut Room) -> Result<()> {
+    let (table, count, span) = op.parts().next().expect("a table");
+    if !op.lazy && (op.tables.len() > 1 || count > RUN) {
+        return sum_in_parts(op, None, &mut [], room);
+    }
     let (coefficients, mut out) = (read(op.coefficients.buffer), write(op.out.buffer));
-    let (out, classes) = (&mut out[op.out.range()], op.classes());
-    let mut totals = Vec::new();
-    for (table, count, span) in op.parts() {
-        let (locked, sparse) = (Locked::new(table, op.list), table.sparse.is_some());
-        let terms = Terms {
+    let (locked, out) = (Locked::new(table, op.list), &mut out[op.out.range()]);
+    let (rows, coefficients, classes) = (locked.rows(), &coefficients[span.range()], op.classes());
+    let terms = Terms { rows, first: 0, coefficients, classes, gram: op.gram };
+    if let Some(board) = op.deferred.filter(|_| op.lazy) {
+        let mut marks = write(op.scratch.expect("room for marks"));
+        terms.scatter_listing(&mut marks, &mut write(board)[board::LIST..], op.scale, out);
+        return Ok(());
+    }
+    // Few dense rows may be very wide.
+    let strip = (8 * GRAIN / count).next_multiple_of(64);
+    if rows.is_sparse() || classes > 1 || out.len() <= strip {
+        terms.set_short(out);
+    } else {
+        out.par_chunks_mut(strip).enumerate().for_each(|(index, sums)| {
+            sums.fill(0.0);
+            terms.add(index * strip, sums);
+        });
+    }
+    finish(op, out);
+    Ok(())
+}
+
+pub(super) fn pass(op: &Pass<'_>, room: &mut Room) -> Result<()> {
+    let buffer = op.line.map(|line| line.targets).or(op.offsets);
+    let (x, mut products, targets) =
+        (read(op.x.buffer), write(op.products.buffer), buffer.map(read));
+    let targets =
+        buffer.zip(targets.as_ref()).map(|(b, words)| bytemuck::cast_slice(&words[..b.len()]));
+    let z =
+        op.line.filter(|line| matches!(line.along, Along::Bent(_))).map(|line| read(line.z.buffer));
+    let feed = op.line.zip(targets).map(|(line, targets)| Feed {
+        line,
+        targets,
+        z: z.as_ref().map(|z| &z[..]),
+    });
+    let front =
+        Front { x: &x[op.x.range()], offsets: targets.filter(|_| op.offsets.is_some()), feed };
+    sum_in_parts(&op.sums, Some(&front), &mut products[op.products.range()], room)
+}
+
+fn sum_in_parts(
+    op: &Sums<'_>,
+    front: Option<&Front<'_>>,
+    mut products: &mut [f32],
+    room: &mut Room,
+) -> Result<()> {
+    let (classes, len, mean_row) = (op.classes(), op.out.len, op.tables[0].mean_row());
+    let work = op.coefficients.len * mean_row * if op.gram { mean_row } else { 1 };
+    let parts = (work / GRAIN.max(16 * len)).clamp(1, PARTS);
+    // A part has its totals in f64, then a run's sums.
+    let each = (3 * len).next_multiple_of(16);
+    let (room, mut coefficients) = (room.take(parts * each)?, write(op.coefficients.buffer));
+    for (index, (table, count, span)) in op.parts().enumerate() {
+        let locked = Locked::new(table, op.list);
+        let work = Work {
             rows: locked.rows(),
-            coefficients: &coefficients[span.range()],
+            first_row: table.first_row,
             classes,
             gram: op.gram,
+            front,
+            share: count.div_ceil(parts),
+            run: if front.is_some() { (GRAIN / mean_row).clamp(16, RUN) } else { RUN },
+            len,
         };
-        if let Some(board) = op.deferred.filter(|_| op.lazy) {
-            return terms.scatter_listing(
-                count,
-                &mut write(op.scratch.expect("room for marks")),
-                &mut write(board)[board::LIST..],
-                op.scale,
-                out,
-            );
-        }
-        if op.tables.len() == 1 && count <= RUN {
-            out.fill(0.0);
-            if sparse {
-                terms.scatter(0..count, out)
-            } else {
-                terms.add_short(count, out)
-            }
-            break;
-        }
-        let work = count * table.mean_row() * classes;
-        let parts = (work / GRAIN.max(4 * out.len())).clamp(1, PARTS).min(count);
-        let part = |index: usize| {
-            let (slots, mut sums) =
-                (count * index / parts..count * (index + 1) / parts, vec![0.0; out.len()]);
-            if sparse {
-                terms.scatter(slots, &mut sums)
-            } else {
-                terms.add_long(slots, &mut sums)
-            }
-            sums
-        };
-        for sums in (0..parts).into_par_iter().map(part).collect::<Vec<Vec<f64>>>() {
-            match totals.is_empty() {
-                true => totals = sums,
-                false => totals.iter_mut().zip(sums).for_each(|(total, sum)| *total += sum),
-            }
-        }
+        let products = products.split_off_mut(..span.len).unwrap_or_default();
+        work.divide((0, parts), [&mut coefficients[span.range()], products, room], index == 0);
     }
-    out.iter_mut().zip(totals).for_each(|(out, total)| *out = total as f32);
-    if op.gram && op.tables[0].sparse.is_some() {
-        mirror(out, classes);
+    drop(coefficients);
+    let out = &mut write(op.out.buffer)[op.out.range()];
+    let total = |(block, out): (usize, &mut [f32])| {
+        for (at, out) in (block * GRAIN..).zip(out) {
+            let totals = room
+                .chunks_exact(each)
+                .map(|part| bytemuck::cast_slice::<_, f64>(&part[2 * at..][..2])[0]);
+            *out = totals.sum::<f64>() as f32;
+        }
+    };
+    match len <= GRAIN {
+        true => total((0, out)),
+        false => out.par_chunks_mut(GRAIN).enumerate().for_each(total),
+    }
+    finish(op, out);
+    Ok(())
+}
+
+fn finish(op: &Sums<'_>, out: &mut [f32]) {
+    if op.gram {
+        Terms::mirror(out, op.classes(), op.tables[0].sparse.is_some());
     }
     if op.scale != 1.0 {
         out.iter_mut().for_each(|sum| *sum *= op.scale);
@@ -88,116 +140,55 @@ pub(super) fn sums(op: &Sums<'_>) {
     }
 }
 
-/// Makes each entry off the diagonal the sum of itself and its mirror image.
-fn mirror(matrix: &mut [f32], width: usize) {
-    for (row, column) in (0..width).flat_map(|row| (0..row).map(move |column| (row, column))) {
-        matrix[row * width + column] += matrix[column * width + row];
-        matrix[column * width + row] = matrix[row * width + column];
-    }
-}
-
-impl Terms<'_> {
-    fn scatter<T: From<f32> + std::ops::AddAssign>(self, slots: Range<usize>, sums: &mut [T]) {
-        for slot in slots {
-            let row = self.rows.sparse(slot);
-            if self.gram || self.classes == 1 {
-                let mut add = |entries: &[Entry], first: usize, factor: f32| {
-                    for entry in entries {
-                        sums[first + entry.column as usize] += (factor * entry.value).into();
-                    }
-                };
-                match self.coefficients[slot] {
-                    0.0 => {}
-                    // Each pair of entries is taken once, and `mirror` does the rest.
-                    factor if self.gram => row.iter().enumerate().for_each(|(at, entry)| {
-                        add(&row[at..], entry.column as usize * self.classes, factor * entry.value)
-                    }),
-                    factor => add(row, 0, factor),
-                }
-                continue;
-            }
-            let factors = &self.coefficients[slot * self.classes..][..self.classes];
-            for entry in row {
-                let sums = sums[entry.column as usize * self.classes..].iter_mut();
-                sums.zip(factors).for_each(|(sum, factor)| *sum += (factor * entry.value).into());
-            }
-        }
+impl Work<'_> {
+    fn per_row(self) -> usize {
+        if self.gram { 1 } else { self.classes }
     }
 
-    /// Lists the columns that the rows touch, and sums those alone.
-    fn scatter_listing(
-        self,
-        count: usize,
-        marks: &mut [f32],
-        list: &mut [f32],
-        scale: f32,
-        out: &mut [f32],
-    ) {
-        let (len, list) =
-            bytemuck::cast_slice_mut::<_, u32>(list).split_first_mut().expect("a count");
-        let of = |column: u32| column as usize * self.classes..(column as usize + 1) * self.classes;
-        let mut found = 0;
-        for entry in (0..count).flat_map(|slot| self.rows.sparse(slot)) {
-            let mark = &mut marks[entry.column as usize];
-            if std::mem::replace(mark, -mark.abs()).is_sign_positive() {
-                out[of(entry.column)].fill(0.0);
-                list[found] = entry.column;
-                found += 1;
-            }
+    /// Shares the rows from slot `first` among `parts`. The slices are their coefficients, any
+    /// products, and the parts' room.
+    fn divide(self, (first, parts): (usize, usize), mut slices: [&mut [f32]; 3], fresh: bool) {
+        if parts == 1 {
+            return self.part(first, slices, fresh);
         }
-        self.scatter(0..count, out);
-        for &column in &list[..found] {
-            marks[column as usize] = marks[column as usize].abs();
-            out[of(column)].iter_mut().for_each(|sum| *sum *= scale);
-        }
-        *len = found as u32;
-    }
-
-    /// Few dense rows, which may be very wide.
-    fn add_short(self, count: usize, sums: &mut [f32]) {
-        let strip = (8 * GRAIN / count).next_multiple_of(64);
-        if self.classes > 1 || sums.len() <= strip {
-            return self.add(0..count, 0, sums);
-        }
-        sums.par_chunks_mut(strip)
-            .enumerate()
-            .for_each(|(index, sums)| self.add(0..count, index * strip, sums));
-    }
-
-    fn add_long(self, slots: Range<usize>, totals: &mut [f64]) {
-        let mut sums = vec![0.0; totals.len()];
-        for first in slots.clone().step_by(RUN) {
-            self.add(first..slots.end.min(first + RUN), 0, &mut sums);
-            totals
-                .iter_mut()
-                .zip(&mut sums)
-                .for_each(|(total, sum)| *total += f64::from(std::mem::take(sum)));
-        }
-    }
-
-    /// Adds dense rows, from `first_column` on.
-    fn add(self, slots: Range<usize>, first_column: usize, sums: &mut [f32]) {
-        if self.classes == 1 {
-            return vectorized(
-                #[inline(always)]
-                || {
-                    for slot in slots.filter(|&slot| self.coefficients[slot] != 0.0) {
-                        axpy(sums, self.coefficients[slot], &self.rows.dense(slot)[first_column..]);
-                    }
-                },
-            );
-        }
-        let (mut room, each) = (Vec::new(), if self.gram { 1 } else { self.classes });
-        let factors = &self.coefficients[slots.start * each..slots.end * each];
-        let factors = ArrayView2::from_shape((slots.len(), each), factors).expect("whole rows");
-        let rows = self.rows.matrix(slots, &mut room);
-        let weighted = self.gram.then(|| &rows * &factors);
-        let sums = ArrayViewMut2::from_shape((rows.len_of(Axis(1)), self.classes), sums)
-            .expect("whole columns");
-        Tile::new(sums, None).multiply(
-            rows.t(),
-            weighted.as_ref().map_or(factors, |rows| rows.view()),
-            true,
+        let (half, room) = (parts / 2, slices[2].len() / parts);
+        let mut cuts = [self.share * self.per_row(), self.share * self.per_row(), room].into_iter();
+        let head = slices.each_mut().map(|slice| {
+            let at = slice.len().min(half * cuts.next().expect("one for each"));
+            slice.split_off_mut(..at).expect("within its length")
+        });
+        rayon::join(
+            || self.divide((first, half), head, fresh),
+            || self.divide((first + half * self.share, parts - half), slices, fresh),
         );
+    }
+
+    fn part(self, first: usize, [coefficients, mut products, room]: [&mut [f32]; 3], fresh: bool) {
+        let (totals, sums) = room[..3 * self.len].split_at_mut(2 * self.len);
+        let (totals, Self { rows, classes, gram, .. }) =
+            (bytemuck::cast_slice_mut::<_, f64>(totals), self);
+        if fresh {
+            totals.fill(0.0);
+        }
+        for (first, coefficients) in
+            (first..).step_by(self.run).zip(coefficients.chunks_mut(self.run * self.per_row()))
+        {
+            if let Some(Front { x, offsets, feed }) = self.front {
+                let products = products.split_off_mut(..coefficients.len()).expect("one for each");
+                Products { rows, x, classes, squared: false }.fill(first, products);
+                let row = self.first_row + first;
+                offsets.iter().for_each(|all| {
+                    offset_and_visit(rows, &all[row..], (row, classes), None, products)
+                });
+                feed.iter().for_each(|feed| feed.fill(row, products, coefficients));
+            }
+            let terms = Terms { rows, first, coefficients, classes, gram };
+            if rows.is_sparse() {
+                terms.scatter(totals);
+            } else {
+                terms.set_short(sums);
+                totals.iter_mut().zip(&*sums).for_each(|(total, &sum)| *total += f64::from(sum));
+            }
+        }
     }
 }

@@ -1,7 +1,5 @@
 //! The twins of `shaders/kernels/update`.
 
-use rayon::prelude::*;
-
 use super::memory::{read, write};
 use super::sweep::{Mask, Run, Treatment, visible};
 use super::vectorized;
@@ -17,28 +15,37 @@ const PARALLEL: usize = 1 << 16;
 pub(super) fn update(mut op: Update<'_, '_>) {
     let tensors = std::mem::take(&mut op.tensors);
     let bound = op.clip_value.unwrap_or(f32::INFINITY);
-    let verdict = op.guard.map(|guard| {
-        let measures = map_tensors(tensors, |tensor| {
-            with_host(&mut tensor.operands, |_, gradient, mask| {
-                measure(gradient.as_slice(), mask, op.scale, bound)
-            })
-        });
-        judge(&guard, measures.into_iter().fold(Measure::NONE, Measure::join))
-    });
-    map_tensors(tensors, |tensor| step_tensor(&op, tensor, verdict));
+    if let (Some(parts), [Tensor { operands: Operands::Device { gradient, .. }, .. }]) =
+        (op.parts, &*tensors)
+    {
+        let end = &mut write(gradient.buffer)[gradient.len - parts.len..gradient.len];
+        super::fused::add_planes(&read(&parts.planes)[..parts.count * parts.len], end);
+    }
+    let measure = |tensor: &mut Tensor<'_>| {
+        with_host(&mut tensor.operands, |_, gradient, mask| {
+            measure(gradient.as_slice(), mask, op.scale, bound)
+        })
+    };
+    let verdict = op.guard.map(|guard| judge(&guard, reduce(tensors, &measure, Measure::join)));
+    reduce(tensors, &|tensor| step_tensor(&op, tensor, verdict), |(), ()| ());
 }
 
 /// Tensors in device buffers go one after another, since they may share a buffer and its lock.
-fn map_tensors<T: Send>(
+fn reduce<T: Send>(
     tensors: &mut [Tensor<'_>],
-    work: impl Fn(&mut Tensor<'_>) -> T + Sync + Send,
-) -> Vec<T> {
-    let on_host = tensors.iter().all(|tensor| matches!(tensor.operands, Operands::Host { .. }));
-    if on_host && tensors.iter().map(|tensor| tensor.operands.len()).sum::<usize>() >= PARALLEL {
-        tensors.par_iter_mut().map(work).collect()
-    } else {
-        tensors.iter_mut().map(work).collect()
+    work: &(impl Fn(&mut Tensor<'_>) -> T + Sync),
+    join: fn(T, T) -> T,
+) -> T {
+    if let [only] = tensors {
+        return work(only);
     }
+    let on_host = tensors.iter().all(|tensor| matches!(tensor.operands, Operands::Host { .. }));
+    let len: usize = tensors.iter().map(|tensor| tensor.operands.len()).sum();
+    let (first, second) = tensors.split_at_mut(tensors.len() / 2);
+    let (mut first, mut second) = (|| reduce(first, work, join), || reduce(second, work, join));
+    let (first, second) =
+        if on_host && len >= PARALLEL { rayon::join(first, second) } else { (first(), second()) };
+    join(first, second)
 }
 
 fn with_host<T>(
@@ -73,8 +80,6 @@ struct Measure {
 }
 
 impl Measure {
-    const NONE: Self = Self { squares: 0.0, finite: true };
-
     fn join(self, other: Self) -> Self {
         Self { squares: self.squares + other.squares, finite: self.finite && other.finite }
     }

@@ -1,13 +1,17 @@
 //! The twins of `shaders/kernels/vector`.
 
 use std::array::from_fn;
+use std::ops::Range;
+use std::sync::RwLockWriteGuard;
 
-use super::memory::write;
+use super::memory::{Words, write};
 use super::vectorized;
 use crate::device::op::{Map, Over, Settle, Shrinkage, board};
 use crate::device::{Hyper, MapFormula, Site, Values};
 
 const LANES: usize = 16;
+/// The values of each vector that one call of `apply` takes.
+const PIECE: usize = 128;
 /// The longest run that is summed in `f32`.
 const BLOCK: usize = 1 << 12;
 /// Fewer values than this are mapped sooner than a thread wakes.
@@ -18,10 +22,11 @@ type Vectors<'a> = [&'a mut [f32]; 7];
 
 pub(crate) struct Job<'a> {
     hyper: Hyper,
-    scalars: [f32; board::SHARED],
+    scalars: &'a [f32; board::SHARED],
     penalty: Shrinkage,
     over: Over,
     classes: usize,
+    summed: bool,
     board: &'a [u32],
     /// Where an operator lies on the board, and the vector that it multiplies.
     gathered: Option<(usize, &'a [f32])>,
@@ -29,22 +34,24 @@ pub(crate) struct Job<'a> {
 
 pub(crate) type RunMap = fn(&Job<'_>, Vectors<'_>, usize) -> [f64; 4];
 
-pub(super) fn map(op: &Map<'_>) {
-    let mut words = write(op.board);
-    let mut guards = op.vectors.map(|vector| vector.map(|span| (write(span.buffer), span.range())));
-    let mut vectors = guards.each_mut().map(|guard| match guard {
+type Guards<'a> = [Option<(RwLockWriteGuard<'a, Words>, Range<usize>)>; 7];
+
+pub(super) fn lock_vectors<'a>(op: &Map<'a>) -> Guards<'a> {
+    op.vectors.map(|vector| vector.map(|span| (write(span.buffer), span.range())))
+}
+
+pub(super) fn open_vectors<'a>(guards: &'a mut Guards<'_>) -> Vectors<'a> {
+    guards.each_mut().map(|guard| match guard {
         Some((words, range)) => &mut words[range.clone()],
         None => &mut [],
-    });
-    let job = Job {
-        hyper: op.kernel.hyper,
-        scalars: from_fn(|slot| words[slot]),
-        penalty: op.penalty,
-        over: op.over,
-        classes: op.classes,
-        board: bytemuck::cast_slice(&words),
-        gathered: op.operator.map(|operator| (operator.at, &*std::mem::take(&mut vectors[6]))),
-    };
+    })
+}
+
+pub(super) fn map(op: &Map<'_>) {
+    let (mut words, mut guards) = (write(op.board), lock_vectors(op));
+    let mut vectors = open_vectors(&mut guards);
+    let gathered = op.operator.map(|operator| (operator.at, &*std::mem::take(&mut vectors[6])));
+    let job = Job { gathered, ..Job::new(op, op.kernel.hyper, &words) };
     let sums = (op.kernel.run)(&job, vectors, op.len());
     if let Some(bank) = op.bank {
         leave_totals(&mut words, bank, sums);
@@ -90,6 +97,14 @@ pub(crate) fn run_map<F: MapFormula>(
     };
     match job.over {
         Over::All => return sweep::<F>(job, vectors, 0, len),
+        Over::Columns { .. } if classes == 1 && job.gathered.is_none() => {
+            let columns = &list[1..][..list[0] as usize];
+            vectorized(
+                #[inline(always)]
+                || listed::<F>(job, vectors, columns),
+            );
+            return [0.0; 4];
+        }
         Over::Columns { .. } => {
             for first in
                 list[1..][..list[0] as usize].iter().map(|&column| column as usize * classes)
@@ -115,7 +130,23 @@ pub(crate) fn run_map<F: MapFormula>(
     sums
 }
 
-impl Job<'_> {
+impl<'a> Job<'a> {
+    /// Leaves out any operator.
+    pub(super) fn new(op: &Map<'_>, hyper: Hyper, board: &'a [f32]) -> Self {
+        let &Map { penalty, over, classes, .. } = op;
+        let scalars = board.first_chunk().expect("a board starts with its scalars");
+        Self {
+            hyper,
+            scalars,
+            penalty,
+            over,
+            classes,
+            summed: op.bank.is_some(),
+            board: bytemuck::cast_slice(board),
+            gathered: None,
+        }
+    }
+
     /// Fills `to` with the operator's products from index `first` on, if there is an operator.
     #[inline(always)]
     fn gather(&self, first: usize, to: &mut [f32]) {
@@ -134,7 +165,7 @@ impl Job<'_> {
     #[inline(always)]
     fn site(&self, penalized: bool) -> Site<'_> {
         let penalty = if penalized { self.penalty } else { Shrinkage::NONE };
-        Site { scalars: &self.scalars, penalty, group_squares: [0.0; 2], group_pull: [0.0; 2] }
+        Site { scalars: self.scalars, penalty, group_squares: [0.0; 2], group_pull: [0.0; 2] }
     }
 }
 
@@ -164,36 +195,119 @@ fn sweep<F: MapFormula>(
     plus(head, tail)
 }
 
-/// Copies a register's worth of each vector in and out, which shows the compiler that none overlap.
+/// Absent vectors, and one that is gathered, have stand-ins on the stack.
 #[inline(always)]
 fn block<F: MapFormula>(
     job: &Job<'_>,
-    vectors: Vectors<'_>,
+    mut vectors: Vectors<'_>,
     (first, len): (usize, usize),
     penalized: bool,
 ) -> [f64; 4] {
-    let (formula, mut sums): (F, _) = (job.hyper.get(), [[0.0; LANES]; 4]);
-    for start in (0..len).step_by(LANES) {
-        let (count, mut lanes) = (LANES.min(len - start), [[0.0; LANES]; 7]);
-        for (lanes, vector) in lanes.iter_mut().zip(&vectors) {
-            match vector.get(start..).unwrap_or_default() {
-                rest if rest.len() >= LANES => lanes.copy_from_slice(&rest[..LANES]),
-                rest => lanes.iter_mut().zip(rest).for_each(|(lane, value)| *lane = *value),
+    let (mut stand_ins, mut terms, mut sums) =
+        ([[0.0; PIECE]; 7], [[0.0; PIECE]; 4], [[0.0; LANES]; 4]);
+    for start in (0..len).step_by(PIECE) {
+        let (count, mut which) = (PIECE.min(len - start), 0);
+        job.gather(first + start, &mut stand_ins[6][..count]);
+        let pieces = stand_ins.each_mut().map(|stand_in| {
+            which += 1;
+            vectors[which - 1].split_off_mut(..count).unwrap_or_else(|| {
+                if start > 0 && F::WRITTEN >> (which - 1) & 1 != 0 && which < 7 {
+                    stand_in.fill(0.0);
+                }
+                &mut stand_in[..count]
+            })
+        });
+        apply::<F>(job, pieces, &mut terms, penalized);
+        for (sums, terms) in sums.iter_mut().zip(&mut terms).filter(|_| job.summed) {
+            terms[count..].fill(0.0);
+            terms.as_chunks::<LANES>().0.iter().for_each(|terms| super::product::add(sums, terms));
+        }
+    }
+    sums.map(|lanes| if job.summed { lanes.iter().sum::<f32>().into() } else { 0.0 })
+}
+
+/// Maps the listed indices. It keeps no sums.
+#[inline(always)]
+fn listed<F: MapFormula>(job: &Job<'_>, mut vectors: Vectors<'_>, indices: &[u32]) {
+    let (mut copies, mut terms) = ([[0.0; PIECE]; 7], [[0.0; PIECE]; 4]);
+    let is_penalized = |&index: &u32| (index as usize) < job.penalty.penalized;
+    for indices in indices
+        .chunk_by(|a, b| is_penalized(a) == is_penalized(b))
+        .flat_map(|run| run.chunks(PIECE))
+    {
+        for (copy, vector) in copies.iter_mut().zip(&vectors) {
+            match vector.is_empty() {
+                true => copy.fill(0.0),
+                false => {
+                    copy.iter_mut().zip(indices).for_each(|(to, &at)| *to = vector[at as usize])
+                }
             }
         }
-        job.gather(first + start, &mut lanes[6][..count]);
-        for lane in 0..LANES {
-            let mut v: Values = from_fn(|which| lanes[which][lane]);
-            let terms = formula.apply(&mut v, &mut job.site(penalized));
-            (0..7).for_each(|which| lanes[which][lane] = v[which]);
-            (0..4).for_each(|i| sums[i][lane] += if lane < count { terms[i] } else { 0.0 });
-        }
-        for which in (0..7).filter(|which| F::WRITTEN >> which & 1 != 0) {
-            match vectors[which].get_mut(start..).unwrap_or_default() {
-                rest if rest.len() >= LANES => rest[..LANES].copy_from_slice(&lanes[which]),
-                rest => rest.iter_mut().zip(lanes[which]).for_each(|(value, lane)| *value = lane),
+        // Whole registers. What lies past the end is not kept.
+        let pieces =
+            copies.each_mut().map(|copy| &mut copy[..indices.len().next_multiple_of(LANES)]);
+        apply::<F>(job, pieces, &mut terms, is_penalized(&indices[0]));
+        for (which, (vector, copy)) in vectors.iter_mut().zip(&copies).enumerate() {
+            if F::WRITTEN >> which & 1 != 0 && !vector.is_empty() {
+                copy.iter().zip(indices).for_each(|(&value, &at)| vector[at as usize] = value);
             }
         }
     }
-    sums.map(|lanes| lanes.iter().sum::<f32>().into())
+}
+
+#[inline(always)]
+fn apply<F: MapFormula>(
+    job: &Job<'_>,
+    [a, b, c, d, e, f, g]: Vectors<'_>,
+    terms: &mut [[f32; PIECE]; 4],
+    penalized: bool,
+) {
+    /// Takes each slice as an argument of its own, which tells the compiler that none overlap.
+    #[inline(always)]
+    #[expect(clippy::too_many_arguments)]
+    fn apart<F: MapFormula>(
+        (formula, site): (F, Site<'_>),
+        a: &mut [f32],
+        b: &mut [f32],
+        c: &mut [f32],
+        d: &mut [f32],
+        e: &mut [f32],
+        f: &mut [f32],
+        g: &mut [f32],
+        terms: &mut [[f32; PIECE]; 4],
+    ) {
+        let len = a.len().min(PIECE);
+        let vectors = [
+            &mut a[..len],
+            &mut b[..len],
+            &mut c[..len],
+            &mut d[..len],
+            &mut e[..len],
+            &mut f[..len],
+            &mut g[..len],
+        ];
+        for at in 0..len {
+            let mut v: Values = from_fn(|which| vectors[which][at]);
+            let own = formula.apply(&mut v, &mut { site });
+            for which in 0..7 {
+                if F::WRITTEN >> which & 1 != 0 {
+                    vectors[which][at] = v[which];
+                }
+            }
+            (0..4).for_each(|i| terms[i][at] = own[i]);
+        }
+    }
+    // A copy of the scalars is known not to change under the loop.
+    let scalars = *job.scalars;
+    apart::<F>(
+        (job.hyper.get(), Site { scalars: &scalars, ..job.site(penalized) }),
+        a,
+        b,
+        c,
+        d,
+        e,
+        f,
+        g,
+        terms,
+    );
 }

@@ -1,6 +1,6 @@
 //! The caller's buffers, as handles that the seam accepts.
 
-use std::collections::HashMap;
+use foldhash::HashMap;
 
 use super::wgpu;
 use crate::device::Buffer;

@@ -7,6 +7,7 @@ mod foreign;
 mod pipelines;
 mod readback;
 mod recorder;
+mod stopwatch;
 #[cfg(test)]
 mod tests;
 
@@ -16,9 +17,11 @@ pub(crate) use foreign::{ForeignBuffers, ForeignRange};
 pub(crate) use recorder::GpuRecorder;
 
 use super::{submit, wgpu};
-use crate::device::kernels::{ALIGNMENT, Target};
+use crate::device::kernels::{ALIGNMENT, Target, Tiles};
 use crate::device::op::CHUNK;
-use crate::device::{Backend, Buffer, DeviceInfo, HostRows, Limits, Meter, Recorder, padded};
+use crate::device::{
+    Backend, Buffer, Device, DeviceInfo, HostRows, Limits, Meter, Recorder, padded,
+};
 use crate::{Error, Result};
 
 /// The words sent in one write, which bounds the staging memory of a large upload.
@@ -36,7 +39,7 @@ pub(crate) struct Gpu {
 }
 
 impl Gpu {
-    /// Works within the limits that `device` was created with, and uses no optional feature.
+    /// Works within the limits that `device` was created with, and needs no optional feature.
     pub fn new(device: &wgpu::Device, queue: &wgpu::Queue) -> Result<Self> {
         let (limits, adapter) = (device.limits(), device.adapter_info());
         // Kernels index with 32 bits, so a binding stops at 2 GiB.
@@ -54,6 +57,11 @@ impl Gpu {
                 limits.max_compute_invocations_per_workgroup.into(),
                 256,
             ),
+            (
+                "max_compute_workgroup_storage_size",
+                limits.max_compute_workgroup_storage_size.into(),
+                1 << 14,
+            ),
         ];
         if let Some((name, has, least)) = needs.into_iter().find(|(_, has, least)| has < least) {
             return Err(Error::Limit(format!(
@@ -64,7 +72,11 @@ impl Gpu {
             device: device.clone(),
             queue: queue.clone(),
             info: adapter::describe(&adapter),
-            target: Target { binding, class: adapter::classify(&adapter) },
+            target: Target {
+                binding,
+                tiles: adapter::tiles(&adapter),
+                offers: adapter::offers(device),
+            },
             meter: Meter::default(),
             pipelines: pipelines::Pipelines::new(device),
             lost: Arc::default(),
@@ -95,8 +107,7 @@ impl Backend for Gpu {
     }
 
     fn limits(&self) -> Limits {
-        let work_per_submit = self.target.class.work_per_submit();
-        Limits { binding: self.target.binding, work_per_submit, queued: true }
+        self.target.limits()
     }
 
     fn meter(&self) -> &Meter {
@@ -129,5 +140,14 @@ impl Backend for Gpu {
 
     fn recorder(self: Arc<Self>) -> Box<dyn Recorder> {
         Box::new(GpuRecorder::new(self))
+    }
+
+    fn tiles(&self) -> Option<Tiles> {
+        Some(self.target.tiles)
+    }
+
+    fn retuned(&self, tiles: Tiles) -> Option<Device> {
+        let (target, lost) = (Target { tiles, ..self.target }, self.lost.clone());
+        Some(Device::new(Self { target, lost, ..Self::new(&self.device, &self.queue).ok()? }))
     }
 }

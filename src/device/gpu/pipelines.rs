@@ -1,7 +1,8 @@
 //! Compiled shaders, made on first use and kept for the device's life.
 
-use std::collections::HashMap;
 use std::sync::{Arc, Mutex, PoisonError};
+
+use foldhash::HashMap;
 
 use super::{Gpu, wgpu};
 use crate::device::kernels::{ARGS_WORDS, Launch, Shader};

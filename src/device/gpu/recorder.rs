@@ -4,13 +4,15 @@
 //! encoder as it was.
 
 use std::any::Any;
-use std::collections::HashMap;
 use std::ops::Range;
 use std::sync::{Arc, Weak};
+
+use foldhash::HashMap;
 
 use super::constants::{Constants, Page};
 use super::pipelines::Pipeline;
 use super::readback::Staging;
+use super::stopwatch::Stopwatch;
 use super::{Gpu, UPLOAD_WORDS, raw, submit, wgpu};
 use crate::device::kernels::{self, ALIGNMENT, Command, Launch};
 use crate::device::op::Op;
@@ -30,6 +32,8 @@ struct Dispatch {
     args: usize,
     table: Option<Range<usize>>,
     grid: [u32; 2],
+    /// Its place on the stopwatch, if it is timed.
+    lap: Option<usize>,
 }
 
 /// The slot, buffer, window and access of each binding.
@@ -53,6 +57,7 @@ pub(crate) struct GpuRecorder {
     /// Words written to the queue since the last submit.
     written: usize,
     running: Option<wgpu::SubmissionIndex>,
+    stopwatch: Option<Stopwatch>,
 }
 
 impl GpuRecorder {
@@ -61,13 +66,14 @@ impl GpuRecorder {
             gpu,
             pending: Vec::new(),
             words: Vec::new(),
-            groups: HashMap::new(),
+            groups: HashMap::default(),
             constants: Constants::default(),
             staging: Staging::default(),
             encoder: None,
             pages: Vec::new(),
             written: 0,
             running: None,
+            stopwatch: None,
         }
     }
 
@@ -103,10 +109,14 @@ impl GpuRecorder {
         Ok(())
     }
 
-    fn prepare(&mut self, command: Command<'_>) -> Result<Pending> {
+    fn prepare(&mut self, op: &Op<'_, '_>, command: Command<'_>) -> Result<Pending> {
         let bytes = |words: usize| 4 * words as u64;
         Ok(match command {
-            Command::Launch(launch) => Pending::Dispatch(self.dispatch(&launch)?),
+            Command::Launch(launch) => {
+                let name = || format!("{} ({})", op.name(), launch.shader.main());
+                let lap = self.stopwatch.as_mut().map(|stopwatch| stopwatch.enter(name()));
+                Pending::Dispatch(Dispatch { lap, ..self.dispatch(&launch)? })
+            }
             Command::Clear(span) => Pending::Clear {
                 buffer: raw(span.buffer).clone(),
                 at: bytes(span.start),
@@ -133,7 +143,7 @@ impl GpuRecorder {
         };
         let args = append(&launch.args).start;
         let table = (!launch.table.is_empty()).then(|| append(&launch.table));
-        Ok(Dispatch { pipeline, group, args, table, grid: launch.grid() })
+        Ok(Dispatch { pipeline, group, args, table, grid: launch.grid(), lap: None })
     }
 
     fn bind_group(&mut self, pipeline: &Pipeline, launch: &Launch<'_>) -> Result<wgpu::BindGroup> {
@@ -170,9 +180,8 @@ impl GpuRecorder {
     /// Writes the pending commands into `encoder`. Returns the page that their arguments are in.
     fn encode(&mut self, encoder: &mut wgpu::CommandEncoder) -> Result<Option<Arc<Page>>> {
         let encoded = self.upload_words().map(|placed| {
-            for run in
-                self.pending.chunk_by(|a, b| a.dispatch().is_some() && b.dispatch().is_some())
-            {
+            let shares = |pending: &Pending| pending.dispatch().is_some_and(|d| d.lap.is_none());
+            for run in self.pending.chunk_by(|a, b| shares(a) && shares(b)) {
                 match (&run[0], &placed) {
                     (Pending::Clear { buffer, at, bytes }, _) => {
                         encoder.clear_buffer(buffer, *at, Some(*bytes));
@@ -216,8 +225,9 @@ impl GpuRecorder {
         page: &Page,
         start: usize,
     ) {
-        let descriptor =
-            wgpu::ComputePassDescriptor { label: Some("gradwell"), timestamp_writes: None };
+        let lap = self.stopwatch.as_ref().zip(run[0].dispatch().and_then(|dispatch| dispatch.lap));
+        let timestamp_writes = lap.and_then(|(stopwatch, lap)| stopwatch.writes(lap));
+        let descriptor = wgpu::ComputePassDescriptor { label: Some("gradwell"), timestamp_writes };
         let mut pass = encoder.begin_compute_pass(&descriptor);
         for dispatch in run.iter().filter_map(Pending::dispatch) {
             let constants = &page.groups[usize::from(dispatch.table.is_some())];
@@ -258,13 +268,17 @@ impl Recorder for GpuRecorder {
     fn record(&mut self, op: Op<'_, '_>) -> Result<()> {
         let before = (self.pending.len(), self.words.len());
         let recorded = kernels::lower(&op, self.gpu.target)?.into_iter().try_for_each(|command| {
-            self.prepare(command).map(|pending| self.pending.push(pending))
+            self.prepare(&op, command).map(|pending| self.pending.push(pending))
         });
         if recorded.is_err() {
             self.pending.truncate(before.0);
             self.words.truncate(before.1);
         }
         recorded
+    }
+
+    fn fuses(&self, op: &Op<'_, '_>) -> bool {
+        kernels::fuses(op, self.gpu.target)
     }
 
     fn write(&mut self, to: Span<'_>, words: &[f32]) -> Result<()> {
@@ -298,5 +312,19 @@ impl Recorder for GpuRecorder {
     fn finish(&mut self) -> Result<()> {
         self.submit()?;
         self.gpu.wait(None)
+    }
+
+    fn start_stopwatch(&mut self) -> Result<()> {
+        Stopwatch::new(&self.gpu).map(|stopwatch| self.stopwatch = stopwatch)
+    }
+
+    fn stop_stopwatch(&mut self) -> Result<Vec<(String, f64)>> {
+        self.finish()?;
+        let is_whole =
+            |stopwatch: &Stopwatch| !stopwatch.names.is_empty() && !stopwatch.is_overrun();
+        let Some(stopwatch) = self.stopwatch.take().filter(is_whole) else { return Ok(Vec::new()) };
+        self.with_encoder(|encoder| stopwatch.resolve(encoder))?;
+        let words = self.read(&[stopwatch.ticks.span(0..4 * stopwatch.names.len())])?.wait()?;
+        Ok(stopwatch.laps(&self.gpu, &words))
     }
 }

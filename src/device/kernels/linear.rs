@@ -16,6 +16,7 @@ pub(super) const DEFERRAL: [Source; 2] = [wgsl!("steps/slots"), wgsl!("kernels/l
 #[repr(C)]
 #[derive(Clone, Copy, Debug, Pod, Zeroable)]
 pub(super) struct Args {
+    pub table: u32,
     pub slots: u32,
     pub skip: u32,
     pub list: u32,
@@ -29,10 +30,16 @@ pub(super) struct Args {
     pub out: u32,
     pub len: u32,
     pub parts: u32,
+    pub rounds: u32,
+    pub long: u32,
     pub penalized: u32,
     pub accumulate: u32,
     pub scale: f32,
+    pub bound: f32,
     pub l2: f32,
+    pub l1: f32,
+    pub low: f32,
+    pub high: f32,
     pub gamma: f32,
     pub cap: f32,
     pub stiff: f32,
@@ -46,7 +53,7 @@ impl Args {
         Self { list, classes: classes as u32, out: out.start as u32, len, ..Self::zeroed() }
     }
 
-    fn with_loss(self, loss: MarginKernel, sources: &mut Vec<Source>) -> Self {
+    pub fn with_loss(self, loss: MarginKernel, sources: &mut Vec<Source>) -> Self {
         sources.push(wgsl!("margins/point"));
         sources.extend(loss.sources);
         Self { gamma: loss.shape.gamma, cap: loss.shape.cap, ..self }
@@ -66,63 +73,95 @@ pub(super) fn row_steps(table: &Table) -> (usize, usize) {
     }
 }
 
-pub(super) fn product<'a>(op: &Product<'a>, target: Target) -> Vec<Launch<'a>> {
-    let (table, slots) = (op.table, op.out.len / op.classes);
-    let mut sources = vec![
-        wgsl!("kernels/linear/args"),
-        wgsl!("kernels/linear/targets"),
-        wgsl!("kernels/linear/product"),
-    ];
-    let mut bindings = vec![
-        Binding::read(0, &table.entries),
-        Binding::read(2, op.x.buffer),
-        Binding::write(3, op.out.buffer),
-        bind_list(op.list, &table.entries),
-        Binding::read(5, op.targets.unwrap_or(&table.entries)),
-    ];
-    match &table.sparse {
-        Some(sparse) => {
-            sources.extend([wgsl!("kernels/linear/entries"), wgsl!("kernels/linear/sparse")]);
-            bindings.push(Binding::read(1, &sparse.starts));
+/// The length past which a whole workgroup takes a row, if the table has such rows.
+pub(super) fn long_rows(table: &Table, lanes: usize) -> Option<usize> {
+    let sparse = table.sparse.as_ref()?;
+    Some((8 * sparse.mean).max(32 * lanes)).filter(|&long| sparse.longest > long)
+}
+
+/// The part of a kernel that defines `take_row`.
+pub(super) struct Rows<'a> {
+    pub sources: Vec<Source>,
+    pub bindings: Vec<Binding<'a>>,
+    pub overrides: Vec<(&'static str, usize)>,
+    pub args: Args,
+}
+
+impl<'a> Rows<'a> {
+    pub fn new(op: &Product<'a>, x: Binding<'a>) -> Self {
+        let table = op.table;
+        let mut sources = vec![
+            wgsl!("kernels/linear/args"),
+            wgsl!("kernels/linear/targets"),
+            wgsl!("kernels/linear/row"),
+        ];
+        let mut bindings = vec![
+            Binding::read(0, &table.entries),
+            x,
+            Binding::write(3, op.out.buffer),
+            bind_list(op.list, &table.entries),
+            Binding::read(5, op.targets.unwrap_or(&table.entries)),
+        ];
+        match &table.sparse {
+            Some(sparse) => {
+                sources.extend([wgsl!("kernels/linear/entries"), wgsl!("kernels/linear/sparse")]);
+                bindings.push(Binding::read(1, &sparse.starts));
+            }
+            None => sources.push(wgsl!("kernels/linear/dense")),
         }
-        None => sources.push(wgsl!("kernels/linear/dense")),
+        let mut args = Args {
+            slots: (op.out.len / op.classes) as u32,
+            first_row: table.first_row as u32,
+            width: table.width as u32,
+            x: op.x.start as u32,
+            ..Args::new(op.list, op.classes, op.out)
+        };
+        let mut overrides = vec![
+            ("LISTED", op.list.is_some().into()),
+            ("SQUARED", op.squared.into()),
+            ("OFFSET", op.targets.is_some().into()),
+        ];
+        if let Some(visit) = &op.visit {
+            sources.extend(DEFERRAL);
+            sources.push(wgsl!("kernels/linear/visit"));
+            args = args.with_loss(visit.loss, &mut sources);
+            (args.stiff, args.stiff_per_norm, args.importance) =
+                (visit.stiff, visit.stiff_per_norm, visit.importance);
+            bindings.push(Binding::write(6, visit.memory.unwrap_or(op.out.buffer)));
+            bindings.push(Binding::write(7, visit.board.unwrap_or(op.out.buffer)));
+            overrides.extend([
+                ("DEFERRED", visit.board.is_some().into()),
+                ("REMEMBERED", visit.memory.is_some().into()),
+                ("COMMITTED", visit.commit.into()),
+                ("EXACT", visit.exact.into()),
+                ("LIST", board::LIST),
+            ]);
+        } else {
+            sources.push(wgsl!("kernels/linear/keep"));
+        }
+        Self { sources, bindings, overrides, args }
     }
-    let mut args = Args {
-        slots: slots as u32,
-        first_row: table.first_row as u32,
-        width: table.width as u32,
-        x: op.x.start as u32,
-        ..Args::new(op.list, op.classes, op.out)
-    };
-    let mut flags = vec![
-        ("LISTED", op.list.is_some()),
-        ("SQUARED", op.squared),
-        ("OFFSET", op.targets.is_some()),
-    ];
-    if let Some(visit) = &op.visit {
-        sources.extend(DEFERRAL);
-        sources.push(wgsl!("kernels/linear/visit"));
-        args = args.with_loss(visit.loss, &mut sources);
-        (args.stiff, args.stiff_per_norm, args.importance) =
-            (visit.stiff, visit.stiff_per_norm, visit.importance);
-        bindings.push(Binding::write(6, visit.memory.unwrap_or(op.out.buffer)));
-        bindings.push(Binding::write(7, visit.board.unwrap_or(op.out.buffer)));
-        flags.extend([
-            ("DEFERRED", visit.board.is_some()),
-            ("REMEMBERED", visit.memory.is_some()),
-            ("COMMITTED", visit.commit),
-            ("EXACT", visit.exact),
-        ]);
-    } else {
-        sources.push(wgsl!("kernels/linear/keep"));
+
+    pub fn shader(&self, target: Target) -> Shader {
+        let shader = Shader::reducing(&self.sources, target);
+        self.overrides.iter().fold(shader, |shader, &(name, value)| shader.with(name, value))
     }
-    let (usual, longest) = row_steps(table);
-    let lanes = target.class.lanes(usual, longest.div_ceil(BUDGET));
-    let threads = lanes.max(target.class.threads());
-    let shader = Shader::new(&sources).with("THREADS", threads).with("LANES", lanes);
-    let shader = flags.into_iter().fold(shader, |shader, (name, on)| shader.with(name, on.into()));
-    let shader = op.visit.iter().fold(shader, |shader, _| shader.with("LIST", board::LIST));
-    let at_once = (BUDGET / (longest.div_ceil(lanes) + 12)).max(1);
+}
+
+pub(super) fn product<'a>(op: &Product<'a>, target: Target) -> Vec<Launch<'a>> {
+    let (mut rows, slots) = (Rows::new(op, Binding::read(2, op.x.buffer)), op.out.len / op.classes);
+    rows.sources.extend([wgsl!("kernels/linear/long_rows"), wgsl!("kernels/linear/product")]);
+    let (usual, longest) = row_steps(op.table);
+    let lanes = target.tiles.row_lanes(usual, longest.div_ceil(BUDGET));
+    let (threads, long) = (lanes.max(target.tiles.threads), long_rows(op.table, lanes));
+    let shader = (rows.shader(target))
+        .with("THREADS", threads)
+        .with("LANES", lanes)
+        .with("BALANCED", long.is_some().into());
+    let (bindings, args) = (rows.bindings, Args { long: long.unwrap_or(0) as u32, ..rows.args });
+    // A workgroup may find all of its rows long, and take them one after another.
+    let turns = if long.is_some() { 1 + threads / lanes } else { 1 };
+    let at_once = (BUDGET / (longest.div_ceil(lanes) + 40 * turns)).max(1);
     let launch = |first: usize| {
         let args = Args {
             first_class: first as u32,
@@ -141,7 +180,7 @@ pub(super) fn line<'a>(op: &Line<'a>, target: Target) -> Launch<'a> {
         Along::Slopes | Along::Curvatures => (op.z, op.out.buffer),
     };
     let (list, slots) = (op.list.map(|(list, _)| list), op.z.len / op.classes);
-    let groups = target.class.strided_groups(slots, 16_usize.div_ceil(op.classes));
+    let groups = target.tiles.strided_groups(slots, 16_usize.div_ceil(op.classes));
     let mut sources = vec![
         wgsl!("kernels/linear/args"),
         wgsl!("kernels/linear/targets"),

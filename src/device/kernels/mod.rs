@@ -2,9 +2,13 @@
 //! version, and every launch can be inspected without a device.
 
 mod dense;
+mod fused;
 mod linear;
 mod moves;
+mod pass;
+mod steps;
 mod sums;
+mod target;
 #[cfg(test)]
 mod tests;
 mod tiles;
@@ -15,7 +19,8 @@ mod windows;
 use std::ops::Range;
 
 use bytemuck::Pod;
-pub(super) use tiles::DeviceClass;
+pub(super) use target::{Matrices, Offers, Target};
+pub(crate) use tiles::Tiles;
 
 use super::op::Op;
 use super::{Buffer, Source, Span};
@@ -29,14 +34,6 @@ const THREADS: usize = 256;
 pub(super) const ALIGNMENT: usize = 64;
 /// The words that a kernel's arguments may take.
 pub(super) const ARGS_WORDS: usize = 32;
-
-/// What lowering must know of a device.
-#[derive(Clone, Copy)]
-pub(super) struct Target {
-    /// The most words in a binding, a multiple of [`ALIGNMENT`].
-    pub binding: usize,
-    pub class: DeviceClass,
-}
 
 /// Files to join, and the values of their overrides. Its entry point is `main`.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
@@ -52,6 +49,18 @@ impl Shader {
         Self { sources, overrides: vec![("GRID_WIDTH", GRID_WIDTH as u32)] }
     }
 
+    /// The same, with `team_sum`.
+    fn reducing(sources: &[Source], target: Target) -> Self {
+        let (reduction, reach) = target.reduction();
+        Self::new(&[&reduction, sources].concat()).with("REACH", reach)
+    }
+
+    /// Puts a file that enables extensions before all others.
+    fn enabling(mut self, source: Source) -> Self {
+        self.sources.insert(0, source);
+        self
+    }
+
     fn with(mut self, name: &'static str, value: usize) -> Self {
         self.overrides.push((name, value as u32));
         self
@@ -61,8 +70,14 @@ impl Shader {
         self.sources.iter().map(|source| source.text).collect()
     }
 
+    /// The file that has its entry point.
+    pub fn main(&self) -> &'static str {
+        let main = self.sources.iter().find(|source| source.text.contains("fn main("));
+        main.map_or("", |source| source.name.trim_start_matches("kernels/"))
+    }
+
     pub fn label(&self) -> String {
-        let names: Vec<_> = self.sources[2..].iter().map(|source| source.name).collect();
+        let names: Vec<_> = self.sources.iter().map(|source| source.name).collect();
         names.join(" + ")
     }
 }
@@ -143,6 +158,15 @@ pub(super) fn probe(start: Span<'_>) -> Launch<'_> {
     launch
 }
 
+/// Whether a composite operation has a kernel of its own.
+pub(super) fn fuses(op: &Op<'_, '_>, target: Target) -> bool {
+    match op {
+        Op::Pass(op) => pass::fits(op),
+        Op::Steps(op) => steps::fit(op, target),
+        _ => true,
+    }
+}
+
 pub(super) fn lower<'a>(op: &'a Op<'_, '_>, target: Target) -> Result<Vec<Command<'a>>> {
     let launches = match op {
         Op::Clear(span) => return Ok(vec![Command::Clear(*span)]),
@@ -153,12 +177,16 @@ pub(super) fn lower<'a>(op: &'a Op<'_, '_>, target: Target) -> Result<Vec<Comman
         Op::Loss(op) => vec![dense::loss(op.scores, &op.scoring)],
         Op::InputGradient(op) => dense::input_gradient(op, target),
         Op::WeightGradient(op) => dense::weight_gradient(op, target),
+        Op::Fused(op) => fused::fused(op, target),
         Op::Update(op) => update::update(op, target)?,
         Op::Product(op) => linear::product(op, target),
         Op::Sums(op) => sums::sums(op, target),
         Op::Line(op) => vec![linear::line(op, target)],
         Op::Map(op) => vec![vector::map(op, target)],
         Op::Settle(op) => vec![vector::settle(op, target)],
+        Op::Spin(op) => vec![moves::spin(op)],
+        Op::Pass(op) => pass::pass(op, target),
+        Op::Steps(op) => steps::steps(op, target),
     };
     Ok(launches.into_iter().map(Command::Launch).collect())
 }

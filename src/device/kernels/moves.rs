@@ -1,10 +1,10 @@
-//! Launches of the kernels that only move values.
+//! Launches of the kernels that only move values, or only multiply them.
 
 use bytemuck::{Pod, Zeroable};
 
 use super::{Binding, Launch, Shader, THREADS};
 use crate::device::Span;
-use crate::device::op::SelectRows;
+use crate::device::op::{SelectRows, Spin};
 
 #[repr(C)]
 #[derive(Clone, Copy, Debug, Pod, Zeroable)]
@@ -55,5 +55,29 @@ pub(super) fn select_rows<'a>(op: &SelectRows<'a>) -> Launch<'a> {
             width: op.width as u32,
         },
         op.to.len.div_ceil(THREADS),
+    )
+}
+
+#[repr(C)]
+#[derive(Clone, Copy, Debug, Pod, Zeroable)]
+struct SpinArgs {
+    blocks: u32,
+    rounds: u32,
+    factor: f32,
+    addend: f32,
+}
+
+pub(super) fn spin<'a>(op: &Spin<'a>) -> Launch<'a> {
+    let blocks = op.values.len() / 16;
+    Launch::new(
+        Shader::new(&[wgsl!("kernels/spin")]).with("THREADS", THREADS),
+        vec![Binding::write(0, op.values)],
+        &SpinArgs {
+            blocks: blocks as u32,
+            rounds: op.rounds as u32,
+            factor: Spin::FACTOR,
+            addend: Spin::ADDEND,
+        },
+        blocks.div_ceil(THREADS),
     )
 }

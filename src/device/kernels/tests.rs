@@ -7,7 +7,7 @@ use naga::back::{hlsl, msl, pipeline_constants, spv};
 use naga::valid::{Capabilities, ValidationFlags, Validator};
 use rayon::prelude::*;
 
-use super::{ARGS_WORDS, Command, DeviceClass, Shader, Target, lower};
+use super::{ARGS_WORDS, Command, Matrices, Offers, Shader, Target, lower};
 use crate::device::op::Op;
 use crate::device::*;
 use crate::{Result, Rule};
@@ -19,7 +19,7 @@ type Launched = HashMap<Shader, ((String, Option<String>), Vec<u32>)>;
 struct Spy {
     info: DeviceInfo,
     meter: Meter,
-    class: DeviceClass,
+    target: Target,
     launched: Arc<Mutex<Launched>>,
 }
 
@@ -29,7 +29,7 @@ impl Backend for Spy {
     }
 
     fn limits(&self) -> Limits {
-        Limits { binding: PORTABLE_BINDING, work_per_submit: 1 << 30, queued: true }
+        self.target.limits()
     }
 
     fn meter(&self) -> &Meter {
@@ -51,16 +51,20 @@ impl Backend for Spy {
 
 impl Recorder for Arc<Spy> {
     fn record(&mut self, op: Op<'_, '_>) -> Result<()> {
-        for command in lower(&op, Target { binding: PORTABLE_BINDING, class: self.class })? {
+        for command in lower(&op, self.target)? {
             if let Command::Launch(launch) = command {
                 assert!(launch.args.len() <= ARGS_WORDS);
                 let storage = launch.bindings.len() + usize::from(!launch.table.is_empty());
-                assert!(storage <= 8, "wgpu's default limit on storage bindings");
+                assert!(storage <= self.target.offers.bindings, "{}", launch.shader.label());
                 let slots = launch.bindings.iter().map(|binding| binding.slot).collect();
                 self.launched.lock().unwrap().insert(launch.shader, (launch.layout, slots));
             }
         }
         Ok(())
+    }
+
+    fn fuses(&self, op: &Op<'_, '_>) -> bool {
+        super::fuses(op, self.target)
     }
 
     fn write(&mut self, _: Span<'_>, _: &[f32]) -> Result<()> {
@@ -81,10 +85,17 @@ impl Recorder for Arc<Spy> {
     }
 }
 
-/// What `gradwell check` launches on a device of this class.
-fn launched(class: DeviceClass) -> Launched {
+/// All that a device may offer, with cooperative matrices of this side.
+fn rich(side: usize) -> Offers {
+    let matrices = Some(Matrices { side, subgroup: 32 });
+    Offers { on_chip: 1 << 13, bindings: 16, subgroup: 32, matrices }
+}
+
+/// What `gradwell check` launches on such a device.
+fn launched(tiles: Tiles, offers: Offers) -> Launched {
     let (info, launched) = (Device::cpu().info().clone(), Arc::default());
-    let spy = Spy { info, meter: Meter::default(), class, launched: Arc::clone(&launched) };
+    let target = Target { binding: PORTABLE_BINDING, tiles, offers };
+    let spy = Spy { info, meter: Meter::default(), target, launched: Arc::clone(&launched) };
     let device = Device::new(spy);
     for case in crate::diagnostics::cases() {
         (case.run)(&device).unwrap();
@@ -97,7 +108,7 @@ fn parse(shader: &Shader) -> naga::Module {
     naga::front::wgsl::parse_str(&text).unwrap_or_else(|e| panic!("{}", e.emit_to_string(&text)))
 }
 
-/// A shader with each value that one of its overrides, or its tile, can take.
+/// A shader with each value that one of its flags can take.
 fn variants(shader: Shader) -> Vec<Shader> {
     let flags = [
         "MASKED", "CLIPPED", "GUARDED", "AVERAGED", "ZEROED", "LISTED", "GROUPED", "SUMMED",
@@ -105,8 +116,6 @@ fn variants(shader: Shader) -> Vec<Shader> {
     ];
     let mut choices: Vec<Vec<Vec<(&str, u32)>>> =
         flags.map(|flag| vec![vec![(flag, 0)], vec![(flag, 1)]]).into();
-    let tile = |(rows, cols)| vec![("TILE_ROWS", rows), ("TILE_COLS", cols)];
-    choices.push([(64, 64), (32, 32), (64, 16)].map(tile).into());
     choices.retain(|choice| shader.overrides.iter().any(|(name, _)| *name == choice[0][0].0));
     choices.iter().fold(vec![shader], |shaders, choice| {
         let set = |(shader, values): (&Shader, &Vec<(&str, u32)>)| {
@@ -124,32 +133,56 @@ fn variants(shader: Shader) -> Vec<Shader> {
     })
 }
 
-#[test]
-fn every_variant_validates_and_translates_with_no_optional_feature() {
-    let shaders: HashSet<_> =
-        launched(DeviceClass::Discrete).into_keys().flat_map(variants).collect();
-    assert!(shaders.len() > 1000);
-    shaders.par_iter().for_each(|shader| {
-        let (module, label) = (parse(shader), format!("{} {:?}", shader.label(), shader.overrides));
-        // This includes the uniformity analysis, which finds a barrier after a divergent return.
-        let info = Validator::new(ValidationFlags::all(), Capabilities::empty())
-            .validate(&module)
-            .expect(&label);
-        let values =
-            shader.overrides.iter().map(|&(name, value)| (name.into(), value.into())).collect();
-        let entry = Some((naga::ShaderStage::Compute, "main"));
-        let (module, info) =
-            pipeline_constants::process_overrides(&module, &info, entry, &values).expect(&label);
-        spv::write_vec(&module, &info, &Default::default(), None).expect(&label);
-        let metal = msl::Options { lang_version: (2, 1), ..Default::default() };
-        let (_, written) =
-            msl::write_string(&module, &info, &metal, &Default::default()).expect(&label);
-        assert!(written.entry_point_names[0].is_ok(), "{label}");
+/// Validates a shader and translates it for each API. Returns its words of workgroup memory.
+fn translate(shader: &Shader, capabilities: Capabilities) -> usize {
+    let (module, label) = (parse(shader), format!("{} {:?}", shader.label(), shader.overrides));
+    // This includes the uniformity analysis, which finds a barrier after a divergent return.
+    let info = Validator::new(ValidationFlags::all(), capabilities)
+        .subgroup_stages(naga::valid::ShaderStages::COMPUTE)
+        .subgroup_operations(naga::valid::SubgroupOperationSet::all())
+        .validate(&module)
+        .expect(&label);
+    let values =
+        shader.overrides.iter().map(|&(name, value)| (name.into(), value.into())).collect();
+    let entry = Some((naga::ShaderStage::Compute, "main"));
+    let (module, info) =
+        pipeline_constants::process_overrides(&module, &info, entry, &values).expect(&label);
+    let vulkan = spv::Options { lang_version: (1, 3), ..Default::default() };
+    spv::write_vec(&module, &info, &vulkan, None).expect(&label);
+    let metal = msl::Options { lang_version: (2, 3), ..Default::default() };
+    let (_, written) =
+        msl::write_string(&module, &info, &metal, &Default::default()).expect(&label);
+    assert!(written.entry_point_names[0].is_ok(), "{label}");
+    // DX12 offers no cooperative matrices.
+    if !label.contains("matrices") {
         let (mut text, options, pipeline) = (String::new(), Default::default(), Default::default());
         let written = hlsl::Writer::new(&mut text, &options, &pipeline)
             .write(&module, &info, None)
             .expect(&label);
         assert!(written.entry_point_names[0].is_ok(), "{label}");
+    }
+    let on_chip =
+        module.global_variables.iter().filter(|(_, v)| v.space == naga::AddressSpace::WorkGroup);
+    on_chip.map(|(_, v)| module.types[v.ty].inner.size(module.to_ctx()) as usize / 4).sum()
+}
+
+#[test]
+fn every_variant_validates_and_translates_with_no_optional_feature() {
+    let shaders: HashSet<_> =
+        launched(Tiles::DISCRETE, Offers::PORTABLE).into_keys().flat_map(variants).collect();
+    assert!(shaders.len() > 1000);
+    shaders.par_iter().for_each(|shader| {
+        let words = translate(shader, Capabilities::empty());
+        assert!(words <= Offers::PORTABLE.on_chip, "{}", shader.label());
+    });
+}
+
+#[test]
+fn the_variants_for_optional_features_translate() {
+    let offered = [8, 16].map(|side| launched(Tiles::DISCRETE, rich(side)));
+    let shaders: HashSet<_> = offered.into_iter().flat_map(HashMap::into_keys).collect();
+    shaders.par_iter().for_each(|shader| {
+        assert!(translate(shader, Capabilities::all()) <= rich(8).on_chip, "{}", shader.label());
     });
 }
 
@@ -165,13 +198,17 @@ fn the_checks_reach_every_shader_file_and_tile_on_every_class() {
             }
         }
     }
-    for class in [DeviceClass::Discrete, DeviceClass::Integrated, DeviceClass::Software] {
-        let shaders = launched(class);
-        let sources = shaders.keys().flat_map(|shader| &shader.sources);
+    for tiles in [Tiles::DISCRETE, Tiles::INTEGRATED, Tiles::SOFTWARE] {
+        let offered = [Offers::PORTABLE, rich(8), rich(16)].map(|offers| launched(tiles, offers));
+        let sources = offered.iter().flat_map(HashMap::keys).flat_map(|shader| &shader.sources);
         assert_eq!(sources.map(|source| source.name.into()).collect::<BTreeSet<_>>(), files);
-        let overrides = shaders.keys().flat_map(|shader| &shader.overrides);
-        let widths: BTreeSet<_> = overrides.filter(|o| o.0 == "TILE_COLS").map(|o| o.1).collect();
-        assert_eq!(widths, [16, 32, 64].into());
+        let tile = |shader: &Shader| {
+            let side = |name| shader.overrides.iter().find(|o| o.0 == name).map(|o| o.1 as usize);
+            side("TILE_ROWS").zip(side("TILE_COLS"))
+        };
+        let mut wanted = BTreeSet::from([(32, 32), (64, 16), (64, 64)]);
+        wanted.insert((tiles.product_rows, 64));
+        assert_eq!(offered[0].keys().filter_map(tile).collect::<BTreeSet<_>>(), wanted);
     }
 }
 
@@ -200,13 +237,16 @@ fn wgsl_fields(module: &naga::Module, name: &str, base: u32) -> Vec<(String, u32
 fn structs_and_bindings_agree_between_rust_and_wgsl() {
     use bytemuck::Zeroable;
     let rules: Vec<_> = Rule::names().map(|name| Rule::named(name).unwrap().kernel).collect();
-    for (shader, ((args, hyper), slots)) in launched(DeviceClass::Software) {
+    for (shader, ((args, hyper), slots)) in launched(Tiles::SOFTWARE, rich(8)) {
         let (module, label) = (parse(&shader), shader.label());
         let same = |name: &str, debug: &str| {
             assert_eq!(wgsl_fields(&module, name, 0), rust_fields(debug), "{name} in {label}");
         };
         same("Args", &args);
         hyper.iter().for_each(|hyper| same("Hyper", hyper));
+        if label.contains("fused") {
+            same("Layer", &format!("{:?}", super::fused::Layer::zeroed()));
+        }
         if let Some(rule) = rules.iter().find(|rule| shader.sources.contains(&rule.source)) {
             same("Hyper", &rule.hyper_layout);
             same("Piece", &format!("{:?}", super::update::Piece::zeroed()));

@@ -1,77 +1,128 @@
 //! The tile table. Tiles follow from the device's class and the shape, never from timing, so
-//! results repeat.
+//! results repeat. `gradwell bench --sweep` times the other values that a row could hold.
 
+use crate::device::Pace;
 use crate::device::op::board;
 
+/// A row of the table.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum DeviceClass {
-    Discrete,
-    Integrated,
-    /// Emulated on the CPU.
-    Software,
+pub(crate) struct Tiles {
+    /// The workgroups it takes to keep the device busy.
+    pub fill: usize,
+    /// The threads that share a chunk of an update. Each finds the chunk's tensor and works out its
+    /// bias corrections, which a GPU hides behind memory traffic.
+    pub update_threads: usize,
+    /// The rows of a product's largest tile: 32, 64 or 128.
+    pub product_rows: usize,
+    /// The fewest terms in a part of a product that is split along its sum; a multiple of 64.
+    pub split_depth: usize,
+    /// The threads of a fused pass, and the most rows that they hold on chip.
+    pub fused_threads: usize,
+    pub fused_rows: usize,
+    /// The threads in a workgroup of the solvers' kernels.
+    pub threads: usize,
+    /// The most threads that share a row of up to 2,048 steps.
+    pub lanes: usize,
+    /// The most threads that sum by subgroup shuffles; 1 for none.
+    pub shuffles: usize,
+    /// The sums of sparse columns that a workgroup keeps on chip; a power of two.
+    pub hot_columns: usize,
+    /// The most values that a step may touch for one workgroup to loop over many.
+    pub looped_values: usize,
+    /// The base-2 logarithm of the work in a submit: a tenth of a second or less on the slowest
+    /// member of the class.
+    pub submit_bits: usize,
+    pub pace: Pace,
 }
 
-impl DeviceClass {
-    /// The workgroups it takes to keep a device of this class busy.
-    fn groups_to_fill(self) -> usize {
-        match self {
-            Self::Discrete => 128,
-            Self::Integrated | Self::Software => 16,
-        }
-    }
+impl Tiles {
+    pub const DISCRETE: Self = Self {
+        fill: 128,
+        update_threads: 256,
+        product_rows: 128,
+        split_depth: 64,
+        fused_threads: 128,
+        fused_rows: 32,
+        threads: 256,
+        lanes: 32,
+        shuffles: 32,
+        hot_columns: 1024,
+        looped_values: 1 << 14,
+        submit_bits: 36,
+        pace: Pace::DISCRETE,
+    };
+    pub const INTEGRATED: Self = Self {
+        fill: 16,
+        product_rows: 64,
+        split_depth: 128,
+        submit_bits: 33,
+        pace: Pace::INTEGRATED,
+        ..Self::DISCRETE
+    };
+    /// An emulator pays for every thread and barrier in full. This row only keeps tests quick.
+    pub const SOFTWARE: Self = Self {
+        update_threads: 8,
+        fused_threads: 16,
+        threads: 8,
+        lanes: 1,
+        hot_columns: 64,
+        submit_bits: 28,
+        pace: Pace::SOFTWARE,
+        ..Self::INTEGRATED
+    };
 
-    /// The threads that share a chunk of an update. Each finds the chunk's tensor and works out its
-    /// bias corrections. A GPU hides that behind memory traffic, but an emulator pays in full.
-    pub(super) fn update_threads(self) -> usize {
-        match self {
-            Self::Discrete | Self::Integrated => 256,
-            Self::Software => 8,
-        }
-    }
-
-    /// The threads in a workgroup of the solvers' kernels. An emulator pays dearly for barriers.
-    pub(super) fn threads(self) -> usize {
-        if self == Self::Software { 8 } else { 256 }
+    fn is_emulated(self) -> bool {
+        self.threads < 32
     }
 
     /// The workgroups of a kernel whose threads stride over `items`. An emulator gives a thread at
     /// least `each` of them.
     pub(super) fn strided_groups(self, items: usize, each: usize) -> usize {
-        let each = if self == Self::Software { each } else { 1 };
-        items.div_ceil(self.threads() * each).clamp(1, board::GROUPS)
+        let each = if self.is_emulated() { each } else { 1 };
+        items.div_ceil(self.threads * each).clamp(1, board::GROUPS)
     }
 
     /// The threads that share a row whose loop has `usual` steps: at least `least`.
-    pub(super) fn lanes(self, usual: usize, least: usize) -> usize {
-        let wanted = match (self, usual) {
-            (Self::Software, _) | (_, ..4) => 1,
-            (_, ..32) => 8,
-            (_, ..2048) => 32,
-            _ => 256,
+    pub(super) fn row_lanes(self, usual: usize, least: usize) -> usize {
+        let wanted = match usual {
+            ..4 => 1,
+            4..32 => self.lanes.min(8),
+            32..2048 => self.lanes,
+            _ => self.threads,
         };
-        wanted.max(least).next_power_of_two()
+        wanted.min(self.threads).max(least).next_power_of_two()
     }
 
     /// The `vec4` columns that a workgroup sums over `rows` rows, and its threads for each.
     pub(super) fn column_strip(self, rows: usize) -> (usize, usize) {
-        match self {
-            Self::Software => (8, 1),
-            _ if rows <= 32 => (64, 1),
-            _ => (8, 32),
+        match rows {
+            _ if self.is_emulated() => (8, 1),
+            ..=32 => (64, 1),
+            _ => (8, self.threads / 8),
         }
     }
 
-    /// A tenth of a second or less on the slowest member of the class.
-    pub fn work_per_submit(self) -> u64 {
-        match self {
-            Self::Discrete => 1 << 36,
-            Self::Integrated => 1 << 33,
-            Self::Software => 1 << 28,
+    /// The tiles for a product of so many columns, with the one that reuses each load most first.
+    pub(super) fn for_columns(self, cols: usize) -> impl Iterator<Item = Tile> {
+        let all: &[Tile] = match cols {
+            ..=16 => &[Tile::NARROW],
+            17..=32 => &[Tile::SMALL],
+            _ => &[Tile::TALL, Tile::LARGE, Tile::SMALL],
+        };
+        all.iter().copied().filter(move |tile| all.len() == 1 || tile.rows <= self.product_rows)
+    }
+
+    /// The parts to split each of `tiles` sums into, given `room` for so many. Joining them takes a
+    /// dispatch, which a few do not repay.
+    pub(super) fn parts(self, tiles: usize, depth: usize, room: usize) -> usize {
+        match (2 * self.fill / tiles).min(depth / self.split_depth).min(room) {
+            ..4 => 1,
+            parts => parts,
         }
     }
 }
 
-/// The part of a product that one workgroup computes, with a thread for each 4 × 4 of it.
+/// The part of a product that one workgroup computes.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(super) struct Tile {
     pub rows: usize,
@@ -79,21 +130,10 @@ pub(super) struct Tile {
 }
 
 impl Tile {
+    pub const TALL: Self = Self { rows: 128, cols: 64 };
     const LARGE: Self = Self { rows: 64, cols: 64 };
     const SMALL: Self = Self { rows: 32, cols: 32 };
     const NARROW: Self = Self { rows: 64, cols: 16 };
-
-    /// The large tile reuses each load most, and is taken when there are enough of them.
-    pub fn choose(class: DeviceClass, rows: usize, cols: usize) -> Self {
-        if cols <= Self::NARROW.cols {
-            Self::NARROW
-        } else if cols > Self::SMALL.cols && Self::LARGE.count(rows, cols) >= class.groups_to_fill()
-        {
-            Self::LARGE
-        } else {
-            Self::SMALL
-        }
-    }
 
     /// The smallest tile that spans whole rows of `cols`.
     pub fn spanning(cols: usize) -> Option<Self> {

@@ -1,9 +1,9 @@
 //! Launches of `shaders/kernels/update`: one for each set of bindings that the tensors need.
 
-use std::collections::HashMap;
 use std::ops::Range;
 
 use bytemuck::{Pod, Zeroable};
+use foldhash::HashMap;
 
 use super::windows::{cut, window};
 use super::{ALIGNMENT, Binding, Launch, Shader, THREADS, Target};
@@ -22,8 +22,12 @@ struct Walk {
     first_partial: u32,
     scale: f32,
     clip: f32,
+    parts: u32,
+    parts_from: u32,
+    part_len: u32,
     unused_0: u32,
     unused_1: u32,
+    unused_2: u32,
 }
 
 #[repr(C)]
@@ -89,10 +93,10 @@ pub(super) fn update<'a>(op: &'a Update<'_, '_>, target: Target) -> Result<Vec<L
     if let Some(guard) = &op.guard {
         let mut partials = 0;
         for batch in &batches {
-            launches.push(batch.measure(op, guard, partials));
+            launches.push(batch.measure(op, guard, partials, target));
             partials += batch.groups;
         }
-        launches.push(judge(guard, partials));
+        launches.push(judge(guard, partials, target));
     }
     launches.extend(batches.iter().map(|batch| batch.step(op, target)));
     Ok(launches)
@@ -100,7 +104,7 @@ pub(super) fn update<'a>(op: &'a Update<'_, '_>, target: Target) -> Result<Vec<L
 
 fn batches<'a>(op: &'a Update<'_, '_>, binding: usize) -> Result<Vec<Batch<'a>>> {
     let mut batches: Vec<Batch<'a>> = Vec::new();
-    let mut by_bindings = HashMap::new();
+    let mut by_bindings = HashMap::default();
     for tensor in op.tensors.iter() {
         let Operands::Device { values, gradient, mask } = tensor.operands else {
             return Err(Error::Buffer("host slices can be stepped only on the CPU backend".into()));
@@ -185,18 +189,25 @@ fn bind_mask(mask: Span<'_>, binding: usize) -> Result<Binding<'_>> {
 }
 
 impl<'a> Batch<'a> {
-    fn shader(&self, op: &Update<'_, '_>, sources: &[Source]) -> Shader {
+    /// The files that find each piece's values and gradient.
+    fn access(&self, op: &Update<'_, '_>) -> [Source; 3] {
         let access = match self.aligned {
             true => wgsl!("kernels/update/aligned"),
             false => wgsl!("kernels/update/unaligned"),
         };
-        Shader::new(&[&[wgsl!("kernels/update/pieces"), access], sources].concat())
-            .with("MASKED", self.mask.is_some().into())
-            .with("CLIPPED", op.clip_value.is_some().into())
+        let gradient = match op.parts {
+            Some(_) => wgsl!("kernels/update/in_parts"),
+            None => wgsl!("kernels/update/whole"),
+        };
+        [wgsl!("kernels/update/pieces"), access, gradient]
     }
 
     fn walk(&self, op: &Update<'_, '_>) -> Walk {
+        let (parts, part_len) = op.parts.map_or((0, 0), |parts| (parts.count, parts.len));
         Walk {
+            parts: parts as u32,
+            parts_from: (self.gradient.window.len() - part_len) as u32,
+            part_len: part_len as u32,
             pieces: self.pieces.len() as u32,
             groups: self.groups as u32,
             scale: op.scale,
@@ -210,17 +221,31 @@ impl<'a> Batch<'a> {
         self.mask.clone().unwrap_or(Binding::write(2, &self.bank.clocks))
     }
 
-    fn with_table(&self, launch: Launch<'a>) -> Launch<'a> {
-        Launch { table: bytemuck::cast_slice(&self.pieces).to_vec(), ..launch }
+    /// Adds what every kernel on pieces has.
+    fn complete(&self, op: &'a Update<'_, '_>, mut launch: Launch<'a>) -> Launch<'a> {
+        launch.bindings.extend(op.parts.map(|parts| Binding::read(7, &parts.planes)));
+        let shader = (launch.shader)
+            .with("MASKED", self.mask.is_some().into())
+            .with("CLIPPED", op.clip_value.is_some().into());
+        Launch { shader, table: bytemuck::cast_slice(&self.pieces).to_vec(), ..launch }
     }
 
-    fn measure(&self, op: &Update<'_, '_>, guard: &Guard<'a>, first_partial: usize) -> Launch<'a> {
+    fn measure(
+        &self,
+        op: &'a Update<'_, '_>,
+        guard: &Guard<'a>,
+        first_partial: usize,
+        target: Target,
+    ) -> Launch<'a> {
         let sources = [wgsl!("kernels/update/partials"), wgsl!("kernels/update/measure")];
         let bindings = vec![self.gradient.clone(), self.mask(), Binding::write(6, guard.partials)];
         let args =
             MeasureArgs { walk: Walk { first_partial: first_partial as u32, ..self.walk(op) } };
-        let shader = self.shader(op, &sources).with("THREADS", THREADS);
-        self.with_table(Launch::new(shader, bindings, &args, self.groups))
+        let shader = Shader::reducing(&[&self.access(op)[..], &sources].concat(), target);
+        self.complete(
+            op,
+            Launch::new(shader.with("THREADS", THREADS), bindings, &args, self.groups),
+        )
     }
 
     fn step(&self, op: &'a Update<'_, '_>, target: Target) -> Launch<'a> {
@@ -230,9 +255,8 @@ impl<'a> Batch<'a> {
             wgsl!("kernels/update/verdict"),
             wgsl!("kernels/update/step"),
         ];
-        let shader = self
-            .shader(op, &sources)
-            .with("THREADS", target.class.update_threads())
+        let shader = Shader::new(&[&self.access(op)[..], &sources].concat())
+            .with("THREADS", target.tiles.update_threads)
             .with("CHUNK", CHUNK)
             .with("MOMENTS", op.rule.moments.len())
             .with("VARIANT", op.rule.variant as usize)
@@ -255,18 +279,18 @@ impl<'a> Batch<'a> {
             unused: 0,
             hyper: op.rule.hyper,
         };
-        self.with_table(Launch::new(shader, bindings, &args, self.groups))
+        self.complete(op, Launch::new(shader, bindings, &args, self.groups))
     }
 }
 
-fn judge<'a>(guard: &Guard<'a>, partials: usize) -> Launch<'a> {
+fn judge<'a>(guard: &Guard<'a>, partials: usize, target: Target) -> Launch<'a> {
     let sources = [
         wgsl!("kernels/update/partials"),
         wgsl!("kernels/update/verdict"),
         wgsl!("kernels/update/judge"),
     ];
     Launch::new(
-        Shader::new(&sources).with("THREADS", THREADS),
+        Shader::reducing(&sources, target).with("THREADS", THREADS),
         vec![Binding::write(5, guard.verdict), Binding::write(6, guard.partials)],
         &JudgeArgs {
             partials: partials as u32,

@@ -40,16 +40,18 @@ struct SettleArgs {
 
 /// A shader that uses a board.
 pub(super) fn with_board(sources: &[Source], target: Target) -> Shader {
-    Shader::new(&[&[wgsl!("kernels/vector/board"), wgsl!("steps/slots")], sources].concat())
-        .with("THREADS", target.class.threads())
-        .with("PARTIALS", board::PARTIALS)
-        .with("BANK", board::BANK)
-        .with("LIST", board::LIST)
+    Shader::reducing(
+        &[&[wgsl!("kernels/vector/board"), wgsl!("steps/slots")], sources].concat(),
+        target,
+    )
+    .with("THREADS", target.tiles.threads)
+    .with("PARTIALS", board::PARTIALS)
+    .with("BANK", board::BANK)
+    .with("LIST", board::LIST)
 }
 
 pub(super) fn map<'a>(op: &Map<'a>, target: Target) -> Launch<'a> {
-    let read =
-        op.vectors.iter().rev().fold(0, |bits, vector| 2 * bits + usize::from(vector.is_some()));
+    let read = op.given();
     let (items, grouped) = match op.over {
         Over::All => (op.len(), 0),
         Over::Columns { most } => (most * op.classes, 0),
@@ -80,7 +82,7 @@ pub(super) fn map<'a>(op: &Map<'a>, target: Target) -> Launch<'a> {
         op.vectors.map(|vector| vector.map_or(0, |span| span.start as u32));
     let Shrinkage { penalized, l2, l1, low, high, radius } = op.penalty;
     let loops = grouped > 0 || op.operator.is_some_and(|a| a.entries > 16 * op.len());
-    let groups = target.class.strided_groups(items, if loops { 1 } else { 16 });
+    let groups = target.tiles.strided_groups(items, if loops { 1 } else { 16 });
     let args = MapArgs {
         at_0,
         at_1,

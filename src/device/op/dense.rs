@@ -2,6 +2,8 @@
 //!
 //! A layer's weights are a matrix of `inputs + 1` rows by `units` columns, whose last row is the
 //! bias. The padding of weights, gradients and deltas is zero and stays so.
+//!
+//! A product's `scratch` lets a GPU split its sum among workgroups.
 
 use crate::device::{ActivationKernel, Buffer, LossKernel, Matrix, Span};
 
@@ -20,6 +22,7 @@ pub(crate) struct Forward<'a> {
     pub weights: Matrix<'a>,
     pub output: Matrix<'a>,
     pub finish: Finish<'a>,
+    pub scratch: Option<&'a Buffer>,
 }
 
 /// The rows of a table that `order` lists.
@@ -68,13 +71,17 @@ pub(crate) struct InputGradient<'a> {
     pub accumulate: bool,
     /// Laid out as `output`. Absent while more products are to be added.
     pub slopes: Option<&'a Buffer>,
+    pub scratch: Option<&'a Buffer>,
 }
 
-/// `gradient = [input, 1]ᵀ · deltas`.
+/// `gradient = gain · [input, 1]ᵀ · deltas`.
 pub(crate) struct WeightGradient<'a> {
     pub input: Matrix<'a>,
     pub deltas: Matrix<'a>,
     pub gradient: Matrix<'a>,
     /// Whether the product is added to what `gradient` holds.
     pub accumulate: bool,
+    /// Undoes the factor that keeps deltas within `f16`'s range; otherwise 1.
+    pub gain: f32,
+    pub scratch: Option<&'a Buffer>,
 }

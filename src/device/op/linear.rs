@@ -52,7 +52,7 @@ impl Table {
     pub fn scratch_len(&self, len: usize, binding: usize) -> usize {
         match self.sparse {
             Some(_) => self.width + 2 * len + 64,
-            None => (256 * len).min(1 << 21).min(binding),
+            None => (512 * len).min(1 << 21).min(binding),
         }
     }
 
@@ -118,6 +118,7 @@ pub(crate) struct Visit<'a> {
 }
 
 /// `out = scale · rowsᵀ · coefficients`, plus a ridge.
+#[derive(Clone, Copy)]
 pub(crate) struct Sums<'a> {
     pub tables: &'a [Table],
     /// The rows to take of the one table, or all rows of all.
@@ -177,6 +178,7 @@ impl<'a> Sums<'a> {
 }
 
 /// The loss near given margins, with no look at the table.
+#[derive(Clone, Copy)]
 pub(crate) struct Line<'a> {
     pub loss: MarginKernel,
     pub targets: &'a Buffer,

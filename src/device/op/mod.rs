@@ -2,12 +2,16 @@
 //!
 //! Unless an operation says otherwise, its operands lie in different buffers.
 
+mod composite;
 mod dense;
+mod fused;
 mod linear;
 mod update;
 mod vector;
 
+pub(crate) use composite::*;
 pub(crate) use dense::*;
+pub(crate) use fused::*;
 pub(crate) use linear::*;
 pub(crate) use update::*;
 pub(crate) use vector::*;
@@ -31,12 +35,16 @@ pub(crate) enum Op<'a, 't> {
     Loss(Loss<'a>),
     InputGradient(InputGradient<'a>),
     WeightGradient(WeightGradient<'a>),
+    Fused(Fused<'a>),
     Update(Update<'a, 't>),
     Product(Product<'a>),
     Sums(Sums<'a>),
     Line(Line<'a>),
     Map(Map<'a>),
     Settle(Settle<'a>),
+    Spin(Spin<'a>),
+    Pass(Pass<'a>),
+    Steps(Steps<'a>),
 }
 
 /// Row `i` of a new table becomes row `rows[i]` of an old one. Either table may span buffers:
@@ -53,7 +61,44 @@ pub(crate) struct SelectRows<'a> {
     pub width: usize,
 }
 
+/// Takes each value `rounds` times, a multiple of four, to `FACTOR · value + ADDEND`.
+pub(crate) struct Spin<'a> {
+    /// Whole blocks.
+    pub values: &'a super::Buffer,
+    pub rounds: usize,
+}
+
+impl Spin<'_> {
+    pub const BLOCK: usize = 192;
+    pub const FACTOR: f32 = 0.875;
+    pub const ADDEND: f32 = 0.125;
+}
+
 impl Op<'_, '_> {
+    /// What a profile calls it.
+    pub fn name(&self) -> &'static str {
+        match self {
+            Self::Clear(_) => "clear",
+            Self::Copy { .. } => "copy",
+            Self::Drain { .. } => "drain",
+            Self::SelectRows(_) => "select rows",
+            Self::Forward(_) => "forward",
+            Self::Loss(_) => "loss",
+            Self::InputGradient(_) => "input gradient",
+            Self::WeightGradient(_) => "weight gradient",
+            Self::Fused(_) => "fused layers",
+            Self::Update(_) => "update",
+            Self::Product(_) => "row products",
+            Self::Sums(_) => "column sums",
+            Self::Line(_) => "line",
+            Self::Map(_) => "map",
+            Self::Settle(_) => "settle",
+            Self::Spin(_) => "multiply-adds",
+            Self::Pass(_) => "pass",
+            Self::Steps(_) => "steps",
+        }
+    }
+
     /// A rough cost in floating-point operations, with a word of memory traffic counted as eight.
     pub fn work(&self) -> u64 {
         let product = |rows: usize, w: &super::Matrix<'_>| 2 * rows * w.rows * w.cols;
@@ -64,6 +109,7 @@ impl Op<'_, '_> {
             Self::Loss(op) => 40 * op.scores.rows * op.scores.cols,
             Self::InputGradient(op) => product(op.deltas.rows, &op.weights),
             Self::WeightGradient(op) => product(op.deltas.rows, &op.gradient),
+            Self::Fused(op) => 6 * op.scoring.order.len * op.parts.len,
             Self::Update(op) => 56 * op.tensors.iter().map(|t| t.operands.len()).sum::<usize>(),
             Self::Product(op) => 8 * op.out.len * op.table.mean_row(),
             Self::Sums(op) => {
@@ -76,6 +122,10 @@ impl Op<'_, '_> {
                 _ => 60 * op.len() + 24 * op.classes * op.operator.map_or(0, |a| a.entries),
             },
             Self::Settle(_) => 0,
+            Self::Spin(op) => 2 * op.values.len() * op.rounds,
+            Self::Pass(op) => 10 * op.products.len * op.sums.tables[0].mean_row(),
+            // One workgroup takes microseconds over a step, however small.
+            Self::Steps(op) => op.blocks.len() << 21,
         };
         work as u64
     }

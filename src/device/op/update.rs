@@ -18,6 +18,8 @@ pub(crate) struct Update<'a, 't> {
     pub average: Option<Averaging>,
     /// Whether gradients are left zero, those of hidden rows and skipped steps too.
     pub zero: bool,
+    /// What stands for the end of the gradient. There is then one tensor, which fills its buffers.
+    pub parts: Option<&'a super::Parts>,
     /// None is empty.
     pub tensors: &'a mut [Tensor<'t>],
 }

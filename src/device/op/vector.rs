@@ -37,6 +37,7 @@ pub(crate) const MAX_GROUP: usize = 1 << 13;
 pub(crate) const MAX_GATHER: usize = 1 << 14;
 
 /// Applies a formula at each index of some vectors of one length.
+#[derive(Clone, Copy)]
 pub(crate) struct Map<'a> {
     pub kernel: MapKernel,
     /// One that is absent reads as zero.
@@ -59,6 +60,11 @@ impl<'a> Map<'a> {
     pub fn gathering(mut self, operator: Operator, vector: Span<'a>) -> Self {
         (self.operator, self.vectors[6]) = (Some(operator), Some(vector));
         self
+    }
+
+    /// A bit for each vector that is given.
+    pub fn given(&self) -> usize {
+        self.vectors.iter().rev().fold(0, |bits, vector| 2 * bits + usize::from(vector.is_some()))
     }
 
     pub fn len(&self) -> usize {
@@ -100,7 +106,7 @@ impl Shrinkage {
 #[derive(Clone, Copy)]
 pub(crate) enum Over {
     All,
-    /// The board lists at most `most` columns.
+    /// The board lists at most `most` columns. No sums are kept.
     Columns {
         most: usize,
     },

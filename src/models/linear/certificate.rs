@@ -6,7 +6,7 @@
 use rayon::prelude::*;
 
 use super::{Design, Linear, Metric};
-use crate::device::op::{Along, Line, Op, Target};
+use crate::device::op::{Along, Line, Op, Pass, Target};
 use crate::device::{Buffer, Stream};
 use crate::models::space::widen;
 use crate::models::{Audit, Check, Coupling, Split};
@@ -40,7 +40,12 @@ impl Linear<'_> {
         given: Option<&Split>,
     ) -> Result<Check> {
         let (design, penalty, classes) = (self.design, self.penalty, self.design.classes);
-        design.margins(stream, x, Some(&design.device_targets), &self.u)?;
+        // Where the dual variables are known, the margins wait for the read that sums the rows. A point
+        // that is judged again lies where those sums go.
+        let (offsets, waits) = (Some(&design.device_targets), dual.is_some() && given.is_none());
+        if !waits {
+            design.margins(stream, x, offsets, &self.u)?;
+        }
         if dual.is_none() {
             let (loss, targets) = (design.loss.margin_kernel(), &design.device_targets);
             stream.record(Op::Line(Line {
@@ -51,11 +56,10 @@ impl Linear<'_> {
                 ..self.line(Along::Slopes)
             }))?;
         }
-        let spans = [x.all(), self.u.all(), dual.unwrap_or(&self.spare).all()];
+        let spans = [x.all(), dual.unwrap_or(&self.spare).all()];
         let (mut point, split) =
             Coupling::read_beside(self.coupling.as_ref(), stream, &spans, given)?;
-        let mut z = point.split_off(x.len());
-        let mut alpha = z.split_off(self.u.len());
+        let (mut alpha, at) = (point.split_off(x.len()), x.all());
         let (penalized, (low, high)) = (design.intercepts().start, penalty.inner_bounds());
         // An average of points within the bounds may be rounded past them.
         point[..penalized].iter_mut().for_each(|w| *w = w.clamp(low, high));
@@ -66,8 +70,7 @@ impl Linear<'_> {
         let (w, coupling) = (&x[..penalized], self.coupling.as_ref().zip(split.as_ref()));
         let audit = coupling.map(|(coupling, split)| Audit::new(coupling, w, split));
         let (audit, is_hinge) = (audit.as_ref(), design.loss == Loss::Hinge);
-        let slack = audit.map_or(0.0, Audit::slack)
-            + if is_hinge { design.means(&z, &lifts, &alpha, 1.0).gap } else { 0.0 };
+        let multipliers = is_hinge.then(|| alpha.clone());
 
         let (binding, coercive) =
             (audit.is_some_and(Audit::is_binding), penalty.is_coercive(design.features));
@@ -76,8 +79,13 @@ impl Linear<'_> {
             design.balance(&mut alpha);
         }
         stream.write(self.spare.all(), &alpha)?;
-        self.mean(stream, &self.spare, None, &self.v)?;
-        let v = widen(&stream.fetch(self.v.all())?);
+        let (sums, products) = (self.mean(&self.spare, None, &self.v), self.u.all());
+        let pass = Pass { x: at, offsets, products, line: None, sums };
+        stream.record(if waits { Op::Pass(pass) } else { Op::Sums(sums) })?;
+        let mut z = stream.read(&[products, self.v.all()])?.wait()?;
+        let v = widen(&z.split_off(products.len));
+        let slack = audit.map_or(0.0, Audit::slack)
+            + multipliers.map_or(0.0, |alpha| design.means(&z, &lifts, &alpha, 1.0).gap);
         let pulled = audit.map_or(v.clone(), |audit| audit.pulled(&v));
         let (structured, work) = audit.map_or((0.0, 0.0), |audit| (audit.value(), audit.work()));
         let mean_slope =

@@ -12,8 +12,34 @@ use crate::{Loss, Result};
 const WIDEST: usize = 1028;
 /// The products worth spending on sparse rows.
 const SPARSE_WORK: usize = 1 << 26;
+/// The host's picoseconds to factor a matrix, for each d³ and each d², and for a row's share of a check
+/// in an iteration. Measured with [`Pace::CPU`](crate::device::Pace::CPU).
+const FACTORING: [f64; 2] = [50.0, 20_000.0];
+const CHECKING: f64 = 6000.0;
 
 impl Linear<'_> {
+    /// The iterations that cost as much as summing and factoring the Hessian.
+    pub(super) fn price_hessian(&self) -> usize {
+        let (design, pace) = (self.design, self.design.device.limits().pace);
+        let [rows, sampled, width, stored] = [
+            design.rows(),
+            design.sample(self.gram_rows()).rows,
+            design.width(),
+            design.tables[0].mean_row(),
+        ]
+        .map(|count| count as f64);
+        // A sparse row serves its classes one by one, and takes each pair of its values once.
+        let (read, product) = match design.stored {
+            Some(_) => (pace.sparse as f64 * design.classes as f64, pace.sparse as f64 / 2.0),
+            None => (pace.dense as f64 * (design.classes as f64 / 8.0).max(1.0), pace.gram as f64),
+        };
+        let iteration =
+            pace.iteration as f64 + rows * (2.0 * stored * read + CHECKING * design.classes as f64);
+        let hessian = sampled * stored * stored * product
+            + width * width * (FACTORING[0] * width + FACTORING[1]);
+        (hessian / iteration) as usize
+    }
+
     /// The inverse of a sample's Hessian at the current margins, with any coupling's.
     pub(super) fn factor_hessian(&self, stream: &mut Stream) -> Result<Option<InverseRoot>> {
         let Some(room) = self.gram_room()? else { return Ok(None) };

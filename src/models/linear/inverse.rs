@@ -1,7 +1,6 @@
 //! Inverses of positive definite matrices: worked out on the host in `f64`, and applied on a device.
 
-use nalgebra::{DMatrix, DVectorViewMut};
-use rayon::prelude::*;
+use nalgebra::DMatrix;
 
 use crate::device::op::{Op, Product, Sums, Table};
 use crate::device::{Buffer, Device, Span, Stream};
@@ -75,18 +74,27 @@ fn upload(device: &Device, stream: &mut Stream, matrix: &DMatrix<f64>) -> Result
 /// by more until the matrix factors. Where it is zero it becomes 1.
 fn inverse_factor(matrix: DMatrix<f64>) -> Option<DMatrix<f64>> {
     let diagonal = matrix.diagonal().map(|entry| if entry > 1e-30 { entry } else { 1.0 });
-    let factor = [1e-6, 1e-5, 1e-3].into_iter().find_map(|thickening| {
+    let inverse = [1e-6, 1e-5, 1e-3].into_iter().find_map(|thickening| {
         let mut thick = matrix.clone();
         thick.set_diagonal(&(&diagonal * (1.0 + thickening)));
-        thick.cholesky()
+        inverse_by_blocks(thick)
     })?;
-    let (width, lower) = (matrix.nrows(), factor.unpack_dirty());
-    let mut inverse = matrix;
-    inverse.fill_with_identity();
-    inverse.as_mut_slice().par_chunks_mut(width).enumerate().for_each(|(first, column)| {
-        // The inverse is lower triangular too, so each column needs only the corner below it.
-        let mut rest = DVectorViewMut::from_slice(&mut column[first..], width - first);
-        lower.view_range(first.., first..).solve_lower_triangular_unchecked_mut(&mut rest);
-    });
     inverse.iter().all(|entry: &f64| entry.abs() < 1e18).then_some(inverse)
+}
+
+/// Halving leaves nearly all the work to matrix products, which are several times faster.
+fn inverse_by_blocks(mut matrix: DMatrix<f64>) -> Option<DMatrix<f64>> {
+    let (width, half) = (matrix.nrows(), matrix.nrows() / 2);
+    if width <= 48 {
+        return matrix.cholesky()?.l().solve_lower_triangular(&DMatrix::identity(width, width));
+    }
+    let first = inverse_by_blocks(matrix.view_range(..half, ..half).into())?;
+    let below = matrix.view_range(half.., ..half) * first.transpose();
+    let (taken, moved) = rayon::join(|| &below * below.transpose(), || &below * &first);
+    let second = inverse_by_blocks(matrix.view_range(half.., half..) - taken)?;
+    matrix.view_range_mut(..half, ..half).copy_from(&first);
+    matrix.view_range_mut(..half, half..).fill(0.0);
+    matrix.view_range_mut(half.., ..half).gemm(-1.0, &second, &moved, 0.0);
+    matrix.view_range_mut(half.., half..).copy_from(&second);
+    Some(matrix)
 }

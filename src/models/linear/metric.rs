@@ -3,8 +3,11 @@
 use super::Design;
 use crate::models::Penalty;
 
-/// Beyond this many features, sparse columns are taken for words, which scaling makes slower.
+/// Beyond this many features, sparse columns are taken for words, which scaling by the diagonal makes
+/// slower: it spreads out the many directions in which only the ridge bends.
 const FEW_FEATURES: usize = 1024;
+/// A word is frequent where its column weighs as much as this many whole rows.
+const FREQUENT: f64 = 32.0;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(crate) enum Metric {
@@ -14,6 +17,8 @@ pub(crate) enum Metric {
     UsualDiagonal,
     /// 1, but less for the few columns that dwarf the rest.
     Outliers,
+    /// That, and less for frequent words too. It pays where rows outnumber words.
+    Words,
     /// 1.
     Plain,
 }
@@ -21,10 +26,10 @@ pub(crate) enum Metric {
 impl Metric {
     /// The choice for methods that take full gradients.
     pub fn for_full_gradients(design: &Design) -> Self {
-        if design.stored.is_some() && design.features > FEW_FEATURES {
-            Self::Outliers
-        } else {
-            Self::Diagonal
+        match design.stored {
+            Some(_) if design.features > design.rows().max(FEW_FEATURES) => Self::Outliers,
+            Some(_) if design.features > FEW_FEATURES => Self::Words,
+            _ => Self::Diagonal,
         }
     }
 
@@ -48,6 +53,7 @@ impl Metric {
         let mut stiffness = match self {
             Self::Diagonal => diagonal(design, &design.squares, penalty),
             Self::UsualDiagonal => diagonal(design, &design.usual_squares, penalty),
+            Self::Words => words(design, &Self::Outliers.rates(design, penalty), penalty),
             Self::Outliers | Self::Plain => {
                 let level =
                     if self == Self::Plain { f64::MAX } else { 100.0 * typical_large(squares) };
@@ -81,6 +87,16 @@ pub(super) fn level(rates: &mut [f64], design: &Design) {
         let most = *used.select_nth_unstable_by(last / 2, f64::total_cmp).1;
         features.iter_mut().for_each(|rate| *rate = rate.min(most));
     }
+}
+
+/// The diagonal, raised by what a few rows give every direction in which they bend, in units of that
+/// level. The `rates` keep outliers from setting it.
+fn words(design: &Design, rates: &[f64], penalty: &Penalty) -> Vec<f64> {
+    let columns = || design.squares.iter().zip(rates);
+    let row: f64 = columns().take(design.features).map(|(square, rate)| square * rate).sum();
+    let level =
+        (penalty.l2 / design.loss.smoothness() + FREQUENT * row / design.rows() as f64).max(1e-30);
+    columns().map(|(square, rate)| (1.0 + square / level).max(rate.recip())).collect()
 }
 
 fn diagonal(design: &Design, squares: &[f64], penalty: &Penalty) -> Vec<f64> {

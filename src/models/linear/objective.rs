@@ -6,7 +6,7 @@ use super::margins::rounded_hinge;
 use super::metric::level;
 use super::{Design, InverseRoot, Metric};
 use crate::Result;
-use crate::device::op::{Along, Line, Op, Sums, Target, board};
+use crate::device::op::{Along, Line, Op, Pass, Sums, Target, board};
 use crate::device::{Buffer, MarginKernel, Span, Stream};
 use crate::models::{
     Augmented, Check, Coupling, Judged, Penalty, Smooth, Space, Spent, Terms, Terrain,
@@ -103,28 +103,35 @@ impl<'a> Linear<'a> {
     }
 
     /// The mean of the rows, each times its coefficients, plus the ridge's gradient at `ridge`.
-    pub(super) fn mean(
-        &self,
-        stream: &mut Stream,
-        coefficients: &Buffer,
-        ridge: Option<&Buffer>,
-        to: &Buffer,
-    ) -> Result<()> {
+    pub(super) fn mean<'b>(
+        &'b self,
+        coefficients: &'b Buffer,
+        ridge: Option<&'b Buffer>,
+        to: &'b Buffer,
+    ) -> Sums<'b> {
         let sums =
             Sums::new(&self.design.tables, coefficients.all(), Some(&self.scratch), to.all());
         let (scale, ridge) = ((self.design.rows() as f32).recip(), ridge.map(|x| self.ridge(x)));
-        stream.record(Op::Sums(Sums { scale, ridge, ..sums }))
+        Sums { scale, ridge, ..sums }
     }
 
     /// The Hessian at the current point, times `direction`.
     pub fn bend(&mut self, stream: &mut Stream, direction: &Buffer, to: &Buffer) -> Result<()> {
-        self.aim(stream, direction)?;
-        stream.record(Op::Line(Line {
-            out: self.spare.all(),
-            ..self.line(Along::Bent(self.u.all()))
+        self.spent.epochs += 1;
+        let products = self.u.all();
+        let line = Some(Line { out: self.spare.all(), ..self.line(Along::Bent(products)) });
+        let sums = self.mean(&self.spare, Some(direction), to);
+        stream.record(Op::Pass(Pass {
+            x: direction.all(),
+            offsets: None,
+            products,
+            line,
+            sums,
         }))?;
-        self.mean(stream, &self.spare, Some(direction), to)?;
-        self.with_term(|term, coupling| term.add_bend((coupling, &self.space), stream, to))
+        self.with_term(|term, coupling| {
+            term.aim(coupling, stream, direction)?;
+            term.add_bend((coupling, &self.space), stream, to)
+        })
     }
 
     /// The trace of a bound on the loss's Hessian, at the host's rates.
@@ -256,8 +263,28 @@ impl Smooth for Linear<'_> {
         ridge: bool,
         to: &Buffer,
     ) -> Result<()> {
-        self.mean(stream, &self.r, ridge.then_some(x), to)?;
+        stream.record(Op::Sums(self.mean(&self.r, ridge.then_some(x), to)))?;
         self.with_term(|term, coupling| term.add_gradient((coupling, &self.space), stream, to))
+    }
+
+    fn gradient_at(
+        &mut self,
+        stream: &mut Stream,
+        x: &Buffer,
+        ridge: bool,
+        to: &Buffer,
+    ) -> Result<()> {
+        stream.record(Op::Pass(Pass {
+            x: x.all(),
+            offsets: Some(&self.targets),
+            products: self.z.all(),
+            line: Some(self.line(Along::Slopes)),
+            sums: self.mean(&self.r, ridge.then_some(x), to),
+        }))?;
+        self.with_term(|term, coupling| {
+            term.place(coupling, stream, x)?;
+            term.add_gradient((coupling, &self.space), stream, to)
+        })
     }
 
     /// The softmax ignores what a feature adds to every class. Only the penalty pulls that way, which
@@ -293,6 +320,10 @@ impl Smooth for Linear<'_> {
     fn searched(&mut self, stream: &mut Stream) -> Result<bool> {
         let asks = self.augmented.is_some() && !self.space.device.limits().queued;
         Ok(asks && self.space.get(stream, board::DONE)? != 0.0)
+    }
+
+    fn hessian_cost(&self) -> usize {
+        self.price_hessian()
     }
 
     fn inverse_root(&mut self, stream: &mut Stream) -> Result<Option<InverseRoot>> {

@@ -3,10 +3,13 @@
 use super::Linear;
 use crate::Result;
 use crate::data::{Blocks, Draw, Sampling, generator};
-use crate::device::op::{Along, Line, Map, Op, Over, Product, Sums, Target, Visit};
-use crate::device::{Buffer, Span, Stream};
+use crate::device::op::{Along, Batches, Line, Map, Op, Over, Product, Steps, Sums, Target, Visit};
+use crate::device::{Buffer, MapKernel, Span, Stream};
 use crate::models::{Check, Coupling, Judged, Space, Spent, Stochastic};
 use crate::storage::Keeper;
+
+/// The most steps in one operation, which keeps a submit short.
+const STEPS_AT_ONCE: usize = 1 << 12;
 
 /// What step sizes are made of, all at the problem's rates.
 #[derive(Clone, Copy)]
@@ -119,7 +122,7 @@ impl<'a> Sampled<'a> {
             batching.sampling
         };
         let lazy = if batching.may_skip {
-            linear.chances(stream, blocks.largest(), constants.batch)?
+            linear.chances(stream, blocks.largest, constants.batch)?
         } else {
             None
         };
@@ -138,7 +141,7 @@ impl<'a> Sampled<'a> {
 
     /// The gradient that the remembered slopes give.
     pub fn remembered_gradient(&self, stream: &mut Stream, to: &Buffer) -> Result<()> {
-        self.linear.mean(stream, self.memory(), None, to)
+        stream.record(Op::Sums(self.linear.mean(self.memory(), None, to)))
     }
 
     /// A visit that gives each row's slopes, less those remembered if `relative`.
@@ -156,24 +159,51 @@ impl<'a> Sampled<'a> {
         }
     }
 
-    /// The margins of the epoch's batch `index` at `x`, in the leading part of `room`.
-    fn product<'b>(&'b self, index: usize, x: &'b Buffer, room: &'b Buffer) -> Product<'b> {
-        let ((table, list), design) = (self.blocks.get(index), self.linear.design);
-        let product =
-            Product::new(&design.tables[table], x.all(), room.span(0..list.len * design.classes));
-        Product { list: Some(list), targets: Some(&self.linear.targets), ..product }
+    fn batches(&self) -> Batches<'_> {
+        let Linear { design, targets, u, scratch, .. } = &self.linear;
+        Batches {
+            tables: &design.tables,
+            list: &self.blocks.list,
+            largest: self.blocks.largest,
+            targets,
+            coefficients: u,
+            scratch,
+            scale: self.constants.batch.recip() as f32,
+            lazy: self.lazy.is_some(),
+        }
     }
 
-    /// The mean of a batch's rows, each times its coefficients. A short batch counts as padded.
+    fn product<'b>(&'b self, index: usize, x: &'b Buffer, room: &'b Buffer) -> Product<'b> {
+        self.batches().product(&self.blocks.drawn[index], x.all(), room)
+    }
+
     fn sums<'b>(&'b self, index: usize, coefficients: Span<'b>, to: &'b Buffer) -> Sums<'b> {
-        let (table, list) = self.blocks.get(index);
-        let sums = Sums::new(
-            &self.linear.design.tables[table..=table],
-            coefficients,
-            Some(&self.linear.scratch),
-            to.all(),
-        );
-        Sums { list: Some(list), scale: self.constants.batch.recip() as f32, ..sums }
+        self.batches().sums(&self.blocks.drawn[index], coefficients, to.all())
+    }
+
+    /// A sparse batch's sums are left for the map that follows to collect.
+    fn deferring<'b>(&'b self, visit: Visit<'b>) -> Visit<'b> {
+        Visit {
+            board: self.linear.design.stored.is_some().then_some(&self.linear.space.board),
+            ..visit
+        }
+    }
+
+    /// Takes the epoch's first `count` steps: each a [`sum`](Self::sum) from the map's vector 0 to its
+    /// vector 1, and then the map, with the numbers of `kernel_at`.
+    pub fn steps(
+        &self,
+        stream: &mut Stream,
+        count: usize,
+        (visit, map): (Visit<'_>, Map<'_>),
+        kernel_at: impl Fn(usize) -> MapKernel + Sync,
+    ) -> Result<()> {
+        let (batches, visit, map) = (self.batches(), self.deferring(visit), self.after_batch(map));
+        for (index, blocks) in self.blocks.drawn[..count].chunks(STEPS_AT_ONCE).enumerate() {
+            let kernel_at = &|step| kernel_at(index * STEPS_AT_ONCE + step);
+            stream.record(Op::Steps(Steps { batches, blocks, visit, map, kernel_at }))?;
+        }
+        Ok(())
     }
 
     /// Visits a batch at `x`, and sums its rows times what the visit leaves. Only a map that has
@@ -186,12 +216,9 @@ impl<'a> Sampled<'a> {
         visit: Visit<'_>,
         to: &Buffer,
     ) -> Result<()> {
-        let board = self.linear.design.stored.is_some().then_some(&self.linear.space.board);
-        let visit = Some(Visit { board, ..visit });
-        let product = Product { visit, ..self.product(index, x, &self.linear.u) };
-        let sums = self.sums(index, product.out, to);
-        stream.record(Op::Product(product))?;
-        stream.record(Op::Sums(Sums { deferred: board, lazy: self.lazy.is_some(), ..sums }))
+        let (block, vectors) = (&self.blocks.drawn[index], [x.all(), to.all()]);
+        let ops = self.batches().visit(block, self.deferring(visit), vectors);
+        ops.into_iter().try_for_each(|op| stream.record(op))
     }
 
     /// A batch's gradient at `x`, with the ridge's.
@@ -231,13 +258,15 @@ impl<'a> Sampled<'a> {
 
     /// A trial along what [`aim`](Self::aim) readied.
     pub fn trial(&self, stream: &mut Stream, index: usize) -> Result<()> {
-        let u = self.linear.u.span(0..self.blocks.get(index).1.len * self.linear.design.classes);
+        let u =
+            self.linear.u.span(0..self.blocks.drawn[index].1.len() * self.linear.design.classes);
         stream
             .record(Op::Line(self.line(index, Along::Trial { u, board: &self.linear.space.board })))
     }
 
     fn line<'b>(&'b self, index: usize, along: Along<'b>) -> Line<'b> {
-        let ((table, list), linear) = (self.blocks.get(index), &self.linear);
+        let ((table, rows), linear) = (self.blocks.drawn[index].clone(), &self.linear);
+        let list = self.blocks.list.span(rows);
         let (first, len) =
             (linear.design.tables[table].first_row, list.len * linear.design.classes);
         Line {
@@ -344,6 +373,10 @@ impl Stochastic for Sampled<'_> {
         &self.linear.rates
     }
 
+    fn as_linear(&self) -> Option<&Sampled<'_>> {
+        Some(self)
+    }
+
     fn chances(&self) -> Option<&Buffer> {
         self.lazy.as_ref().map(|(_, chances)| chances)
     }
@@ -356,8 +389,7 @@ impl Stochastic for Sampled<'_> {
 
     fn snapshot(&mut self, stream: &mut Stream, x: &Buffer, gradient: &Buffer) -> Result<()> {
         self.linear.spent.epochs += 1;
-        crate::models::Smooth::place(&mut self.linear, stream, x)?;
-        self.remembered_gradient(stream, gradient)
+        crate::models::Smooth::gradient_at(&mut self.linear, stream, x, false, gradient)
     }
 
     fn draw(&mut self, stream: &mut Stream) -> Result<usize> {

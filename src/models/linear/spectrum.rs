@@ -6,7 +6,7 @@ use super::Linear;
 use super::design::SAMPLE;
 use crate::data::{Draw, generator};
 use crate::device::Stream;
-use crate::device::op::{Along, Line, Op, Product, Sums, Table};
+use crate::device::op::{Along, Line, Op, Pass, Sums, Table};
 use crate::{Loss, Result};
 
 impl Linear<'_> {
@@ -37,20 +37,12 @@ impl Linear<'_> {
             let size = norm(&vector).max(1e-150);
             let scaled = vector.iter().zip(&roots).map(|(v, root)| (v * root / size) as f32);
             stream.write(x.all(), &scaled.collect::<Vec<_>>())?;
-            for table in tables {
-                let out = z.part(table.first_row..table.first_row + table.rows);
-                stream.record(Op::Product(Product::new(table, x.all(), out)))?;
-            }
             let loss = Loss::Square.margin_kernel();
-            stream.record(Op::Line(Line {
-                loss,
-                classes: 1,
-                z,
-                out: weighted,
-                ..self.line(Along::Slopes)
-            }))?;
+            let line =
+                Some(Line { loss, classes: 1, z, out: weighted, ..self.line(Along::Slopes) });
             let sums = Sums::new(tables, weighted, Some(&self.scratch), mean);
-            stream.record(Op::Sums(Sums { scale: (rows as f32).recip(), ..sums }))?;
+            let sums = Sums { scale: (rows as f32).recip(), ..sums };
+            stream.record(Op::Pass(Pass { x: x.all(), offsets: None, products: z, line, sums }))?;
             let sums = stream.fetch(mean)?.into_iter().zip(&roots);
             vector = sums.map(|(sum, root)| f64::from(sum) * root).collect();
             let before = std::mem::replace(&mut value, norm(&vector));

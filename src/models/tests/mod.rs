@@ -45,7 +45,7 @@ fn scores_loss_gradients_and_adam_steps_match_pytorch() {
     let mlp = Mlp::from_weights(start.unwrap()).activations(&[Activation::Relu, Activation::Tanh]);
     let input = Array2::from_shape_vec((6, 7), golden("input")).unwrap().mapv(|x| x as f32);
     let data = Dataset::classes(input.view(), golden("target")).unwrap();
-    let problem = Problem { model: mlp.untrained(&data).unwrap(), data };
+    let problem = Problem::new(&mlp, data).unwrap();
     let assert_layers = |prefix: &str, weights: &Weights| {
         for (index, (weight, bias)) in weights.layers().enumerate() {
             assert_golden(&format!("{prefix}.{}.weight", 2 * index), weight);
@@ -159,7 +159,7 @@ fn activations_are_accurate_near_zero_and_far_from_it() {
             let value = reference::activate(activation, z.into());
             // With this target the error is 1, so the first bias's gradient is the slope.
             let data = Dataset::values(array![[z]], array![value as f32 - 1.0]).unwrap();
-            let problem = Problem { model: mlp.untrained(&data).unwrap(), data };
+            let problem = Problem::new(&mlp, data).unwrap();
             let found =
                 f64::from(problem.model.predict(device, array![[z]]).unwrap().scores()[(0, 0)]);
             let floor = if activation == Activation::Gelu { 4e-7 } else { 1e-30 };
@@ -179,7 +179,7 @@ fn activations_are_accurate_near_zero_and_far_from_it() {
 fn a_margin_of_minus_a_thousand_costs_a_thousand() {
     let weights = Weights::new([(array![[0.0], [1000.0]], array![0.0, 0.0])]).unwrap();
     let data = Dataset::classes(array![[1.0], [-1.0]], [0, 1]).unwrap();
-    let problem = Problem { model: Mlp::from_weights(weights).untrained(&data).unwrap(), data };
+    let problem = Problem::new(&Mlp::from_weights(weights), data).unwrap();
     for device in &*DEVICES {
         let (loss, gradient) = problem.gradient(device).unwrap();
         assert_eq!((loss, &gradient.layers[0].weight), (1000.0, &array![[-1.0], [1.0]]));

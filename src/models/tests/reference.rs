@@ -22,7 +22,7 @@ pub fn activate(activation: Activation, z: f64) -> f64 {
 }
 
 /// The weighted mean loss of the problem's rows at `layers`.
-pub fn loss(Problem { model, data }: &Problem, layers: &Layers) -> f64 {
+pub fn loss(Problem { model, data, .. }: &Problem, layers: &Layers) -> f64 {
     let mut values = crate::Features(data.matrix.clone()).to_dense().unwrap().mapv(f64::from);
     for (index, (weight, bias)) in layers.iter().enumerate() {
         values = values.dot(&weight.t()) + bias;

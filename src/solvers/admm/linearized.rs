@@ -53,8 +53,7 @@ impl Linearized {
 
     fn iterate(&mut self, problem: &mut impl Smooth, stream: &mut Stream) -> Result<()> {
         let Self { x, gradient, room, curvature } = self;
-        problem.place(stream, x)?;
-        problem.gradient(stream, x, matches!(curvature, Curvature::Matrix(..)), gradient)?;
+        problem.gradient_at(stream, x, matches!(curvature, Curvature::Matrix(..)), gradient)?;
         problem.spent().epochs += usize::from(problem.margins().is_some());
         problem.spent().steps += 1;
         let (is_first, space, coupling) =

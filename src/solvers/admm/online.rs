@@ -9,7 +9,7 @@ use crate::device::{Buffer, MapFormula, Site, Source, Stream, Values};
 use crate::models::linear::Sampled;
 use crate::models::{Judged, State, Stochastic, state};
 use crate::scheduler::{Ending, Method};
-use crate::solvers::stochastic::Descend;
+use crate::solvers::stochastic::{Descend, Vectors};
 use crate::storage::Keeper;
 use crate::{Loss, Result};
 
@@ -71,7 +71,11 @@ impl Online {
         let averaged = |eta| Descend { share: share as f32, ..Descend::new(eta) };
         if let Step::Gradient = self.step {
             problem.batch(stream, index, x, false, sum)?;
-            return averaged(eta).record(problem, stream, [x, sum], [None, Some(mean)]);
+            return averaged(eta).record(
+                problem,
+                stream,
+                Vectors { x, sum, gradient: None, mean: Some(mean) },
+            );
         }
         problem.spent().steps += 1;
         let (space, coupling, rates) = (problem.space(), coupling(problem), problem.rates());

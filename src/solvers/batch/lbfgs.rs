@@ -14,8 +14,9 @@ use crate::storage::Keeper;
 /// The iterations between checks, and between fresh margins.
 const CHECK_EVERY: usize = 5;
 const PLACE_EVERY: usize = 20;
-/// The Hessian is taken after this many iterations, and after every doubling.
-const FIRST_HESSIAN: usize = 10;
+/// The Hessian is taken once the iterations have cost as much as it will, and after every doubling. So
+/// it never takes much more than half of a run. Before this many, the curvature is still far off.
+const FIRST_HESSIAN: usize = 3;
 /// Two trials are usual. A search that runs out carries on in the next iteration.
 const TRIALS: u32 = 6;
 
@@ -151,8 +152,8 @@ impl<P: Smooth> Method<P> for Lbfgs {
             if self.iterations > 0 && self.iterations.is_multiple_of(PLACE_EVERY) {
                 problem.place(stream, &self.x)?;
             }
-            if self.iterations.is_multiple_of(FIRST_HESSIAN)
-                && (self.iterations / FIRST_HESSIAN).is_power_of_two()
+            let first = problem.hessian_cost().max(FIRST_HESSIAN);
+            if self.iterations.is_multiple_of(first) && (self.iterations / first).is_power_of_two()
             {
                 self.inverse_root = problem.inverse_root(stream)?;
             }

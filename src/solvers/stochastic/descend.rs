@@ -3,7 +3,7 @@
 use bytemuck::{Pod, Zeroable};
 
 use crate::Result;
-use crate::device::op::{Op, board};
+use crate::device::op::{Map, Op, board};
 use crate::device::{Buffer, MapFormula, Site, Source, Stream, Values};
 use crate::models::Stochastic;
 
@@ -23,6 +23,15 @@ pub(crate) struct Descend {
     pub lazy: u32,
 }
 
+/// The point, the batch's sum, G, and the mean of the iterates.
+#[derive(Clone, Copy)]
+pub(crate) struct Vectors<'a> {
+    pub x: &'a Buffer,
+    pub sum: &'a Buffer,
+    pub gradient: Option<&'a Buffer>,
+    pub mean: Option<&'a Buffer>,
+}
+
 impl Descend {
     pub fn new(eta: f64) -> Self {
         Self { eta: eta as f32, eta_slot: board::ONE as u32, fresh: 1.0, ..Self::zeroed() }
@@ -33,18 +42,43 @@ impl Descend {
         mut self,
         problem: &mut impl Stochastic,
         stream: &mut Stream,
-        [x, sum]: [&Buffer; 2],
-        [gradient, mean]: [Option<&Buffer>; 2],
+        vectors: Vectors<'_>,
     ) -> Result<()> {
         problem.spent().steps += 1;
-        let (chances, coupling) = (problem.chances(), problem.coupling());
+        let coupling = problem.coupling();
         self.eta /= 1.0 + self.eta * coupling.map_or(0.0, |coupling| coupling.curvature() as f32);
-        let vectors = [Some(x), Some(sum), gradient, Some(problem.rates()), chances, mean]
-            .map(|v| v.map(Buffer::all));
-        let map = problem.space().map(Self { lazy: chances.is_some().into(), ..self }, &vectors);
-        let map = coupling.into_iter().fold(problem.after_batch(map), |map, c| c.pulling(map));
-        stream.record(Op::Map(map))?;
-        coupling.map_or(Ok(()), |coupling| coupling.follow(stream, x, self.share.into()))
+        let map = problem.after_batch(self.map(problem, vectors));
+        stream.record(Op::Map(coupling.into_iter().fold(map, |map, c| c.pulling(map))))?;
+        coupling.map_or(Ok(()), |coupling| coupling.follow(stream, vectors.x, self.share.into()))
+    }
+
+    /// Takes the epoch's first `count` steps, on gradients that are `relative` to the snapshot's or not.
+    pub fn run(
+        problem: &mut impl Stochastic,
+        stream: &mut Stream,
+        (count, relative): (usize, bool),
+        vectors: Vectors<'_>,
+        step_at: impl Fn(usize) -> Self + Sync,
+    ) -> Result<()> {
+        let Some(linear) = problem.as_linear().filter(|_| problem.coupling().is_none()) else {
+            return (0..count).try_for_each(|index| {
+                problem.batch(stream, index, vectors.x, relative, vectors.sum)?;
+                step_at(index).record(problem, stream, vectors)
+            });
+        };
+        // A step that moves the mean gradient has the rows remember their slopes.
+        let (first, lazy) = (step_at(0), linear.chances().is_some().into());
+        let both = (linear.visit(relative, first.commit != 0.0), first.map(linear, vectors));
+        linear.steps(stream, count, both, |index| Self { lazy, ..step_at(index) }.into())?;
+        problem.spent().steps += count as u64;
+        Ok(())
+    }
+
+    fn map<'a>(self, problem: &'a impl Stochastic, vectors: Vectors<'a>) -> Map<'a> {
+        let (Vectors { x, sum, gradient, mean }, chances) = (vectors, problem.chances());
+        let vectors = [Some(x), Some(sum), gradient, Some(problem.rates()), chances, mean];
+        let formula = Self { lazy: chances.is_some().into(), ..self };
+        problem.space().map(formula, &vectors.map(|vector| vector.map(Buffer::all)))
     }
 }
 

@@ -4,6 +4,6 @@ mod descend;
 mod rule;
 mod sgd;
 
-pub(super) use descend::Descend;
+pub(super) use descend::{Descend, Vectors};
 pub(super) use rule::ByRule;
 pub(super) use sgd::{Mean, ProximalSgd};

@@ -73,9 +73,9 @@ impl Method<Sampled<'_>> for ByRule {
             for (optimizer, id, range) in &mut self.parts {
                 let (values, gradient) =
                     (self.x.span(range.clone()), self.gradient.span(range.clone()));
-                optimizer
-                    .record(stream, vec![(*id, Operands::Device { values, gradient, mask: None })])?
-                    .done();
+                let mut given = optimizer.list();
+                given.push((*id, Operands::Device { values, gradient, mask: None }));
+                optimizer.record(stream, given)?.done();
             }
             problem.spent().steps += 1;
         }

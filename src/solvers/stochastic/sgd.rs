@@ -1,6 +1,6 @@
 //! Proximal SGD, with a schedule and averaging.
 
-use super::Descend;
+use super::{Descend, Vectors};
 use crate::device::{Buffer, Stream};
 use crate::models::{State, Stochastic, state};
 use crate::scheduler::{Ending, Method};
@@ -50,18 +50,15 @@ impl ProximalSgd {
 
 impl<P: Stochastic> Method<P> for ProximalSgd {
     fn round(&mut self, problem: &mut P, stream: &mut Stream, _: usize) -> Result<Ending> {
-        for index in 0..problem.draw(stream)? {
-            let t = problem.spent().steps + 1;
-            let (share, mean) =
-                self.mean.as_ref().map(|(average, mean)| (average.share(t) as f32, mean)).unzip();
-            problem.batch(stream, index, &self.x, false, &self.sum)?;
-            let step = Descend {
-                share: share.unwrap_or(0.0),
-                ..Descend::new(self.eta * self.schedule.factor(t))
-            };
-            step.record(problem, stream, [&self.x, &self.sum], [None, mean])?;
-        }
-        Ok(Ending::Whole)
+        let (count, done) = (problem.draw(stream)?, problem.spent().steps);
+        let (average, mean) = self.mean.as_ref().map(|(average, mean)| (*average, mean)).unzip();
+        let step_at = |index: usize| {
+            let t = done + 1 + index as u64;
+            let share = average.map_or(0.0, |average| average.share(t) as f32);
+            Descend { share, ..Descend::new(self.eta * self.schedule.factor(t)) }
+        };
+        let vectors = Vectors { x: &self.x, sum: &self.sum, gradient: None, mean };
+        Descend::run(problem, stream, (count, false), vectors, step_at).map(|()| Ending::Whole)
     }
 
     fn point(&self) -> &Buffer {

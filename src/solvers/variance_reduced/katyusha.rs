@@ -76,16 +76,20 @@ impl Method<Sampled<'_>> for Katyusha {
         space.combine(stream, x.all(), Combine::new(1.0, step.to_snapshot), snapshot.all())?;
         let vectors =
             [x, sum, gradient, problem.rates(), long, snapshot, mean].map(|v| Some(v.all()));
-        for index in 0..steps {
-            problem.sum(stream, index, x, problem.visit(true, false), sum)?;
+        let kernel_at = |index: usize| {
             let step = if index + 1 < steps {
                 step
             } else {
                 Step { to_long: 0.0, to_snapshot: 0.0, ..step }
             };
-            let map = space.map(Step { share: (index as f32 + 1.0).recip(), ..step }, &vectors);
-            stream.record(Op::Map(problem.after_batch(map)))?;
-        }
+            Step { share: (index as f32 + 1.0).recip(), ..step }.into()
+        };
+        problem.steps(
+            stream,
+            steps,
+            (problem.visit(true, false), space.map(step, &vectors)),
+            kernel_at,
+        )?;
         space.combine(stream, snapshot.all(), Combine::new(1.0, 1.0), mean.all())?;
         problem.spent().steps += steps as u64;
         self.stages += 1;
@@ -131,6 +135,7 @@ impl MapFormula for Step {
         v[4] = site.prox(v[4], g, self.long_eta * v[3], 0).0;
         let short = site.prox(v[0], g, self.eta * v[3], 1).0;
         v[6] += self.share * (short - v[5] - v[6]);
+        v[6] = if (self.to_long == 0.0) & (short == 0.0) { -v[5] } else { v[6] };
         v[0] = short + self.to_long * (v[4] - short) + self.to_snapshot * (v[5] - short);
         [0.0; 4]
     }

@@ -9,7 +9,7 @@ use crate::device::{Buffer, SettleFormula, Source, Stream};
 use crate::models::linear::{Constants, Sampled};
 use crate::models::{Judged, State, Stochastic, state};
 use crate::scheduler::{Ending, Method};
-use crate::solvers::stochastic::Descend;
+use crate::solvers::stochastic::{Descend, Vectors};
 use crate::storage::Keeper;
 
 /// The most doublings of the smoothness estimate in one step.
@@ -77,21 +77,21 @@ impl Method<Sampled<'_>> for Saga {
         if std::mem::take(&mut self.warm) {
             return problem.snapshot(stream, &self.x, &self.gradient).map(|()| Ending::Whole);
         }
-        for index in 0..problem.draw(stream)? {
-            if let Some(room) = &self.search {
+        let count = problem.draw(stream)?;
+        let vectors =
+            Vectors { x: &self.x, sum: &self.sum, gradient: Some(&self.gradient), mean: None };
+        if let Some(room) = &self.search {
+            for index in 0..count {
                 problem.aim(stream, index, &self.x, room)?;
                 for trial in 0..=TRIALS {
                     problem.trial(stream, index)?;
                     problem.space().settle(stream, Lipschitz::new(trial, &problem.constants))?;
                 }
+                problem.sum(stream, index, &self.x, problem.visit(true, true), &self.sum)?;
+                self.step.record(problem, stream, vectors)?;
             }
-            problem.sum(stream, index, &self.x, problem.visit(true, true), &self.sum)?;
-            self.step.record(
-                problem,
-                stream,
-                [&self.x, &self.sum],
-                [Some(&self.gradient), None],
-            )?;
+        } else {
+            Descend::run(problem, stream, (count, true), vectors, |_| self.step)?;
         }
         if problem.spent().epochs.is_multiple_of(RESUM_EVERY) {
             problem.remembered_gradient(stream, &self.gradient)?;

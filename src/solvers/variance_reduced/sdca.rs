@@ -48,12 +48,7 @@ impl Sdca {
     }
 
     /// Adds `sum` to the mean gradient, and works out the point again.
-    fn follow(
-        &self,
-        problem: &Sampled<'_>,
-        stream: &mut Stream,
-        sum: Option<&Buffer>,
-    ) -> Result<()> {
+    fn follow<'a>(&'a self, problem: &'a Sampled<'_>, sum: Option<&'a Buffer>) -> Map<'a> {
         let (space, eta) = (problem.space(), problem.linear.penalty.l2.recip() as f32);
         let vectors =
             [Some(&self.x), sum, Some(&self.gradient), Some(problem.rates()), Some(&self.centre)];
@@ -61,9 +56,7 @@ impl Sdca {
             Primal { eta, commit: problem.constants.blocks().recip() as f32 },
             &vectors.map(|v| v.map(Buffer::all)),
         );
-        let map =
-            Map { over: space.over, penalty: Shrinkage { l2: 0.0, ..space.shrinkage }, ..map };
-        stream.record(Op::Map(if sum.is_some() { problem.after_batch(map) } else { map }))
+        Map { over: space.over, penalty: Shrinkage { l2: 0.0, ..space.shrinkage }, ..map }
     }
 }
 
@@ -82,15 +75,13 @@ impl Method<Sampled<'_>> for Sdca {
         if problem.spent().epochs.is_multiple_of(RESUM_EVERY) {
             problem.remembered_gradient(stream, &self.gradient)?;
         }
-        self.follow(problem, stream, None)?;
-        for index in 0..problem.draw(stream)? {
-            let (stiff, stiff_per_norm) = (self.stiff as f32, self.stiff_per_norm as f32);
-            let visit =
-                Visit { stiff, stiff_per_norm, exact: self.exact, ..problem.visit(true, true) };
-            problem.sum(stream, index, &self.x, visit, &self.sum)?;
-            self.follow(problem, stream, Some(&self.sum))?;
-            problem.spent().steps += 1;
-        }
+        stream.record(Op::Map(self.follow(problem, None)))?;
+        let (count, stiff, stiff_per_norm) =
+            (problem.draw(stream)?, self.stiff as f32, self.stiff_per_norm as f32);
+        let visit = Visit { stiff, stiff_per_norm, exact: self.exact, ..problem.visit(true, true) };
+        let map = self.follow(problem, Some(&self.sum));
+        problem.steps(stream, count, (visit, map), |_| map.kernel)?;
+        problem.spent().steps += count as u64;
         Ok(Ending::Whole)
     }
 

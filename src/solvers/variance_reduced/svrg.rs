@@ -6,7 +6,7 @@ use crate::data::{Draw, generator};
 use crate::device::{Buffer, Stream};
 use crate::models::{State, Stochastic, state};
 use crate::scheduler::{Ending, Method};
-use crate::solvers::stochastic::Descend;
+use crate::solvers::stochastic::{Descend, Vectors};
 use crate::storage::Keeper;
 use crate::{Error, Result};
 
@@ -77,21 +77,21 @@ impl<P: Stochastic> Method<P> for Svrg {
     fn round(&mut self, problem: &mut P, stream: &mut Stream, _: usize) -> Result<Ending> {
         let (x, sum, gradient, mean) = (&self.x, &self.sum, &self.gradient, &self.mean);
         if std::mem::take(&mut self.warming) {
-            return (0..problem.draw(stream)?)
-                .try_for_each(|index| {
-                    problem.batch(stream, index, x, false, sum)?;
-                    Descend::new(self.eta / 2.0).record(problem, stream, [x, sum], [None, None])
-                })
-                .map(|()| Ending::Whole);
+            let (count, vectors) =
+                (problem.draw(stream)?, Vectors { x, sum, gradient: None, mean: None });
+            Descend::run(problem, stream, (count, false), vectors, |_| {
+                Descend::new(self.eta / 2.0)
+            })?;
+            return Ok(Ending::Whole);
         }
         problem.snapshot(stream, x, gradient)?;
         let steps = problem.draw(stream)?;
         let random = self.random.map(|seed| generator(seed, Draw::Stage(problem.spent().epochs)));
-        for index in 0..random.map_or(steps, |mut random| random.random_range(1..=steps)) {
-            problem.batch(stream, index, x, true, sum)?;
-            let step = Descend { share: (index as f32 + 1.0).recip(), ..Descend::new(self.eta) };
-            step.record(problem, stream, [x, sum], [Some(gradient), mean.as_ref()])?;
-        }
+        let count = random.map_or(steps, |mut random| random.random_range(1..=steps));
+        let step_at =
+            |index| Descend { share: (index as f32 + 1.0).recip(), ..Descend::new(self.eta) };
+        let vectors = Vectors { x, sum, gradient: Some(gradient), mean: mean.as_ref() };
+        Descend::run(problem, stream, (count, true), vectors, step_at)?;
         mean.iter().try_for_each(|mean| stream.copy(mean, x)).map(|()| Ending::Whole)
     }
 

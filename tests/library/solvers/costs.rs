@@ -26,22 +26,42 @@ fn per_step(problem: &Problem, solver: &Solver) -> u64 {
     (many.dispatches - few.dispatches).div_ceil(steps - few_steps)
 }
 
-#[test]
-fn a_step_takes_three_dispatches_and_no_readback() {
-    let reference = Reference::correlated(256, Loss::Softmax);
-    for solver in [
+fn variance_reduced() -> [Solver; 6] {
+    [
         Solver::saga(),
         Solver::sag(),
         Solver::svrg(),
         Solver::sdca(),
         Solver::katyusha(),
         Solver::sgd(),
-    ] {
-        for sparse in [false, true] {
-            assert_eq!(per_step(&reference.problem(sparse), &solver), 3, "{}", solver.name());
-        }
-    }
+    ]
+}
+
+#[test]
+fn a_step_takes_three_dispatches_and_no_readback() {
+    // Groups keep steps from being looped.
+    let groups = (vec![vec![0, 1, 2], vec![3, 4]], 0.01);
+    let reference = Reference::correlated(256, Loss::Softmax);
     assert_eq!(per_step(&reference.problem(false), &Adam::default().into()), 3);
+    let reference = Reference { groups, ..reference };
+    for (solver, sparse) in
+        variance_reduced().into_iter().flat_map(|s| [(s.clone(), false), (s, true)])
+    {
+        assert_eq!(per_step(&reference.problem(sparse), &solver), 3, "{}", solver.name());
+    }
+}
+
+#[test]
+fn small_steps_share_a_dispatch() {
+    let reference = Reference::correlated(256, Loss::Logistic);
+    for (solver, sparse) in
+        variance_reduced().into_iter().flat_map(|s| [(s.clone(), false), (s, true)])
+    {
+        let [(few, few_steps), (many, steps)] = [8, 1].map(|batch| {
+            counted(&reference.problem(sparse), solver.clone().batch(batch).epochs(2))
+        });
+        assert!(20 * (many.dispatches - few.dispatches) <= steps - few_steps, "{}", solver.name());
+    }
 }
 
 #[test]
@@ -66,11 +86,11 @@ fn a_stochastic_admm_step_takes_at_most_five_dispatches_and_no_readback() {
 }
 
 #[test]
-fn full_gradient_methods_read_back_only_at_checks() {
+fn full_gradient_methods_read_back_only_at_checks_and_for_hessians() {
     let problem = Reference::correlated(256, Loss::Logistic).problem(false);
-    for (solver, between) in [(Solver::lbfgs(), 5), (Solver::fista(), 10)] {
+    for (solver, between, hessians) in [(Solver::lbfgs(), 5, 2), (Solver::fista(), 10, 0)] {
         // The start and two rounds are checked, and a check reads twice.
-        assert_eq!(counted(&problem, solver.epochs(2 * between)).0.readbacks, 6);
+        assert_eq!(counted(&problem, solver.epochs(2 * between)).0.readbacks, 6 + hessians);
     }
 }
 

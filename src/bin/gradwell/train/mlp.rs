@@ -4,7 +4,7 @@ use std::path::PathBuf;
 
 use anyhow::{Result, bail};
 use gradwell::plot::Chart;
-use gradwell::{Activation, Dataset, Fit, Loss, Mlp, Model, Rule, Solver, Weights};
+use gradwell::{Activation, Dataset, Fit, Loss, Mlp, Model, Precision, Rule, Solver, Weights};
 
 use super::{Files, Summary};
 use crate::reading::Reading;
@@ -57,6 +57,9 @@ struct Network {
     /// Train on the features and targets as they are
     #[arg(long)]
     no_standardize: bool,
+    /// f32, or mixed: on a GPU, store hidden values in f16 and sum in f32
+    #[arg(long, value_name = "NAME", default_value_t = Precision::F32)]
+    precision: Precision,
     /// Start from a saved model, or from an nn.Sequential's weights as safetensors
     #[arg(long, value_name = "FILE")]
     init: Option<PathBuf>,
@@ -83,7 +86,11 @@ impl Network {
             mlp = mlp.activations(activations);
         }
         let loss = self.loss.or(start.as_ref().map(Model::loss)).unwrap_or(Loss::Softmax);
-        Ok((mlp.loss(loss).standardize(!self.no_standardize), loss, start))
+        Ok((
+            mlp.loss(loss).precision(self.precision).standardize(!self.no_standardize),
+            loss,
+            start,
+        ))
     }
 }
 

@@ -1,19 +1,11 @@
-// A tiled matrix product. A workgroup owns TILE_ROWS × TILE_COLS of the output and a thread 4 × 4
-// of that, in registers. DEPTH steps of both operands pass through workgroup memory at a time.
-//
-// The files joined to this one define
-//   A_ALONG_SUM, B_ALONG_SUM   whether an operand's vec4s run along the sum or across it
-//   load_a(row, k, leader), load_b(col, k)
-//                              the vec4 that starts there, zero outside the matrix; of the
-//                              workgroups that load the same part of A, one is the leader
-//   finish(row, col, sum)      the value to store for a complete sum
-//   after_tile(row, lane)      run by every thread, once it has stored its part
+// A product in registers. A thread owns 4 × 4 of the tile or, in a TALL one, that in each half, which
+// spares a quarter of the loads. DEPTH steps of both operands pass through workgroup memory at a time.
 
-override TILE_ROWS: u32;
-override TILE_COLS: u32;
+override TALL: bool;
 
 const DEPTH = 16u;
-override THREADS: u32 = TILE_ROWS * TILE_COLS / 16u;
+override HALF_ROWS: u32 = TILE_ROWS >> u32(TALL);
+override THREADS: u32 = HALF_ROWS * TILE_COLS / 16u;
 // A tile is DEPTH lines. Lines 4q to 4q + 3 at position p hold the 4 × 4 block that thread
 // position p needs at depth 4q, exactly as it lay in memory. Neighbouring threads thus read
 // neighbouring vec4s, and the spare vec4 a line spreads the stores over the banks.
@@ -24,9 +16,6 @@ override B_LEN: u32 = DEPTH * B_PITCH;
 
 var<workgroup> a_tile: array<vec4f, A_LEN>;
 var<workgroup> b_tile: array<vec4f, B_LEN>;
-
-@group(0) @binding(0) var<storage, read> a: array<vec4f>;
-@group(0) @binding(1) var<storage, read> b: array<vec4f>;
 
 // Where the nth vec4 of a tile comes from and goes to, with n running along memory.
 struct Slot {
@@ -70,63 +59,63 @@ fn accumulate(sum: vec4f, row: vec4f, block: mat4x4f) -> vec4f {
     return sum + row.x * block[0] + row.y * block[1] + row.z * block[2] + row.w * block[3];
 }
 
-fn store(row: u32, col: u32, sum: vec4f) {
-    if row >= args.rows || col >= args.cols {
-        return;
-    }
-    var value = sum;
-    if args.resumed != 0u {
-        value += out[out_index(row, col)];
-    }
-    if args.finished != 0u {
-        value = finish(row, col, value);
-    }
-    out[out_index(row, col)] = select(vec4f(0.0), value, within(col, args.cols));
+fn accumulate_block(sums: mat4x4f, left: mat4x4f, right: mat4x4f) -> mat4x4f {
+    return mat4x4f(
+        accumulate(sums[0], left[0], right),
+        accumulate(sums[1], left[1], right),
+        accumulate(sums[2], left[2], right),
+        accumulate(sums[3], left[3], right),
+    );
+}
+
+fn deliver_block(place: Place, row: u32, col: u32, sums: mat4x4f) {
+    deliver(place, row, col, sums[0]);
+    deliver(place, row + 1u, col, sums[1]);
+    deliver(place, row + 2u, col, sums[2]);
+    deliver(place, row + 3u, col, sums[3]);
 }
 
 @compute @workgroup_size(THREADS)
 fn main(@builtin(workgroup_id) id: vec3u, @builtin(local_invocation_index) lane: u32) {
-    let tiles_across = (args.cols + TILE_COLS - 1u) / TILE_COLS;
-    let tile_row = group_index(id) / tiles_across * TILE_ROWS;
-    let tile_col = group_index(id) % tiles_across * TILE_COLS;
-    if tile_row >= args.rows {
+    let place = place_of(id);
+    if place.row >= args.rows {
         return;
     }
     let y = lane / (TILE_COLS / 4u);
     let x = lane % (TILE_COLS / 4u);
 
-    var sums = mat4x4f();
-    for (var k = args.first; k < args.end; k += DEPTH) {
+    var upper = mat4x4f();
+    var lower = mat4x4f();
+    for (var k = place.first; k < place.end; k += DEPTH) {
         for (var n = lane; n < TILE_ROWS * DEPTH / 4u; n += THREADS) {
             let s = slot(n, A_ALONG_SUM, TILE_ROWS, A_PITCH);
-            a_tile[s.index] = load_a(tile_row + s.across, k + s.depth, tile_col == 0u);
+            a_tile[s.index] = load_a(place.row + s.across, k + s.depth, place.col == 0u);
         }
         for (var n = lane; n < TILE_COLS * DEPTH / 4u; n += THREADS) {
             let s = slot(n, B_ALONG_SUM, TILE_COLS, B_PITCH);
-            b_tile[s.index] = load_b(tile_col + s.across, k + s.depth);
+            b_tile[s.index] = load_b(place.col + s.across, k + s.depth);
         }
         // Both tiles are whole.
         workgroupBarrier();
         // Adding a round's terms to each other first keeps a long sum's rounding small.
-        var part = mat4x4f();
+        var upper_round = mat4x4f();
+        var lower_round = mat4x4f();
         for (var depth = 0u; depth < DEPTH; depth += 4u) {
-            let left = a_block(depth, y);
             let right = b_block(depth, x);
-            part[0] = accumulate(part[0], left[0], right);
-            part[1] = accumulate(part[1], left[1], right);
-            part[2] = accumulate(part[2], left[2], right);
-            part[3] = accumulate(part[3], left[3], right);
+            upper_round = accumulate_block(upper_round, a_block(depth, y), right);
+            if TALL {
+                lower_round = accumulate_block(lower_round, a_block(depth, y + HALF_ROWS / 4u), right);
+            }
         }
-        sums += part;
+        upper += upper_round;
+        lower += lower_round;
         // No thread still reads the tiles that the next round overwrites.
         workgroupBarrier();
     }
 
-    let row = tile_row + 4u * y;
-    let col = tile_col + 4u * x;
-    store(row, col, sums[0]);
-    store(row + 1u, col, sums[1]);
-    store(row + 2u, col, sums[2]);
-    store(row + 3u, col, sums[3]);
-    after_tile(tile_row, lane);
+    deliver_block(place, place.row + 4u * y, place.col + 4u * x, upper);
+    if TALL {
+        deliver_block(place, place.row + HALF_ROWS + 4u * y, place.col + 4u * x, lower);
+    }
+    after_tile(place.row, lane);
 }

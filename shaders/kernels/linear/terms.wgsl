@@ -1,0 +1,31 @@
+// Adds a row's entries, times a coefficient, to their columns' sums. Other files define `add(i, words)`
+// and `norm_of(column)`.
+
+// Whether the columns that the rows touch are listed on the board.
+override LAZY: bool;
+
+// One lane's share of class k. The coefficient has been divided by the bound on the sums.
+fn scatter_row(row: u32, k: u32, coefficient: f32, lane: u32, team: u32) {
+    let end = starts[row + 1u];
+    for (var at = starts[row] + lane; at < end; at += team) {
+        let entry = entries[at];
+        if LAZY && k == 0u && atomicOr(&scratch[entry.column], MARK) < MARK {
+            atomicStore(&board[LIST + 1u + atomicAdd(&board[LIST], 1u)], entry.column);
+        }
+        let term = coefficient * (entry.value / norm_of(entry.column));
+        if GRAM {
+            for (var next = starts[row]; next < end; next++) {
+                let other = entries[next];
+                add(entry.column * args.width + other.column, to_fixed(term * (other.value / norm_of(other.column))));
+            }
+        } else if term != 0.0 {
+            add(entry.column * args.classes + k, to_fixed(term));
+        }
+    }
+}
+
+fn add_in_memory(i: u32, words: vec2u) {
+    let at = sum_slot(args.width, i);
+    let before = atomicAdd(&scratch[at], words.x);
+    atomicAdd(&scratch[at + 1u], words.y + u32(before + words.x < before));
+}

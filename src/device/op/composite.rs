@@ -1,0 +1,108 @@
+//! Operations that stand for several others. A backend that can do one better as a whole says so, and
+//! for any other the stream records its parts.
+
+use std::ops::Range;
+
+use super::{Line, Map, Op, Product, Sums, Table, Visit};
+use crate::Result;
+use crate::device::{Buffer, MapKernel, Span};
+
+/// The products of all rows, a line, and the sums, which can share one read of the tables. Every span
+/// starts its buffer.
+#[derive(Clone, Copy)]
+pub(crate) struct Pass<'a> {
+    pub x: Span<'a>,
+    /// Where given, these targets' offsets are taken from the products.
+    pub offsets: Option<&'a Buffer>,
+    pub products: Span<'a>,
+    /// Makes the sums' coefficients: the slopes at the products, or the products bent. Its targets
+    /// are those of any offsets.
+    pub line: Option<Line<'a>>,
+    pub sums: Sums<'a>,
+}
+
+impl<'a> Pass<'a> {
+    pub fn expand(self, mut record: impl FnMut(Op<'a, 'a>) -> Result<()>) -> Result<()> {
+        let classes = self.sums.classes();
+        for table in self.sums.tables {
+            let rows = table.first_row * classes..(table.first_row + table.rows) * classes;
+            let product = Product::new(table, self.x, self.products.part(rows));
+            record(Op::Product(Product { targets: self.offsets, ..product }))?;
+        }
+        self.line.map_or(Ok(()), |line| record(Op::Line(line)))?;
+        record(Op::Sums(self.sums))
+    }
+}
+
+/// A table's index, and a run of a list of its rows.
+pub(crate) type Block = (usize, Range<usize>);
+
+/// Stochastic steps: for each block a visit, the sums, and a map. The map's vector 0 is the point, and
+/// 1 takes the sums. Every vector fills its buffer.
+#[derive(Clone, Copy)]
+pub(crate) struct Steps<'a> {
+    pub batches: Batches<'a>,
+    pub blocks: &'a [Block],
+    pub visit: Visit<'a>,
+    pub map: Map<'a>,
+    /// The map's kernel for each block, which may differ in its numbers alone.
+    pub kernel_at: &'a (dyn Fn(usize) -> MapKernel + Sync),
+}
+
+/// What all batches of a run share.
+#[derive(Clone, Copy)]
+pub(crate) struct Batches<'a> {
+    pub tables: &'a [Table],
+    pub list: &'a Buffer,
+    /// The most rows in a block.
+    pub largest: usize,
+    pub targets: &'a Buffer,
+    /// Room for a block's coefficients, and for its sums.
+    pub coefficients: &'a Buffer,
+    pub scratch: &'a Buffer,
+    pub scale: f32,
+    /// See [`Sums::lazy`].
+    pub lazy: bool,
+}
+
+impl<'a> Batches<'a> {
+    /// A block's margins at `x`, in the leading part of `room`.
+    pub fn product(self, (table, rows): &Block, x: Span<'a>, room: &'a Buffer) -> Product<'a> {
+        let table = &self.tables[*table];
+        let product = Product::new(table, x, room.span(0..rows.len() * (x.len / table.width)));
+        Product { list: Some(self.list.span(rows.clone())), targets: Some(self.targets), ..product }
+    }
+
+    /// The mean of a block's rows, each times its coefficients. A short block counts as padded.
+    pub fn sums(self, (table, rows): &Block, coefficients: Span<'a>, to: Span<'a>) -> Sums<'a> {
+        let sums = Sums::new(&self.tables[*table..=*table], coefficients, Some(self.scratch), to);
+        Sums { list: Some(self.list.span(rows.clone())), scale: self.scale, ..sums }
+    }
+
+    /// Visits a block at `x`, and sums its rows times what the visit leaves.
+    pub fn visit(self, block: &Block, visit: Visit<'a>, [x, to]: [Span<'a>; 2]) -> [Op<'a, 'a>; 2] {
+        let product = Product { visit: Some(visit), ..self.product(block, x, self.coefficients) };
+        let sums = self.sums(block, product.out, to);
+        [Op::Product(product), Op::Sums(Sums { deferred: visit.board, lazy: self.lazy, ..sums })]
+    }
+}
+
+impl<'a> Steps<'a> {
+    pub fn point_and_sums(&self) -> [Span<'a>; 2] {
+        [0, 1].map(|index| self.map.vectors[index].expect("a step has both"))
+    }
+
+    /// About the values that one step reads: its rows', and the indices that it maps.
+    pub fn values(&self) -> usize {
+        let stored = self.batches.largest * self.batches.tables[0].mean_row() * self.map.classes;
+        stored + if self.batches.lazy { stored } else { self.map.len() }
+    }
+
+    pub fn expand(self, mut record: impl FnMut(Op<'a, 'a>) -> Result<()>) -> Result<()> {
+        self.blocks.iter().enumerate().try_for_each(|(index, block)| {
+            let map = Op::Map(Map { kernel: (self.kernel_at)(index), ..self.map });
+            let visit = self.batches.visit(block, self.visit, self.point_and_sums());
+            visit.into_iter().chain([map]).try_for_each(&mut record)
+        })
+    }
+}

@@ -1,0 +1,40 @@
+//! Where `auto` leaves a batch method for a variance-reduced one.
+//!
+//! L-BFGS is never overtaken, since its passes stream and a stochastic method's do not. FISTA is, by
+//! Katyusha, on many sparse rows that the ridge conditions well. `docs/performance.md` has the times.
+
+use super::Solver;
+use super::choice::Choice;
+use super::solver::Kind;
+use crate::device::HostMatrix;
+use crate::models::linear::Specification;
+use crate::{Dataset, Device};
+
+/// The most that one row's smoothness may be, in units of the ridge times the rows.
+const CONDITION: f64 = 4.0;
+/// The passes that a run must be allowed. Katyusha's first are slower than FISTA's.
+const PASSES: usize = 100;
+
+/// The solver that takes far fewer passes than the one chosen, if there is one.
+pub(super) fn rival(choice: &Choice, specification: &Specification) -> Option<Solver> {
+    let (Choice { solver, penalty, .. }, Specification { data, loss, class_weights, .. }) =
+        (choice, specification);
+    let HostMatrix::Sparse(matrix) = &data.matrix else { return None };
+    let is_plain = !(penalty.is_bounded() || penalty.is_grouped() || data.weights.is_some())
+        && class_weights.iter().all(|&weight| weight == 1.0);
+    let is_unset = solver.step.is_none() && solver.batch.is_none() && solver.precondition.is_none();
+    let most = CONDITION * penalty.l2 * data.rows() as f64 / loss.smoothness();
+    let is_short =
+        |&row: &u32| matrix.row(row as usize).map(|(_, x)| f64::from(x * x)).sum::<f64>() <= most;
+    let suits = solver.kind == Kind::Fista && is_plain && is_unset && solver.cap() >= PASSES;
+    (suits && data.members.iter().all(is_short)).then(|| {
+        let Solver { kind, name, .. } = Solver::katyusha();
+        Solver { kind, name, ..solver.clone() }
+    })
+}
+
+/// Whether a read of the rows costs this device enough to repay the many more steps of a [`rival`].
+pub(super) fn outweighs_steps(data: &Dataset, device: &Device) -> bool {
+    let (stored, pace) = (data.statistics.stored.iter().flatten(), device.limits().pace);
+    stored.map(|&rows| u64::from(rows)).sum::<u64>() * pace.sparse >= 4 * pace.iteration
+}

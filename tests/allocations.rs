@@ -1,0 +1,92 @@
+//! The CPU backend's steps take nothing from the heap. It counts every allocation of the process, so
+//! it is a program of its own, with one test.
+
+use std::alloc::{GlobalAlloc, Layout, System};
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+
+use gradwell::diagnostics::{Shape, Workload};
+use gradwell::{Adam, Device, Loss, Problem, Recipe, Solver, host};
+
+static ALLOCATIONS: AtomicU64 = AtomicU64::new(0);
+
+#[global_allocator]
+static COUNTING: Counting = Counting;
+
+struct Counting;
+
+// SAFETY: every call is passed on to the system's allocator.
+unsafe impl GlobalAlloc for Counting {
+    unsafe fn alloc(&self, layout: Layout) -> *mut u8 {
+        ALLOCATIONS.fetch_add(1, Relaxed);
+        unsafe { System.alloc(layout) }
+    }
+
+    unsafe fn dealloc(&self, memory: *mut u8, layout: Layout) {
+        unsafe { System.dealloc(memory, layout) }
+    }
+}
+
+fn counted(work: impl FnOnce()) -> u64 {
+    let before = ALLOCATIONS.load(Relaxed);
+    work();
+    ALLOCATIONS.load(Relaxed) - before
+}
+
+#[test]
+fn steps_allocate_nothing() {
+    // Work from outside a pool goes through a queue, which allocates now and then.
+    let pool = rayon::ThreadPoolBuilder::new().num_threads(2).build().unwrap();
+    pool.broadcast(|_| rayon::yield_now());
+    pool.install(|| {
+        of_networks_and_passes();
+        of_a_callers_tensors();
+        of_solvers();
+    });
+}
+
+fn of_networks_and_passes() {
+    let sizes = [
+        ("mlp-small", 64),
+        ("mlp-wide", 128),
+        ("mlp-deep", 1000),
+        ("pass-dense", 999),
+        ("pass-sparse", 999),
+    ];
+    for (name, size) in sizes {
+        let later = Workload::named(name).unwrap().sized(size).with(&Device::cpu(), |steps| {
+            steps(1).unwrap();
+            // The least of a few tries, since a thread that rayon has just woken may allocate.
+            (0..3).map(|_| counted(|| steps(4).unwrap())).min()
+        });
+        assert_eq!(later.unwrap(), Some(0), "{name}");
+    }
+}
+
+fn of_a_callers_tensors() {
+    let mut adam = host::Optimizer::new(Recipe::new(Adam::default()).clip_norm(1.0)).unwrap();
+    let (mut values, gradient) = (vec![1.0; 200_000], [0.5; 1000]);
+    let ids: Vec<_> = (0..200).map(|_| adam.add(1000).unwrap()).collect();
+    let mut step = || {
+        let tensors = ids.iter().zip(values.chunks_mut(1000));
+        adam.step(tensors.map(|(&id, values)| host::Tensor::new(id, values, &gradient))).unwrap();
+    };
+    step();
+    assert_eq!((0..3).map(|_| counted(&mut step)).min(), Some(0));
+}
+
+/// A solve allocates to set up and to check, but no more for having more steps.
+fn of_solvers() {
+    for (stored, loss) in [(None, Loss::Softmax), (Some(5), Loss::Logistic)] {
+        let data = Shape { rows: 4096, features: 30, stored }.dataset(loss).unwrap();
+        for name in ["saga", "svrg", "sdca", "katyusha", "adam", "svrg-admm"] {
+            let [few, many] = [8, 2].map(|batch| {
+                let solver = Solver::named(name).unwrap().batch(batch).epochs(2);
+                counted(|| drop(Problem::new(&data, loss).solve(&Device::cpu(), solver).unwrap()))
+            });
+            assert!(
+                many < few + 50,
+                "{name}: {few} allocations, then {many} with 1,536 more steps"
+            );
+        }
+    }
+}
