@@ -104,7 +104,7 @@ impl Stream {
         if self.work >= 2 * self.limits.work_per_submit {
             self.submit()?;
         }
-        self.work += op.work().max(self.limits.work_per_submit / OPS_PER_SUBMIT);
+        self.work += op.work().max(op.dispatches() * self.limits.work_per_submit / OPS_PER_SUBMIT);
         self.recorder.record(op)
     }
 

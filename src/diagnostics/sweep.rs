@@ -59,7 +59,7 @@ fn passes() -> Vec<Workload> {
 
 fn small_steps() -> Vec<Workload> {
     let shape = Shape { rows: 1 << 14, features: 127, stored: None };
-    [16, 64, 256].map(|batch| Workload::Saga { shape, batch }).into()
+    [16, 48, 128].map(|batch| Workload::Saga { shape, batch }).into()
 }
 
 /// What one column's values cost.

@@ -19,7 +19,8 @@ pub struct Timing {
     pub seconds: f64,
     /// Kernel launches.
     pub dispatches: u64,
-    /// In the order of their first launch. Empty on an adapter without timestamps, and for a solve.
+    /// In the order of their first launch. Empty on an adapter without timestamps or past some 500
+    /// launches, and for a solve.
     pub kernels: Vec<Kernel>,
 }
 
@@ -54,8 +55,8 @@ impl Workload {
             samples.sort_unstable();
             let dispatches =
                 device.counters().since(&before).dispatches / (steps * samples.len() as u64);
-            // A stopwatch has room for some 2,000 kernels.
-            let profiled = steps.min(PROFILED).min(2000 / dispatches.max(1)).max(1);
+            // A stopwatch has room for some 500 kernels.
+            let profiled = steps.min(PROFILED).min(500 / dispatches.max(1)).max(1);
             let laps = stream.profile(|stream| repeat(stream, profiled, step))?;
             let seconds = samples[samples.len() / 2].as_secs_f64() / steps as f64;
             Ok(Timing { seconds, dispatches, kernels: by_kernel(laps, profiled) })

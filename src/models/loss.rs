@@ -99,12 +99,13 @@ fn softmax(scores: &mut [f32], wanted: &[f32], scale: f32, _shape: f32) -> f32 {
     let label = wanted[0] as usize;
     let own = scores[label];
     let top = scores.iter().fold(own, |top, &z| if z > top { z } else { top });
+    let (share, mut others) = (exp_negative(own - top), 0.0);
     scores.iter_mut().for_each(|z| *z = exp_negative(*z - top));
-    let share = std::mem::take(&mut scores[label]);
-    let others: f32 = scores.iter().sum();
-    scores[label] = -others;
-    let sum = others + share;
-    scores.iter_mut().for_each(|share| *share *= scale / sum);
+    // Storing one value between two vector loops would stall the second.
+    scores.iter().enumerate().for_each(|(k, &z)| others += if k == label { 0.0 } else { z });
+    let (sum, factor) = (others + share, scale / (others + share));
+    scores.iter_mut().for_each(|share| *share *= factor);
+    scores[label] = -others * factor;
     sum.ln() + (top - own)
 }
 

@@ -285,11 +285,10 @@ impl Mlp {
                 "mixed is for rules: a solver needs finer gradients",
             ));
         }
-        if !self.standardize {
-            Precision::check_fits_half(data)?;
-        }
         if device.info().is_cpu() {
             log::warn!("mixed precision is for GPUs, and the CPU backend keeps to f32");
+        } else if !self.standardize {
+            Precision::check_fits_half(data)?;
         }
         Ok(())
     }

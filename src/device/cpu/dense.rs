@@ -3,8 +3,9 @@
 use ndarray::{ArrayView2, ArrayViewMut2, Axis};
 use rayon::prelude::*;
 
+use super::gemm::Ending;
 use super::memory::{read, write};
-use super::product::{Tile, add, add_to_rows, row_mut};
+use super::product::{Tile, add, row_mut};
 use super::vectorized;
 use crate::device::op::{Finish, Forward, Gather, InputGradient, Loss, Scoring, WeightGradient};
 use crate::device::{ActivationFormula, HostRows, Matrix, padded};
@@ -14,32 +15,20 @@ const STREAMED: usize = 1 << 15;
 /// The columns of a bias gradient that are summed together.
 const STRIP: usize = 64;
 
-/// Adds a bias to each row of sums and activates it, leaving the derivatives in `slopes`.
-pub(crate) type Activate = fn(ArrayViewMut2<'_, f32>, ArrayViewMut2<'_, f32>, &[f32]);
+/// Activates sums, and leaves the derivatives in the second slice.
+pub(crate) type Activate = fn(&mut [f32], &mut [f32]);
 
-pub(crate) fn activate<F: ActivationFormula>(
-    mut sums: ArrayViewMut2<'_, f32>,
-    mut slopes: ArrayViewMut2<'_, f32>,
-    bias: &[f32],
-) {
+pub(crate) fn activate<F: ActivationFormula>(sums: &mut [f32], slopes: &mut [f32]) {
     vectorized(
         #[inline(always)]
         || {
-            for row in 0..sums.nrows() {
-                activate_row::<F>(row_mut(&mut sums, row), row_mut(&mut slopes, row), bias);
+            for (sum, slope) in sums.iter_mut().zip(slopes) {
+                let (value, derivative) = F::activate(*sum);
+                *sum = if sum.is_finite() { value } else { *sum };
+                *slope = derivative;
             }
         },
     );
-}
-
-#[inline(always)]
-fn activate_row<F: ActivationFormula>(sums: &mut [f32], slopes: &mut [f32], bias: &[f32]) {
-    for ((sum, slope), bias) in sums.iter_mut().zip(slopes).zip(bias) {
-        let z = *sum + bias;
-        let (value, derivative) = F::activate(z);
-        *sum = if z.is_finite() { value } else { z };
-        *slope = derivative;
-    }
 }
 
 pub(super) fn forward(op: &Forward<'_>) {
@@ -57,12 +46,12 @@ pub(super) fn forward(op: &Forward<'_>) {
     };
     let slopes = slopes.as_mut().map(|slopes| slopes.view_mut(op.output));
     Tile::new(output.view_mut(op.output), slopes).divide(input.ncols(), &|mut tile| {
-        tile.multiply(input, weights, false);
-        let bias = &bias[tile.col..];
-        if let (Finish::Activate { kernel, .. }, Some(slopes)) = (op.finish, tile.side) {
-            return (kernel.apply)(tile.out, slopes, bias);
+        tile.multiply(input, weights, Ending::Plus(&bias[tile.col..]));
+        if let (Finish::Activate { kernel, .. }, Some(mut slopes)) = (op.finish, tile.side) {
+            for row in 0..slopes.nrows() {
+                (kernel.apply)(row_mut(&mut tile.out, row), row_mut(&mut slopes, row));
+            }
         }
-        add_to_rows(tile.out, bias);
     });
     drop(output);
     if let Finish::Loss(scoring) = op.finish {
@@ -139,14 +128,14 @@ pub(super) fn input_gradient(op: &InputGradient<'_>) {
     let (mut output, mut slopes) = (write(op.output.buffer), op.slopes.map(write));
     let slopes = slopes.as_mut().map(|slopes| slopes.view_mut(op.output));
     Tile::new(output.view_mut(op.output), slopes).divide(deltas.ncols(), &|mut tile| {
-        tile.multiply(deltas, weights.t(), op.accumulate);
+        tile.multiply(deltas, weights.t(), Ending::adding(op.accumulate));
         if let Some(slopes) = tile.side {
             scale_rows(tile.out, slopes.view());
         }
     });
 }
 
-pub(super) fn scale_rows(mut values: ArrayViewMut2<'_, f32>, by: ArrayView2<'_, f32>) {
+fn scale_rows(mut values: ArrayViewMut2<'_, f32>, by: ArrayView2<'_, f32>) {
     vectorized(
         #[inline(always)]
         || {
@@ -169,8 +158,9 @@ pub(super) fn weight_gradient(op: &WeightGradient<'_>) {
     let (input, deltas) = (input.view(op.input), deltas.view(op.deltas));
     let mut gradient = write(op.gradient.buffer);
     layer_gradient(gradient.view_mut(op.gradient), deltas, op.accumulate, |weights| {
-        Tile::new(weights, None)
-            .divide(input.nrows(), &|mut tile| tile.multiply(input.t(), deltas, op.accumulate));
+        Tile::new(weights, None).divide(input.nrows(), &|mut tile| {
+            tile.multiply(input.t(), deltas, Ending::adding(op.accumulate))
+        });
     });
 }
 
@@ -195,8 +185,19 @@ pub(super) fn layer_gradient(
             for rows in deltas.axis_chunks_iter(Axis(0), 128) {
                 for (first, bias) in (0..).step_by(STRIP).zip(bias.chunks_mut(STRIP)) {
                     let mut part = [0.0; STRIP];
-                    for row in rows.outer_iter() {
-                        add(&mut part, &row.to_slice().expect("rows are contiguous")[first..]);
+                    let rows = rows
+                        .outer_iter()
+                        .map(|row| &row.to_slice().expect("rows are contiguous")[first..]);
+                    if bias.len() == STRIP {
+                        let mut whole = [0.0; STRIP];
+                        for row in rows {
+                            add(&mut whole, &row[..STRIP]);
+                        }
+                        part = whole;
+                    } else {
+                        for row in rows {
+                            add(&mut part, row);
+                        }
                     }
                     add(bias, &part);
                 }

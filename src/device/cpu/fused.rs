@@ -3,10 +3,9 @@
 use ndarray::{ArrayView2, ArrayViewMut2, Axis, ShapeBuilder};
 use rayon::prelude::*;
 
-use super::dense::{Scorer, copy_rows, layer_gradient, scale_rows};
-use super::gemm::{multiply, transpose};
+use super::dense::{Scorer, copy_rows, layer_gradient};
+use super::gemm::{Ending, multiply, transpose};
 use super::memory::{Room, read, write};
-use super::product::add_to_rows;
 use crate::Result;
 use crate::device::op::{Fused, FusedInput, Narrow};
 use crate::device::{ActivationKernel, HostRows, padded};
@@ -167,22 +166,20 @@ impl Pass<'_> {
         let bias = bias.to_slice().expect("one row");
         let (output, room) = room.split_at_mut(TILE * padded(units));
         let (own_slopes, room) = room.split_at_mut(TILE * padded(units));
-        let mut sums = view_mut(output, rows, units);
-        multiply(sums.view_mut(), input.view(), weights, false);
+        multiply(view_mut(output, rows, units), input.view(), weights, Ending::Plus(bias));
         if index + 1 < self.layers.len() {
-            (self.activation.apply)(sums.view_mut(), view_mut(own_slopes, rows, units), bias);
+            (self.activation.apply)(&mut output[..rows * padded(units)], own_slopes);
+            let sums = view_mut(output, rows, units);
             self.layer(index + 1, (sums, Some(view(own_slopes, rows, units))), tile, plane, room);
         } else {
-            add_to_rows(sums, bias);
             self.scorer.score(output, units, tile.order, tile.losses);
         }
         let (deltas, at) = (view(output, rows, units), start - self.layers[0].start);
         let gradient = view_mut(&mut plane[at..], inputs + 1, units);
-        layer_gradient(gradient, deltas, true, |to| multiply(to, input.t(), deltas, true));
+        layer_gradient(gradient, deltas, true, |to| multiply(to, input.t(), deltas, Ending::Add));
         if let Some(slopes) = slopes {
             let back = ArrayView2::from_shape((units, inputs), &self.transposed[at..]);
-            multiply(input.view_mut(), deltas, back.expect("whole rows"), false);
-            scale_rows(input, slopes);
+            multiply(input.view_mut(), deltas, back.expect("whole rows"), Ending::Times(slopes));
         }
     }
 }

@@ -5,7 +5,7 @@
 
 use std::mem::MaybeUninit;
 
-use ndarray::{ArrayView2, ArrayViewMut2, s};
+use ndarray::{ArrayView2, ArrayViewMut2, Axis};
 use pulp::Simd;
 
 /// The rows of sums that stay in registers.
@@ -18,74 +18,110 @@ const WIDTH: usize = 64;
 #[repr(align(64))]
 struct Panel([MaybeUninit<f32>; DEPTH * WIDTH]);
 
-/// `out = a · b`, or `out += a · b`. The rows of `out` must be contiguous.
+/// What becomes of a product.
+#[derive(Clone, Copy)]
+pub(super) enum Ending<'a> {
+    Replace,
+    Add,
+    /// It replaces the output, plus this in every row.
+    Plus(&'a [f32]),
+    /// It replaces the output, times these values, which are laid out alike.
+    Times(ArrayView2<'a, f32>),
+}
+
+impl Ending<'_> {
+    pub fn adding(adds: bool) -> Self {
+        if adds { Self::Add } else { Self::Replace }
+    }
+}
+
+/// Puts `a · b` into `out`, whose rows must be contiguous.
 pub(super) fn multiply(
     out: ArrayViewMut2<'_, f32>,
     a: ArrayView2<'_, f32>,
     b: ArrayView2<'_, f32>,
-    accumulate: bool,
+    how: Ending<'_>,
 ) {
     assert_eq!((out.dim(), a.ncols()), ((a.nrows(), b.ncols()), b.nrows()));
     assert!(a.ncols() > 0 && (out.ncols() <= 1 || out.strides()[1] == 1));
-    pulp::Arch::new().dispatch(Product { out, a, b, accumulate });
+    if let Ending::Plus(row) = how {
+        assert!(row.len() >= out.ncols());
+    }
+    if let Ending::Times(by) = how {
+        assert!(a.ncols() <= DEPTH && by.dim() == out.dim() && by.strides() == out.strides());
+    }
+    pulp::Arch::new().dispatch(Product { out, a, b, how });
 }
 
-struct Product<'o, 'a, 'b> {
+struct Product<'o, 'a, 'b, 'h> {
     out: ArrayViewMut2<'o, f32>,
     a: ArrayView2<'a, f32>,
     b: ArrayView2<'b, f32>,
-    accumulate: bool,
+    how: Ending<'h>,
 }
 
-impl pulp::WithSimd for Product<'_, '_, '_> {
+impl pulp::WithSimd for Product<'_, '_, '_, '_> {
     type Output = ();
 
     #[inline(always)]
     fn with_simd<S: Simd>(mut self, simd: S) {
-        let ((depth, cols), lanes) = (self.b.dim(), S::F32_LANES);
+        let (lanes, mut panel) = (S::F32_LANES, Panel([MaybeUninit::uninit(); DEPTH * WIDTH]));
         let width = lanes * if S::REGISTER_COUNT >= 32 { 4 } else { 2 };
-        let mut panel = Panel([MaybeUninit::uninit(); DEPTH * WIDTH]);
-        for first in (0..depth).step_by(DEPTH) {
-            let terms = first..depth.min(first + DEPTH);
-            for col in (0..cols).step_by(width) {
-                let across = col..cols.min(col + width);
-                let (registers, b) =
-                    (across.len().div_ceil(lanes), self.b.slice(s![terms.clone(), across.clone()]));
+        let terms =
+            self.a.axis_chunks_iter(Axis(1), DEPTH).zip(self.b.axis_chunks_iter(Axis(0), DEPTH));
+        for (round, (a, b)) in terms.enumerate() {
+            let columns = self
+                .out
+                .axis_chunks_iter_mut(Axis(1), width)
+                .zip(b.axis_chunks_iter(Axis(1), width));
+            for (index, (out, b)) in columns.enumerate() {
+                let registers = b.ncols().div_ceil(lanes);
                 let b = match b.to_slice() {
-                    Some(b) if across.len() == registers * lanes => b,
-                    _ => pack(b, registers * lanes, &mut panel),
+                    Some(values) if b.ncols() == registers * lanes => values,
+                    _ => pack(simd, b, registers * lanes, &mut panel),
                 };
-                let (out, a) =
-                    (self.out.slice_mut(s![.., across]), self.a.slice(s![.., terms.clone()]));
-                let add = self.accumulate || first > 0;
+                let how = match self.how {
+                    Ending::Times(by) => Ending::Times(by.split_at(Axis(1), index * width).1),
+                    _ if round > 0 => Ending::Add,
+                    Ending::Plus(row) => Ending::Plus(&row[index * width..]),
+                    how => how,
+                };
                 match registers {
-                    1 => strip::<S, 1>(simd, out, a, b, add),
-                    2 => strip::<S, 2>(simd, out, a, b, add),
-                    3 => strip::<S, 3>(simd, out, a, b, add),
-                    _ => strip::<S, 4>(simd, out, a, b, add),
+                    1 => strip::<S, 1>(simd, out, a, b, how),
+                    2 => strip::<S, 2>(simd, out, a, b, how),
+                    3 => strip::<S, 3>(simd, out, a, b, how),
+                    _ => strip::<S, 4>(simd, out, a, b, how),
                 }
             }
         }
     }
 }
 
-/// `b` with its rows end to end, each padded with zeros to `width`.
+/// `b` with its rows end to end, each padded with zeros to `width`, which is whole registers.
 #[inline(always)]
-fn pack<'a>(b: ArrayView2<'_, f32>, width: usize, panel: &'a mut Panel) -> &'a [f32] {
-    let panel = &mut panel.0[..b.nrows() * width];
-    panel.fill(MaybeUninit::new(0.0));
-    // SAFETY: every value has just been written.
-    let panel = unsafe { &mut *(std::ptr::from_mut(panel) as *mut [f32]) };
-    if b.strides()[1] == 1 {
+fn pack<'a, S: Simd>(
+    simd: S,
+    b: ArrayView2<'_, f32>,
+    width: usize,
+    panel: &'a mut Panel,
+) -> &'a [f32] {
+    let (panel, by_rows) = (&mut panel.0[..b.nrows() * width], b.strides()[1] == 1);
+    if by_rows {
         for (to, row) in panel.chunks_exact_mut(width).zip(b.rows()) {
-            let row = row.to_slice().expect("a stride of one");
-            if let (Ok(to), Ok(row)) = (<&mut [f32; WIDTH]>::try_from(&mut *to), row.try_into()) {
-                *to = row;
-            } else {
-                to[..row.len()].copy_from_slice(row);
+            let (whole, rest) = S::as_simd_f32s(row.to_slice().expect("a stride of one"));
+            for (index, to) in to.chunks_exact_mut(S::F32_LANES).enumerate() {
+                let values =
+                    if index < whole.len() { whole[index] } else { simd.partial_load_f32s(rest) };
+                // SAFETY: `to` has the room of one register.
+                unsafe { to.as_mut_ptr().cast::<S::f32s>().write_unaligned(values) };
             }
         }
     } else {
+        panel.fill(MaybeUninit::new(0.0));
+    }
+    // SAFETY: every value has just been written.
+    let panel = unsafe { &mut *(std::ptr::from_mut(panel) as *mut [f32]) };
+    if !by_rows {
         transpose(b.t(), panel, width);
     }
     panel
@@ -95,7 +131,7 @@ fn pack<'a>(b: ArrayView2<'_, f32>, width: usize, panel: &'a mut Panel) -> &'a [
 #[inline(always)]
 pub(super) fn transpose(from: ArrayView2<'_, f32>, to: &mut [f32], stride: usize) {
     // Strips that are a cache line wide keep both sides in cache.
-    for (first, strip) in (0..).step_by(16).zip(from.axis_chunks_iter(ndarray::Axis(1), 16)) {
+    for (first, strip) in (0..).step_by(16).zip(from.axis_chunks_iter(Axis(1), 16)) {
         for (at, row) in strip.rows().into_iter().enumerate() {
             let to = &mut to[first * stride + at..];
             (0..row.len()).for_each(|index| to[index * stride] = row[index]);
@@ -105,16 +141,18 @@ pub(super) fn transpose(from: ArrayView2<'_, f32>, to: &mut [f32], stride: usize
 
 /// The product with a panel that is `N` registers wide.
 #[inline(always)]
+#[expect(clippy::needless_range_loop)]
 fn strip<S: Simd, const N: usize>(
     simd: S,
     mut out: ArrayViewMut2<'_, f32>,
     a: ArrayView2<'_, f32>,
     panel: &[f32],
-    add: bool,
+    how: Ending<'_>,
 ) {
     let ((rows, depth), lanes) = (a.dim(), S::F32_LANES);
     let panel = &S::as_simd_f32s(panel).0.as_chunks::<N>().0[..depth];
     let (down, along) = (a.strides()[0], a.strides()[1]);
+    let (cols, stride, start) = (out.ncols(), out.strides()[0], out.as_mut_ptr());
     for first in (0..rows).step_by(ROWS) {
         // Rows past the last repeat it, and are not stored.
         let starts: [isize; ROWS] =
@@ -129,24 +167,87 @@ fn strip<S: Simd, const N: usize>(
                 }
             }
         }
-        for (row, sums) in (first..rows).zip(sums) {
-            let row = out.row_mut(row).into_slice().expect("rows are contiguous");
-            let (whole, rest) = S::as_mut_simd_f32s(row);
-            for (to, sum) in whole.iter_mut().zip(sums) {
-                *to = if add { simd.add_f32s(*to, sum) } else { sum };
-            }
-            if !rest.is_empty() {
-                debug_assert!(rest.len() < lanes && whole.len() == N - 1);
-                let old = if add { simd.partial_load_f32s(rest) } else { simd.splat_f32s(0.0) };
-                simd.partial_store_f32s(rest, simd.add_f32s(old, sums[N - 1]));
-            }
+        // The second term of each result, as its first value and the stride of its rows.
+        let (other, apart) = match how {
+            Ending::Replace | Ending::Add => (start.cast_const(), stride),
+            Ending::Plus(row) => (row.as_ptr(), 0),
+            Ending::Times(by) => (by.as_ptr(), stride),
+        };
+        let places = |i: usize, j: usize| {
+            let (row, col) = ((first + i) as isize, j * lanes);
+            (
+                start.wrapping_offset(row * stride).wrapping_add(col),
+                other.wrapping_offset(row * apart).wrapping_add(col),
+            )
+        };
+        macro_rules! whole_block {
+            ($how:expr) => {
+                for i in 0..ROWS {
+                    for j in 0..N {
+                        // SAFETY: the block lies within `out`, and so within the second terms.
+                        unsafe { finish(simd, places(i, j), lanes, sums[i][j], $how) };
+                    }
+                }
+            };
         }
+        // A whole block's loops have a fixed length and no branch, so its sums stay in registers.
+        match how {
+            _ if first + ROWS > rows || cols < N * lanes => {
+                for (i, sums) in (0..rows - first).zip(sums) {
+                    for j in 0..N {
+                        // SAFETY: as much of it as does.
+                        unsafe {
+                            finish(simd, places(i, j), lanes.min(cols - j * lanes), sums[j], &how)
+                        };
+                    }
+                }
+            }
+            Ending::Replace => whole_block!(&Ending::Replace),
+            Ending::Add | Ending::Plus(_) => whole_block!(&Ending::Add),
+            Ending::Times(by) => whole_block!(&Ending::Times(by)),
+        }
+    }
+}
+
+/// Writes `len` results, at most a register's worth.
+///
+/// # Safety
+///
+/// `len` values must be writable at `to` and readable at `other`, which may be the same place.
+#[inline(always)]
+unsafe fn finish<S: Simd>(
+    simd: S,
+    (to, other): (*mut f32, *const f32),
+    len: usize,
+    sum: S::f32s,
+    how: &Ending<'_>,
+) {
+    // SAFETY: the caller's promise. This slice is gone before the other is made.
+    let other = unsafe { std::slice::from_raw_parts(other, len) };
+    let value = match how {
+        Ending::Replace => sum,
+        Ending::Add | Ending::Plus(_) => simd.add_f32s(sum, load(simd, other)),
+        Ending::Times(_) => simd.mul_f32s(sum, load(simd, other)),
+    };
+    // SAFETY: the caller's promise.
+    match S::as_mut_simd_f32s(unsafe { std::slice::from_raw_parts_mut(to, len) }) {
+        ([whole], _) => *whole = value,
+        (_, rest) => simd.partial_store_f32s(rest, value),
+    }
+}
+
+/// At most one register's worth.
+#[inline(always)]
+fn load<S: Simd>(simd: S, values: &[f32]) -> S::f32s {
+    match S::as_simd_f32s(values) {
+        ([whole], _) => *whole,
+        (_, rest) => simd.partial_load_f32s(rest),
     }
 }
 
 #[cfg(test)]
 mod tests {
-    use ndarray::{Array2, ShapeBuilder};
+    use ndarray::{Array2, ShapeBuilder, s};
 
     use super::*;
 
@@ -169,10 +270,11 @@ mod tests {
             let mut inside = wanted.slice_mut(s![.., ..cols]);
             inside *= f64::from(accumulate);
             inside += &a.mapv(f64::from).dot(&b.mapv(f64::from));
+            let how = Ending::adding(accumulate);
             let [mut best, mut scalar] = [start.clone(), start];
-            multiply(best.slice_mut(s![.., ..cols]), a.view(), b.view(), accumulate);
+            multiply(best.slice_mut(s![.., ..cols]), a.view(), b.view(), how);
             let out = scalar.slice_mut(s![.., ..cols]);
-            pulp::Scalar.vectorize(Product { out, a: a.view(), b: b.view(), accumulate });
+            pulp::Scalar.vectorize(Product { out, a: a.view(), b: b.view(), how });
             // Small whole numbers leave no rounding.
             assert_eq!([best.mapv(f64::from), scalar.mapv(f64::from)], [wanted.clone(), wanted]);
         }

@@ -2,6 +2,8 @@
 
 use ndarray::{ArrayView2, ArrayViewMut2, Axis};
 
+use super::gemm::{Ending, multiply};
+
 /// The multiply-adds below which a tile is not worth handing to another thread.
 const GRAIN: usize = 1 << 21;
 /// A tile keeps at least this many rows and columns, or the GEMM's own blocking starves.
@@ -45,12 +47,12 @@ impl<'a> Tile<'a> {
         )
     }
 
-    /// Sets this tile to its part of `a · b`, or adds that part.
-    pub fn multiply(&mut self, a: ArrayView2<'_, f32>, b: ArrayView2<'_, f32>, accumulate: bool) {
+    /// Puts its part of `a · b` into this tile.
+    pub fn multiply(&mut self, a: ArrayView2<'_, f32>, b: ArrayView2<'_, f32>, how: Ending<'_>) {
         let (rows, cols) = self.out.dim();
         let a = a.slice_axis_move(Axis(0), (self.row..self.row + rows).into());
         let b = b.slice_axis_move(Axis(1), (self.col..self.col + cols).into());
-        super::gemm::multiply(self.out.view_mut(), a, b, accumulate);
+        multiply(self.out.view_mut(), a, b, how);
     }
 }
 
@@ -66,8 +68,4 @@ pub(super) fn add(sum: &mut [f32], row: &[f32]) {
     for (sum, value) in sum.iter_mut().zip(row) {
         *sum += value;
     }
-}
-
-pub(super) fn add_to_rows(mut matrix: ArrayViewMut2<'_, f32>, row: &[f32]) {
-    (0..matrix.nrows()).for_each(|index| add(row_mut(&mut matrix, index), row));
 }

@@ -8,7 +8,7 @@ use bytemuck::{Pod, Zeroable};
 use ndarray::{ArrayView2, ArrayViewMut2};
 use rayon::prelude::*;
 
-use super::gemm::multiply;
+use super::gemm::{Ending, multiply};
 use super::memory::{Words, read, write};
 use super::vectorized;
 use crate::device::Span;
@@ -133,7 +133,7 @@ impl Products<'_> {
         if !rows.is_sparse() && classes > 1 {
             let out = ArrayViewMut2::from_shape((slots.len(), classes), out).expect("whole rows");
             let x = ArrayView2::from_shape((rows.width, classes), x).expect("whole columns");
-            return rows.as_matrix(slots, |rows| multiply(out, rows, x, false));
+            return rows.as_matrix(slots, |rows| multiply(out, rows, x, Ending::Replace));
         }
         if rows.is_sparse() && classes == 1 && !squared {
             return slots.zip(out).for_each(|(slot, out)| *out = sparse_dot(rows.sparse(slot), x));

@@ -2,7 +2,7 @@
 
 use ndarray::{ArrayView2, ArrayViewMut2, s};
 
-use super::gemm::multiply;
+use super::gemm::{Ending, multiply};
 use super::rows::{Entry, Rows, axpy};
 use super::vectorized;
 
@@ -131,13 +131,18 @@ impl Terms<'_> {
             ArrayViewMut2::from_shape((width, self.classes), sums).expect("whole columns");
         self.rows.as_matrix(self.first..self.first + count, |rows| {
             if !self.gram {
-                return multiply(sums, rows.t(), factors, true);
+                return multiply(sums, rows.t(), factors, Ending::Add);
             }
             for first in (0..width).step_by(STRIP) {
                 let end = width.min(first + STRIP);
                 let weighted = &rows.slice(s![.., first..end]) * &factors;
                 let above = rows.slice(s![.., ..end]).reversed_axes();
-                multiply(sums.slice_mut(s![..end, first..end]), above, weighted.view(), true);
+                multiply(
+                    sums.slice_mut(s![..end, first..end]),
+                    above,
+                    weighted.view(),
+                    Ending::Add,
+                );
             }
         });
     }

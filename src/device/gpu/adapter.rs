@@ -43,7 +43,9 @@ const FOR_MATRICES: wgpu::Features = wgpu::Features::EXPERIMENTAL_COOPERATIVE_MA
 /// The largest that our kernel can use. wgpu does not check a shader's shapes against these.
 fn matrices(adapter: &wgpu::Adapter) -> Option<Matrices> {
     use wgpu::CooperativeScalarType::{F16, F32};
-    let (limits, subgroup) = (adapter.limits(), adapter.get_info().subgroup_max_size);
+    let (limits, info) = (adapter.limits(), adapter.get_info());
+    // wgpu gives one range for all of Metal, and Apple's own GPUs always have 32.
+    let subgroup = if info.name.starts_with("Apple") { 32 } else { info.subgroup_max_size };
     let usable = adapter.features().contains(FOR_MATRICES)
         && limits.max_compute_workgroup_storage_size >= 1 << 15
         && limits.max_compute_invocations_per_workgroup >= 4 * subgroup;

@@ -114,7 +114,7 @@ impl GpuRecorder {
         Ok(match command {
             Command::Launch(launch) => {
                 let name = || format!("{} ({})", op.name(), launch.shader.main());
-                let lap = self.stopwatch.as_mut().map(|stopwatch| stopwatch.enter(name()));
+                let lap = self.stopwatch.as_mut().and_then(|stopwatch| stopwatch.enter(name()));
                 Pending::Dispatch(Dispatch { lap, ..self.dispatch(&launch)? })
             }
             Command::Clear(span) => Pending::Clear {
@@ -226,7 +226,7 @@ impl GpuRecorder {
         start: usize,
     ) {
         let lap = self.stopwatch.as_ref().zip(run[0].dispatch().and_then(|dispatch| dispatch.lap));
-        let timestamp_writes = lap.and_then(|(stopwatch, lap)| stopwatch.writes(lap));
+        let timestamp_writes = lap.map(|(stopwatch, lap)| stopwatch.writes(lap));
         let descriptor = wgpu::ComputePassDescriptor { label: Some("gradwell"), timestamp_writes };
         let mut pass = encoder.begin_compute_pass(&descriptor);
         for dispatch in run.iter().filter_map(Pending::dispatch) {

@@ -4,8 +4,8 @@ use super::{Gpu, wgpu};
 use crate::Result;
 use crate::device::Buffer;
 
-/// The most kernels that are timed.
-const CAPACITY: usize = wgpu::QUERY_SET_MAX_QUERIES as usize / 2;
+/// The most kernels that are timed. Metal takes some 2,000 passes in a submit for a lost device.
+const CAPACITY: usize = 512;
 
 pub(super) struct Stopwatch {
     queries: wgpu::QuerySet,
@@ -31,22 +31,22 @@ impl Stopwatch {
         }))
     }
 
-    /// Enters a kernel, and returns its place.
-    pub fn enter(&mut self, name: String) -> usize {
+    /// Enters a kernel, and returns its place if there is one left.
+    pub fn enter(&mut self, name: String) -> Option<usize> {
         self.names.push(name);
-        self.names.len() - 1
+        (!self.is_overrun()).then(|| self.names.len() - 1)
     }
 
     pub fn is_overrun(&self) -> bool {
         self.names.len() > CAPACITY
     }
 
-    pub fn writes(&self, place: usize) -> Option<wgpu::ComputePassTimestampWrites<'_>> {
-        (place < CAPACITY).then_some(wgpu::ComputePassTimestampWrites {
+    pub fn writes(&self, place: usize) -> wgpu::ComputePassTimestampWrites<'_> {
+        wgpu::ComputePassTimestampWrites {
             query_set: &self.queries,
             beginning_of_pass_write_index: Some(2 * place as u32),
             end_of_pass_write_index: Some(2 * place as u32 + 1),
-        })
+        }
     }
 
     pub fn resolve(&self, encoder: &mut wgpu::CommandEncoder) {

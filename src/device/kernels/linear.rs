@@ -153,7 +153,10 @@ pub(super) fn product<'a>(op: &Product<'a>, target: Target) -> Vec<Launch<'a>> {
     rows.sources.extend([wgsl!("kernels/linear/long_rows"), wgsl!("kernels/linear/product")]);
     let (usual, longest) = row_steps(op.table);
     let lanes = target.tiles.row_lanes(usual, longest.div_ceil(BUDGET));
-    let (threads, long) = (lanes.max(target.tiles.threads), long_rows(op.table, lanes));
+    let threads = lanes.max(target.tiles.threads);
+    // A visit loops over the classes three times, and one thread makes those of all long rows.
+    let visits = if op.visit.is_some() { 3 * op.classes * (threads / lanes) } else { 0 };
+    let long = long_rows(op.table, lanes).filter(|_| visits <= BUDGET);
     let shader = (rows.shader(target))
         .with("THREADS", threads)
         .with("LANES", lanes)

@@ -8,6 +8,8 @@ use crate::device::op::{Block, Over, Steps};
 
 /// The storage bindings of the sparse kernel, with its table of turns.
 const BINDINGS: usize = 15;
+/// The most rows in a dense batch, since one thread sums a column over all of them.
+const DENSE_ROWS: usize = 128;
 
 #[repr(C)]
 #[derive(Clone, Copy, Debug, Pod, Zeroable)]
@@ -22,6 +24,7 @@ struct Turn {
 pub(super) fn fit(op: &Steps<'_>, target: Target) -> bool {
     target.offers.bindings >= BINDINGS
         && !matches!(op.map.over, Over::Groups { .. })
+        && (op.batches.tables[0].sparse.is_some() || op.batches.largest <= DENSE_ROWS)
         && op.values() <= target.tiles.looped_values
         && iterations(op, target) <= BUDGET
 }
@@ -47,7 +50,7 @@ fn iterations(op: &Steps<'_>, target: Target) -> usize {
 pub(super) fn steps<'a>(op: &Steps<'a>, target: Target) -> Vec<Launch<'a>> {
     let (mut launches, mut done) = (Vec::new(), 0);
     let at_once = 2 * BUDGET / iterations(op, target);
-    for blocks in op.blocks.chunk_by(|a, b| a.0 == b.0).flat_map(|run| run.chunks(at_once)) {
+    for blocks in op.runs().flat_map(|run| run.chunks(at_once)) {
         launches.push(launch(op, (done, blocks), target));
         done += blocks.len();
     }

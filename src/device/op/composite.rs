@@ -92,6 +92,11 @@ impl<'a> Steps<'a> {
         [0, 1].map(|index| self.map.vectors[index].expect("a step has both"))
     }
 
+    /// The runs of blocks that share a table.
+    pub fn runs(&self) -> impl Iterator<Item = &'a [Block]> + use<'a> {
+        self.blocks.chunk_by(|a, b| a.0 == b.0)
+    }
+
     /// About the values that one step reads: its rows', and the indices that it maps.
     pub fn values(&self) -> usize {
         let stored = self.batches.largest * self.batches.tables[0].mean_row() * self.map.classes;

@@ -99,6 +99,14 @@ impl Op<'_, '_> {
         }
     }
 
+    /// The fewest dispatches that it takes.
+    pub fn dispatches(&self) -> u64 {
+        match self {
+            Self::Steps(op) => op.runs().count() as u64,
+            _ => 1,
+        }
+    }
+
     /// A rough cost in floating-point operations, with a word of memory traffic counted as eight.
     pub fn work(&self) -> u64 {
         let product = |rows: usize, w: &super::Matrix<'_>| 2 * rows * w.rows * w.cols;
@@ -125,7 +133,7 @@ impl Op<'_, '_> {
             Self::Spin(op) => 2 * op.values.len() * op.rounds,
             Self::Pass(op) => 10 * op.products.len * op.sums.tables[0].mean_row(),
             // One workgroup takes microseconds over a step, however small.
-            Self::Steps(op) => op.blocks.len() << 21,
+            Self::Steps(op) => op.blocks.len() * (op.values() << 10).max(1 << 21),
         };
         work as u64
     }

@@ -42,7 +42,8 @@ impl Linear<'_> {
         let (design, penalty, classes) = (self.design, self.penalty, self.design.classes);
         // Where the dual variables are known, the margins wait for the read that sums the rows. A point
         // that is judged again lies where those sums go.
-        let (offsets, waits) = (Some(&design.device_targets), dual.is_some() && given.is_none());
+        let (offsets, waits) =
+            (Some(&design.device_targets), dual.is_some() && x.id() != self.v.id());
         if !waits {
             design.margins(stream, x, offsets, &self.u)?;
         }

@@ -31,7 +31,7 @@ pub struct Arguments {
     /// The batch size of a network or of SAGA
     #[arg(long, value_name = "N")]
     batch: Option<usize>,
-    /// A network's: f32 or mixed
+    /// A network's: f32 or mixed. The CPU backend keeps to f32
     #[arg(long, value_name = "NAME", default_value_t = Precision::F32)]
     precision: Precision,
     /// How long each timing lasts [default: 1; with --sweep or --crossover, 0.2]
@@ -76,6 +76,9 @@ pub fn run(arguments: &Arguments, global: &Global) -> Result<()> {
     let Ok(budget) = Duration::try_from_secs_f64(seconds) else {
         bail!(BadInput(format!("--seconds is {seconds:?}, and must be from 0 to 1e18")));
     };
+    if arguments.precision != Precision::F32 && global.device != Choice::Gpu {
+        output::note("the CPU backend keeps to f32, whatever the precision");
+    }
     match (global.device.resolved()?, tunes) {
         (Choice::Cpu, true) => {
             bail!(BadInput(
