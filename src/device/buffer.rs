@@ -10,6 +10,18 @@ pub(crate) fn padded(len: usize) -> usize {
     len.next_multiple_of(4)
 }
 
+/// The words by which the CPU backend shifts long arrays against each other. A sweep of several that
+/// all cross pages at the same index waits for them all at once, and is slower by a twelfth.
+pub(crate) struct Skew;
+
+impl Skew {
+    /// The least length that is shifted.
+    pub const FROM: usize = 1 << 18;
+    /// Between buffers, and between the planes of an optimizer's state; whole cache lines.
+    pub const BUFFERS: usize = 208;
+    pub const PLANES: usize = 288;
+}
+
 /// A handle on memory that only the backend which made it can open.
 #[derive(Clone)]
 pub(crate) struct Buffer {

@@ -26,7 +26,7 @@ pub(crate) mod wgpu31;
 
 use std::sync::Arc;
 
-pub(crate) use buffer::{Buffer, Matrix, Span, padded};
+pub(crate) use buffer::{Buffer, Matrix, Skew, Span, padded};
 pub use counters::Counters;
 pub(crate) use counters::{Count, Meter};
 pub(crate) use csr::Csr;

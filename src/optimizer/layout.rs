@@ -5,7 +5,7 @@
 //! matching slabs.
 
 use crate::device::op::{Bank, CHUNK, Clock, Op, Slab};
-use crate::device::{Device, Limits, Stream};
+use crate::device::{Device, Limits, Skew, Stream};
 use crate::{Error, Result};
 
 /// The most values in a parameter: kernels index them with 32 bits.
@@ -67,7 +67,10 @@ pub(super) fn allocate(device: &Device, planes: usize, lens: &[usize]) -> Result
         let bytes = sizes.iter().map(|size| 4.0 * planes as f64 * size.plane as f64).sum();
         crate::memory::check(bytes, || "the optimizer's state".into())?;
     }
-    let bank = |size: Size| {
+    let bank = |mut size: Size| {
+        if !device.limits().queued && size.plane >= Skew::FROM {
+            size.plane += Skew::PLANES;
+        }
         let moments = device.alloc(planes * size.plane)?;
         Ok(Bank { moments, plane: size.plane, clocks: device.alloc(Clock::WORDS * size.clocks)? })
     };

@@ -1,12 +1,14 @@
 //! The CPU backend's buffers.
 
 use std::ops::{Deref, DerefMut};
+use std::sync::atomic::AtomicUsize;
+use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{PoisonError, RwLock, RwLockReadGuard, RwLockWriteGuard};
 
 use ndarray::{ArrayView2, ArrayViewMut2, ShapeBuilder};
 
 use crate::Result;
-use crate::device::{Buffer, Matrix, Span};
+use crate::device::{Buffer, Matrix, Skew, Span};
 
 /// The words in a cache line, which is also the widest SIMD register.
 const LINE: usize = 16;
@@ -46,8 +48,11 @@ pub(super) fn write(buffer: &Buffer) -> RwLockWriteGuard<'_, Words> {
 
 impl Words {
     fn zeros(len: usize) -> Result<Self> {
-        let storage: Vec<f32> = crate::memory::zeros(len + LINE)?;
-        Ok(Self { start: storage.as_ptr().align_offset(4 * LINE).min(LINE), storage })
+        static LARGE: AtomicUsize = AtomicUsize::new(0);
+        let skew =
+            if len >= Skew::FROM { LARGE.fetch_add(1, Relaxed) % 4 * Skew::BUFFERS } else { 0 };
+        let storage: Vec<f32> = crate::memory::zeros(len + LINE + skew)?;
+        Ok(Self { start: storage.as_ptr().align_offset(4 * LINE).min(LINE) + skew, storage })
     }
 
     pub fn indices(&self, span: Span<'_>) -> &[u32] {
