@@ -2,8 +2,8 @@
 """Draws the tables of docs/performance.md, so that each figure is written once.
 
 An image that follows a table, as `![title: column, column](plots/NAME.svg)`, is drawn from it: a
-group of bars for each row, with a bar for each column named. A cell's first number is its value, and
-one marked > is hatched.
+group of bars for each row, with a bar for each column named. A cell's first number is its value,
+and one marked > is hatched.
 
 It needs: pip install matplotlib
 """

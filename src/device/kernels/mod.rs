@@ -19,6 +19,7 @@ mod windows;
 use std::ops::Range;
 
 use bytemuck::Pod;
+#[cfg_attr(not(any(feature = "wgpu-30", feature = "wgpu-31")), allow(unused_imports))]
 pub(super) use target::{Matrices, Offers, Target};
 pub(crate) use tiles::Tiles;
 
