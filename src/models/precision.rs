@@ -20,7 +20,7 @@ pub enum Precision {
 
 impl Precision {
     pub(crate) fn is_half_on(self, device: &Device) -> bool {
-        self == Self::Mixed && !device.info().is_cpu()
+        self == Self::Mixed && device.limits().queued
     }
 
     /// Adds `f16`'s range to the causes of a loss that is not finite.
