@@ -130,6 +130,7 @@ macro_rules! setters {
 impl Solver {
     constructors! {
         /// The fastest method for the problem. Which that is may change between releases.
+        /// On many short sparse rows it takes Katyusha in place of FISTA, where the device gains by it.
         auto => Auto,
         /// Preconditioned L-BFGS, for a smooth loss with at most an L2 penalty.
         lbfgs => Lbfgs,
