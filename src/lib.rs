@@ -49,7 +49,7 @@ pub mod wgpu30;
 #[cfg(feature = "wgpu-31")]
 pub mod wgpu31;
 
-pub use data::{Dataset, Features};
+pub use data::{Dataset, Features, Sampling};
 pub use device::{Counters, Device, DeviceInfo};
 pub use error::{BoxError, Error, Result};
 pub use models::{
@@ -62,4 +62,4 @@ pub use optimizer::{
     ParamId, RAdam, Recipe, RmsProp, Rule, Schedule, Sgd,
 };
 pub use scheduler::{Progress, Report, Round};
-pub use solvers::{Fit, Mlp, Problem, Snapshot, Solution, Solver, Trainer, Uploaded};
+pub use solvers::{Acceleration, Fit, Mlp, Problem, Snapshot, Solution, Solver, Trainer, Uploaded};

@@ -78,7 +78,17 @@ fn of_a_callers_tensors() {
 fn of_solvers() {
     for (stored, loss) in [(None, Loss::Softmax), (Some(5), Loss::Logistic)] {
         let data = Shape { rows: 4096, features: 30, stored }.dataset(loss).unwrap();
-        for name in ["saga", "svrg", "sdca", "katyusha", "adam", "svrg-admm"] {
+        for name in [
+            "saga",
+            "svrg",
+            "sdca",
+            "katyusha",
+            "adam",
+            "svrg-admm",
+            "finito",
+            "catalyst",
+            "online-newton",
+        ] {
             let [few, many] = [8, 2].map(|batch| {
                 let solver = Solver::named(name).unwrap().batch(batch).epochs(2);
                 counted(|| drop(Problem::new(&data, loss).solve(&Device::cpu(), solver).unwrap()))

@@ -8,7 +8,7 @@ struct Point {
 fn row_loss(row: Row, scale: f32, shape: f32) -> f32 {
     var loss = 0.0;
     for (var col = 0u; col < row.len; col += 4u) {
-        let y = vec4f(wanted(row, col), wanted(row, col + 1u), wanted(row, col + 2u), wanted(row, col + 3u));
+        let y = four_wanted(row, col);
         let point = point_loss(select(vec4f(0.0), scores(row, col) - y, within(col, row.len)), shape);
         loss += total(point.loss);
         set_slopes(row, col, point.slope * scale);

@@ -1,5 +1,5 @@
-// SAG-ADMM's step. The vectors are x, the batch's sum, the mean gradient, each index's rate, the
-// block's point, x less the mean of all blocks' points, and the multipliers' pull.
+// Finito's step. The vectors are x, the batch's sum, the mean gradient, each index's rate, the
+// block's point, x less the mean of all blocks' points, and a coupling's pull.
 
 struct Hyper {
     share: f32,     // one block's

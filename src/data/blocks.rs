@@ -10,21 +10,17 @@ use rand::seq::SliceRandom;
 
 use crate::device::op::{Block, Table};
 use crate::device::{Buffer, Device, Stream};
-use crate::{Error, Result};
+use crate::{Error, Result, Sampling};
 
 /// How an epoch's batches are drawn.
-pub(crate) enum Sampling {
-    /// Every row once.
-    Shuffle,
-    /// The rows are shuffled into blocks, and blocks are drawn with replacement.
-    RandomBlock,
-    /// The same, but the rows are shuffled only once.
-    FixedBlock,
+pub(crate) enum Scheme {
+    /// The rows are shuffled into blocks, every epoch unless those are `fixed`, and the blocks are drawn.
+    Uniform { sampling: Sampling, fixed: bool },
     /// A table is drawn, and then its rows, with replacement.
     Weighted { tables: WeightedIndex<f64>, rows: Vec<WeightedIndex<f64>> },
 }
 
-impl Sampling {
+impl Scheme {
     /// Draws each row in proportion to its entry in `odds`.
     pub fn weighted(tables: &[Table], odds: &[f64]) -> Result<Self> {
         let odds = || tables.iter().map(|table| &odds[table.first_row..][..table.rows]);
@@ -83,31 +79,38 @@ impl Blocks {
     pub fn draw(
         &mut self,
         stream: &mut Stream,
-        sampling: &Sampling,
+        scheme: &Scheme,
         mut random: Xoshiro256PlusPlus,
     ) -> Result<()> {
         self.drawn.clone_from(&self.cut);
-        if let Sampling::Weighted { tables, rows } = sampling {
-            for (table, run) in &mut self.drawn {
-                *table = tables.sample(&mut random);
-                self.rows[run.clone()].fill_with(|| rows[*table].sample(&mut random) as u32);
+        let (sampling, fixed) = match *scheme {
+            Scheme::Uniform { sampling, fixed } => {
+                (sampling, fixed || sampling == Sampling::Cyclic)
             }
-        } else {
-            let stays = std::mem::replace(&mut self.shuffled, true)
-                && matches!(sampling, Sampling::FixedBlock);
-            for table in self.tables.iter().filter(|_| !stays) {
+            Scheme::Weighted { ref tables, ref rows } => {
+                for (table, run) in &mut self.drawn {
+                    *table = tables.sample(&mut random);
+                    self.rows[run.clone()].fill_with(|| rows[*table].sample(&mut random) as u32);
+                }
+                return stream.write(self.list.all(), &self.rows);
+            }
+        };
+        if !(std::mem::replace(&mut self.shuffled, true) && fixed) {
+            for table in &self.tables {
                 let rows = &mut self.rows[table.clone()];
                 rows.iter_mut().zip(0..).for_each(|(row, index)| *row = index);
                 rows.shuffle(&mut random);
             }
-            match sampling {
-                Sampling::Shuffle => self.drawn.shuffle(&mut random),
-                _ => {
-                    self.drawn.fill_with(|| self.cut[random.random_range(..self.cut.len())].clone())
-                }
-            }
+            stream.write(self.list.all(), &self.rows)?;
         }
-        stream.write(self.list.all(), &self.rows)
+        match sampling {
+            Sampling::WithoutReplacement => self.drawn.shuffle(&mut random),
+            Sampling::WithReplacement => {
+                self.drawn.fill_with(|| self.cut[random.random_range(..self.cut.len())].clone())
+            }
+            Sampling::Cyclic => {}
+        }
+        Ok(())
     }
 
     /// Which of the blocks the epoch's step `index` takes.

@@ -6,11 +6,12 @@ mod features;
 mod labels;
 mod packing;
 mod sampler;
+mod sampling;
 mod schema;
 mod shards;
 mod statistics;
 
-pub(crate) use blocks::{Blocks, Sampling};
+pub(crate) use blocks::{Blocks, Scheme};
 pub use dataset::Dataset;
 pub(crate) use dataset::Targets;
 pub use features::Features;
@@ -20,6 +21,7 @@ pub(crate) use features::{check_finite, check_width, dense_size};
 pub(crate) use labels::{Labeler, Labels};
 pub(crate) use packing::Packing;
 pub(crate) use sampler::{Batch, Draw, Order, Segment, generator};
+pub use sampling::Sampling;
 #[cfg(feature = "files")]
 pub(crate) use schema::Columns;
 pub(crate) use schema::Schema;

@@ -2,11 +2,11 @@
 
 use std::ops::Range;
 
-use rand::SeedableRng;
 use rand::rngs::Xoshiro256PlusPlus;
 use rand::seq::SliceRandom;
+use rand::{RngExt, SeedableRng};
 
-use super::Shards;
+use super::{Sampling, Shards};
 use crate::Result;
 use crate::device::{Buffer, Device, Span, Stream};
 
@@ -16,6 +16,7 @@ pub(crate) enum Draw {
     Weights,
     Split,
     Placement,
+    Noise,
     Epoch(usize),
     /// The length of the stage that ends with this epoch.
     Stage(usize),
@@ -26,6 +27,7 @@ pub(crate) fn generator(seed: u64, draw: Draw) -> Xoshiro256PlusPlus {
         Draw::Weights => 0,
         Draw::Split => 1,
         Draw::Placement => 2,
+        Draw::Noise => 1 << 63,
         Draw::Epoch(epoch) => 3 + epoch as u64,
         Draw::Stage(epoch) => u64::MAX - epoch as u64,
     };
@@ -68,17 +70,38 @@ impl Order {
         Ok(Self { batch, shards: lists, pieces: Vec::new(), starts: vec![0] })
     }
 
-    /// Visits every row once: shuffled within and between shards by `random`, or else as stored.
+    /// Visits every row once, as stored.
+    pub fn keep_as_stored(&mut self, stream: &mut Stream) -> Result<()> {
+        self.arrange(stream, None, false)
+    }
+
+    /// Draws an epoch's batches, within and between shards.
+    pub fn draw(
+        &mut self,
+        stream: &mut Stream,
+        (sampling, seed): (Sampling, u64),
+        epoch: usize,
+    ) -> Result<()> {
+        let random =
+            generator(seed, Draw::Epoch(if sampling == Sampling::Cyclic { 1 } else { epoch }));
+        self.arrange(stream, Some(random), sampling == Sampling::WithReplacement)
+    }
+
     /// A short batch comes last.
-    pub fn arrange(
+    fn arrange(
         &mut self,
         stream: &mut Stream,
         mut random: Option<Xoshiro256PlusPlus>,
+        replaces: bool,
     ) -> Result<()> {
         let mut runs = Vec::new();
         for (shard, (rows, buffer)) in self.shards.iter_mut().enumerate() {
             rows.iter_mut().zip(0..).for_each(|(row, index)| *row = index);
-            random.iter_mut().for_each(|random| rows.shuffle(random));
+            match (&mut random, rows.len() as u32) {
+                (Some(random), len) if replaces => rows.fill_with(|| random.random_range(..len)),
+                (Some(random), _) => rows.shuffle(random),
+                (None, _) => {}
+            }
             stream.write(buffer.all(), rows)?;
             let starts = (0..rows.len()).step_by(self.batch);
             runs.extend(starts.map(|start| (shard, start..rows.len().min(start + self.batch))));
@@ -152,7 +175,7 @@ mod tests {
         let firsts: Vec<_> = shards.ranges().map(|range| range.start).collect();
         assert!(shards.ranges().all(|range| range.len() <= 100));
         let mut order = Order::new(&device, &shards, batch).unwrap();
-        order.arrange(&mut device.stream(), Some(generator(7, Draw::Epoch(epoch)))).unwrap();
+        order.draw(&mut device.stream(), (Sampling::default(), 7), epoch).unwrap();
         let rows =
             |s: Segment<'_>| s.rows.iter().map(|&row| firsts[s.shard] + row as usize).collect();
         order.batches().map(|batch| batch.segments(usize::MAX).map(rows).collect()).collect()

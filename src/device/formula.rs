@@ -144,6 +144,10 @@ pub(crate) struct LossKernel {
     pub sources: &'static [Source],
     /// Returns the loss of finite `scores`, and replaces them by its derivative times `scale`.
     pub row_loss: fn(scores: &mut [f32], wanted: &[f32], scale: f32, shape: f32) -> f32,
+    /// Defines `row_bend`.
+    pub bend_source: Source,
+    /// Multiplies `moves` by the loss's Hessian at `scores`, times `scale`.
+    pub row_bend: fn(moves: &mut [f32], scores: &[f32], wanted: &[f32], scale: f32, shape: f32),
     /// The loss's own parameter, such as Huber's δ.
     pub shape: f32,
 }

@@ -44,6 +44,7 @@ fn networks() -> Vec<Case> {
     for loss in Loss::FOR_NETWORKS {
         cases.push(gradient(&[21, 18, 30], tanh, loss, 70, single));
         cases.push(gradient(&[9, 131], tanh, loss, 140, single));
+        cases.push(curvature(&[21, 601, 18, 7], loss, 70));
     }
     for precision in [single, Precision::Mixed] {
         // Many tiles in each part; sums to split; enough tiles for the largest on any device.
@@ -75,6 +76,13 @@ fn gradient(
     };
     let name = format!("{widths:?}, {activation}, {loss}, {rows} rows, {precision}");
     Case { precision, ..Case::new(name, run) }
+}
+
+fn curvature(widths: &'static [usize], loss: Loss, rows: usize) -> Case {
+    Case::new(format!("{widths:?}, {loss}, {rows} rows, curvature"), move |device| {
+        let problem = Problem::random(widths, Activation::Tanh, loss, rows)?;
+        problem.bend(device, &Weights::random(widths, 1)).map(|product| arrays(&product, 0.0))
+    })
 }
 
 /// An epoch whose last batch is short, and the pass that scores its result.
@@ -115,6 +123,7 @@ fn update(device: &Device, rule: &str, options: bool) -> Result<Vec<Vec<f32>>> {
     if options {
         recipe = recipe.gradient_scale(0.5).clip_value(0.4).clip_norm(5.0).skip_non_finite(true);
         recipe = recipe.average(Average::tail(1)).zero_gradients(true);
+        recipe = recipe.langevin(if rule == "ftrl" { 0.0 } else { 1e-3 });
     }
     let ranges = if options { [1..2101, 2103..2598] } else { [0..2100, 2104..2599] };
     let (mut stream, mut optimizer) =

@@ -5,7 +5,7 @@ use rand::RngExt;
 
 use crate::data::{Draw, Order, generator};
 use crate::device::{Buffer, Csr, Stream};
-use crate::models::{Objective, Scaling, Tally};
+use crate::models::{Bending, Objective, Scaling, Tally};
 use crate::solvers::Workbench;
 use crate::{
     Activation, Dataset, Device, Features, Loss, Mlp, Model, Precision, Result, Trainer, Weights,
@@ -158,8 +158,22 @@ impl Problem {
         let trainer = Trainer::default().batch(batch);
         let bench = Workbench::new(device, stream, &self.model, (&self.data, scaling), &trainer)?;
         let mut order = Order::new(device, &bench.data.shards, batch)?;
-        order.arrange(stream, Some(generator(0, Draw::Epoch(1))))?;
+        order.draw(stream, (crate::Sampling::default(), 0), 1)?;
         Ok((bench, order, Tally::new(device, self.data.rows(), batch)?))
+    }
+
+    /// The Gauss-Newton matrix of all rows as one batch, times `direction`. The weights must fill one
+    /// bank. It is taken twice, so that the second can reuse the pass forward.
+    pub fn bend(&self, device: &Device, direction: &Weights) -> Result<Weights> {
+        let mut stream = device.stream();
+        let (bench, order, _) = self.upload(device, &mut stream, self.data.rows())?;
+        let direction = &bench.layout.upload(device, &mut stream, direction)?[0];
+        let (mut objective, to) =
+            (bench.objective(&mut stream, Precision::F32)?, &bench.gradients[0]);
+        for repeated in [false, true] {
+            objective.bend(&mut stream, order.batch(0), Bending { direction, to, repeated })?;
+        }
+        Ok(bench.layout.unpack(&stream.fetch(to.all())?))
     }
 
     /// The mean loss of all rows as one batch, and its gradient.

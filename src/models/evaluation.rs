@@ -51,7 +51,7 @@ impl<'a> Evaluation<'a> {
     pub fn over_all_rows(self, device: &Device, stream: &mut Stream) -> Result<FullPass<'a>> {
         let (shards, batch) = (&self.data.shards, self.network.pass_rows);
         let mut order = Order::new(device, shards, batch)?;
-        order.arrange(stream, None)?;
+        order.keep_as_stored(stream)?;
         Ok(FullPass { tally: Tally::new(device, shards.rows(), batch)?, order, evaluation: self })
     }
 }

@@ -102,6 +102,15 @@ impl Layout {
         (layers, self.bank_lens[bank])
     }
 
+    /// A block's place in a vector that holds the banks end to end.
+    pub(super) fn within<'a>(&self, block: &Block, vector: &'a Buffer) -> Matrix<'a> {
+        Matrix { start: self.start_of(block), ..vector.matrix(block.inputs + 1, block.units.len()) }
+    }
+
+    fn start_of(&self, block: &Block) -> usize {
+        self.bank_lens[..block.bank].iter().sum::<usize>() + block.start
+    }
+
     /// Banks of zeros.
     pub fn alloc(&self, device: &Device) -> Result<Vec<Buffer>> {
         self.bank_lens.iter().map(|&len| device.alloc(len)).collect()
@@ -137,7 +146,7 @@ impl Layout {
             let (mut weight, mut bias) =
                 (Array2::zeros((pair[1], pair[0])), Array1::zeros(pair[1]));
             for block in blocks {
-                let start = self.bank_lens[..block.bank].iter().sum::<usize>() + block.start;
+                let start = self.start_of(block);
                 let matrix =
                     ArrayView2::from_shape(block.shape(), &words[start..]).expect("a bank");
                 let units = block.units.clone();

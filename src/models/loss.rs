@@ -61,21 +61,28 @@ impl Loss {
 
     /// A network's kernel, for scores and targets that are given in multiples of `unit`.
     pub(crate) fn kernel(self, unit: f64) -> LossKernel {
-        let shape = (1.0 / unit) as f32;
+        let huber = LossKernel {
+            sources: &[wgsl!("losses/pointwise"), wgsl!("losses/huber")],
+            row_loss: |z, y, scale, shape| pointwise(z, y, scale, shape, huber),
+            bend_source: wgsl!("losses/bend_huber"),
+            row_bend: bend_huber,
+            shape: (1.0 / unit) as f32,
+        };
         match self {
-            Self::Softmax => {
-                LossKernel { sources: &[wgsl!("losses/softmax")], row_loss: softmax, shape }
-            }
+            Self::Softmax => LossKernel {
+                sources: &[wgsl!("losses/softmax")],
+                row_loss: softmax,
+                bend_source: wgsl!("losses/bend_softmax"),
+                row_bend: bend_softmax,
+                shape: 0.0,
+            },
             Self::Square => LossKernel {
                 sources: &[wgsl!("losses/pointwise"), wgsl!("losses/square")],
                 row_loss: |z, y, scale, shape| pointwise(z, y, scale, shape, square),
-                shape,
+                shape: f32::MAX,
+                ..huber
             },
-            Self::Huber => LossKernel {
-                sources: &[wgsl!("losses/pointwise"), wgsl!("losses/huber")],
-                row_loss: |z, y, scale, shape| pointwise(z, y, scale, shape, huber),
-                shape,
-            },
+            Self::Huber => huber,
             _ => unreachable!("a network has refused {self}"),
         }
     }
@@ -131,4 +138,18 @@ fn square(e: f32, _shape: f32) -> (f32, f32) {
 fn huber(e: f32, delta: f32) -> (f32, f32) {
     let slope = clip(e, delta);
     (slope * (e - 0.5 * slope), slope)
+}
+
+fn bend_softmax(moves: &mut [f32], scores: &[f32], _wanted: &[f32], scale: f32, _shape: f32) {
+    let top = scores.iter().copied().fold(f32::MIN, f32::max);
+    let shares = || scores.iter().map(|z| exp_negative(z - top));
+    let sum: f32 = shares().sum();
+    let mean = shares().zip(&*moves).map(|(share, by)| share * by).sum::<f32>() / sum;
+    shares().zip(moves).for_each(|(share, by)| *by = share * (scale / sum) * (*by - mean));
+}
+
+fn bend_huber(moves: &mut [f32], scores: &[f32], wanted: &[f32], scale: f32, delta: f32) {
+    for (by, (z, y)) in moves.iter_mut().zip(scores.iter().zip(wanted)) {
+        *by = if (z - y).abs() <= delta { scale * *by } else { 0.0 };
+    }
 }

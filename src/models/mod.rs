@@ -19,7 +19,6 @@ mod scaling;
 mod space;
 mod split;
 mod structure;
-mod tail;
 mod tally;
 #[cfg(test)]
 mod tests;
@@ -33,8 +32,8 @@ pub(crate) use flat::Flat;
 pub(crate) use layout::{Layout, check_size};
 pub use loss::Loss;
 pub use model::Model;
-pub(crate) use network::Network;
-pub(crate) use objective::{Objective, Validator};
+pub(crate) use network::{Curvature, Network};
+pub(crate) use objective::{Bending, Objective, Validator};
 pub(crate) use penalty::Penalty;
 pub use precision::Precision;
 pub use prediction::Predictions;

@@ -120,7 +120,7 @@ impl Model {
             let (matrix, standardizer) = (matrix.clone(), standardizer.clone());
             let rows = rows[range].to_vec();
             let mut order = Order::new(device, &Shards::whole(rows.len())?, network.pass_rows)?;
-            order.arrange(&mut stream, None)?;
+            order.keep_as_stored(&mut stream)?;
             let all = device.alloc(rows.len() * padded(outputs))?;
             let table = device.table(HostRows { matrix, rows, standardizer })?;
             for segment in order.batches().map(|batch| batch.whole()) {

@@ -5,6 +5,14 @@ use crate::data::Batch;
 use crate::device::op::{Operands, Parts};
 use crate::device::{Buffer, Span, Stream};
 
+/// A product with a Gauss-Newton matrix. Its vectors hold all parameters, end to end.
+pub(crate) struct Bending<'a> {
+    pub direction: &'a Buffer,
+    pub to: &'a Buffer,
+    /// Whether the rows and the parameters are those of the last product.
+    pub repeated: bool,
+}
+
 /// A mean loss over rows, and its mini-batch gradient at the current parameters.
 pub(crate) trait Objective: Send {
     /// Gives `take` each parameter's values and gradient.
@@ -27,6 +35,11 @@ pub(crate) trait Objective: Send {
         losses: Span<'_>,
     ) -> Result<Option<Parts>> {
         self.gradient(stream, batch, losses).map(|()| None)
+    }
+
+    /// Records a product with the matrix of the batch's mean loss, with no [`gain`](Self::gain).
+    fn bend(&mut self, _: &mut Stream, _: Batch<'_>, _: Bending<'_>) -> Result<()> {
+        unreachable!("only a network is offered a solver that needs its curvature")
     }
 
     /// What recorded losses are multiplied by before anyone sees them.

@@ -74,6 +74,11 @@ impl Space {
         Ok(stream.fetch(self.board.span(slot..slot + 1))?[0])
     }
 
+    /// Waits for the scalars that all formulas share.
+    pub fn scalars(&self, stream: &mut Stream) -> Result<Vec<f32>> {
+        stream.fetch(self.board.span(0..board::SHARED))
+    }
+
     /// The scalars. Nothing else on a board outlasts a step.
     pub fn keep(&self, keeper: &mut Keeper<'_>) -> Result<()> {
         keeper.span("board", self.board.span(0..board::PARTIALS))

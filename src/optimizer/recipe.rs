@@ -1,16 +1,19 @@
 //! A rule, and everything else that happens in a step.
 
+use rand::RngExt;
+
 use super::{Average, Rule, Schedule};
-use crate::Result;
 use crate::bounds::Bounds;
+use crate::data::{Draw, generator};
 use crate::storage::Identity;
+use crate::{Error, Result};
 
 /// A [`Rule`] with a schedule, clipping and the other options of a step. A rule alone is accepted
 /// wherever a recipe is.
 ///
 /// A step scales the gradient, clips it by value, clips it by norm, adds weight decay, applies the
-/// rule, updates the average and zeroes the gradient, in that order and in one kernel. Clipping by
-/// norm and skipping need a look at all gradients first, which takes two more dispatches.
+/// rule, adds noise, updates the average and zeroes the gradient, in that order and in one kernel.
+/// Clipping by norm and skipping need a look at all gradients first, which takes two more dispatches.
 ///
 /// ```
 /// use gradwell::{AdamW, Average, Recipe, Schedule};
@@ -32,6 +35,8 @@ pub struct Recipe {
     pub(super) skip_non_finite: bool,
     pub(crate) zero_gradients: bool,
     pub(crate) average: Option<Average>,
+    temperature: f64,
+    seed: Option<u64>,
 }
 
 impl Recipe {
@@ -46,6 +51,8 @@ impl Recipe {
             skip_non_finite: false,
             zero_gradients: false,
             average: None,
+            temperature: 0.0,
+            seed: None,
         }
     }
 
@@ -93,12 +100,60 @@ impl Recipe {
         Self { average: Some(average), ..self }
     }
 
+    /// Adds Langevin noise, √(2·lr·`temperature`)·N(0, 1), to each value that is stepped. The rate is
+    /// the step's own, with its schedule. The device draws the noise, and every backend draws the same.
+    ///
+    /// With plain [`Sgd`](crate::Sgd) and a small rate, the values then wander with a density
+    /// proportional to exp(−loss/`temperature`). Momentum and scaled steps change that density. FTRL,
+    /// which works each value out afresh, is refused.
+    ///
+    /// ```
+    /// # use gradwell::{Recipe, Sgd, host};
+    /// // The loss ½x² at a temperature of 4 gives a variance of 4.
+    /// let mut optimizer = host::Optimizer::new(Recipe::new(Sgd::new(0.05)).langevin(4.0))?;
+    /// let (id, mut x) = (optimizer.add(5000)?, vec![0.0; 5000]);
+    /// for _ in 0..100 {
+    ///     let gradient = x.clone();
+    ///     optimizer.step([host::Tensor::new(id, &mut x, &gradient)])?;
+    /// }
+    /// assert!((x.iter().map(|x| x * x).sum::<f32>() / 5000.0 - 4.0).abs() < 0.4);
+    /// # Ok::<(), gradwell::Error>(())
+    /// ```
+    #[must_use]
+    pub fn langevin(self, temperature: f64) -> Self {
+        Self { temperature, ..self }
+    }
+
+    /// Sets the seed of the [noise](Self::langevin). The default is a training run's own, or else 0.
+    #[must_use]
+    pub fn seed(self, seed: u64) -> Self {
+        Self { seed: Some(seed), ..self }
+    }
+
+    pub(crate) fn or_seed(self, seed: u64) -> Self {
+        Self { seed: self.seed.or(Some(seed)), ..self }
+    }
+
+    /// The seed as kernels take it, if there is any noise.
+    pub(super) fn noise_seed(&self) -> Option<u32> {
+        (self.temperature > 0.0).then(|| generator(self.seed.unwrap_or(0), Draw::Noise).random())
+    }
+
+    pub(super) fn deviation(&self, lr: f64) -> f32 {
+        (2.0 * lr * self.temperature).sqrt() as f32
+    }
+
     pub(crate) fn check(&self) -> Result<()> {
         self.rule.check()?;
         self.schedule.check()?;
         Bounds::Finite.check("gradient_scale", self.gradient_scale)?;
         for (name, bound) in [("clip_value", self.clip_value), ("clip_norm", self.clip_norm)] {
             bound.map_or(Ok(()), |bound| Bounds::Positive.check(name, bound))?;
+        }
+        Bounds::NonNegative.check("temperature", self.temperature)?;
+        if self.temperature > 0.0 && self.rule.name() == "ftrl" {
+            let reason = "ftrl works each value out afresh, and so cannot keep Langevin noise";
+            return Err(Error::setting("temperature", reason));
         }
         self.average.as_ref().map_or(Ok(()), Average::check)
     }
@@ -114,6 +169,8 @@ impl Recipe {
             .optional("clip value", self.clip_value)
             .optional("clip norm", self.clip_norm)
             .flag("skipping", self.skip_non_finite)
+            .optional("temperature", Some(self.temperature).filter(|&heat| heat > 0.0))
+            .optional("seed of the noise", self.seed.filter(|_| self.temperature > 0.0))
             .optional("average", self.average.as_ref().map(Average::describe));
     }
 

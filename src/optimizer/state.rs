@@ -50,6 +50,8 @@ impl Group {
 pub(super) struct Param {
     pub len: usize,
     pub group: usize,
+    /// Its place among those that are left, which is also how a saved state knows it.
+    pub rank: usize,
     /// Empty until the state is first needed, and so still zero.
     pub slabs: Vec<Slab>,
 }
@@ -118,7 +120,7 @@ impl OptimizerState {
         layout::check_len(len)?;
         let id = ParamId { owner: self.owner, number: self.added };
         self.added += 1;
-        self.params.insert(id, Param { len, group, slabs: Vec::new() });
+        self.params.insert(id, Param { len, group, rank: self.params.len(), slabs: Vec::new() });
         self.packing = Packing::Changed;
         Ok(id)
     }
@@ -127,6 +129,7 @@ impl OptimizerState {
     pub fn remove(&mut self, id: ParamId) -> Result<()> {
         self.param(id)?;
         self.params.remove(&id);
+        self.params.range_mut(id..).for_each(|(_, param)| param.rank -= 1);
         self.packing = Packing::Changed;
         Ok(())
     }

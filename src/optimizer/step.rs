@@ -53,7 +53,8 @@ impl OptimizerState {
             let param = &self.params[&id];
             let group = self.groups[param.group];
             let (lr, decay) = ((group.lr * factor) as f32, group.weight_decay as f32);
-            tensors.push(Tensor { operands, slabs: &param.slabs, lr, decay });
+            let (rank, deviation) = (param.rank as u32, recipe.deviation(group.lr * factor));
+            tensors.push(Tensor { operands, slabs: &param.slabs, lr, decay, rank, deviation });
         }
         if !tensors.is_empty() {
             let sign = if recipe.rule.common.maximize { -1.0 } else { 1.0 };
@@ -69,6 +70,7 @@ impl OptimizerState {
                     partials,
                     verdict,
                 }),
+                noise: recipe.noise_seed(),
                 average: recipe.average.map(|average| average.operation()),
                 zero: recipe.zero_gradients,
                 parts,

@@ -4,11 +4,11 @@ use std::ops::ControlFlow;
 
 use super::journal::Journal;
 use super::{Progress, Selection, Stepper};
-use crate::data::{Batch, Draw, Order, Shards, generator};
+use crate::data::{Batch, Order, Shards};
 use crate::device::{Readback, Stream};
 use crate::models::{Objective, Tally};
 use crate::storage::{Checkpoints, Keeper, Memento};
-use crate::{Device, Recipe, Result};
+use crate::{Device, Recipe, Result, Sampling};
 
 pub(crate) type Observer<'a> = &'a mut dyn FnMut(&Progress<'_>) -> ControlFlow<()>;
 
@@ -18,6 +18,7 @@ pub(crate) struct Course {
     pub recipe: Recipe,
     pub epochs: usize,
     pub batch: usize,
+    pub sampling: Sampling,
     pub seed: u64,
 }
 
@@ -134,7 +135,7 @@ impl<'a> Run<'a> {
     }
 
     fn arrange(&mut self, epoch: usize) -> Result<()> {
-        self.order.arrange(self.stream, Some(generator(self.course.seed, Draw::Epoch(epoch))))
+        self.order.draw(self.stream, (self.course.sampling, self.course.seed), epoch)
     }
 
     fn resume(

@@ -2,11 +2,37 @@
 
 use std::sync::Arc;
 
-use super::solver::Kind;
+use super::kind::Kind;
 use super::{Snapshot, Solver};
 use crate::bounds::{Bounds, at_least_one};
 use crate::models::{Penalty, Terms};
-use crate::{Average, Error, Loss, Recipe, Result, Schedule, Structure};
+use crate::{Acceleration, Average, Error, Loss, Recipe, Result, Sampling, Schedule, Structure};
+
+/// The kind of model that is fitted.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) enum Subject {
+    Linear,
+    Network,
+    /// One that brings its own gradient.
+    Own,
+}
+
+impl Subject {
+    fn objection(self, solver: &Solver) -> Option<&'static str> {
+        use Kind::*;
+        match (solver.kind, self) {
+            (HessianFree, Self::Network) => None,
+            (HessianFree, Self::Linear) => {
+                Some("is for networks, and newton-cg is its linear form")
+            }
+            (HessianFree, Self::Own) => Some("needs Gauss-Newton products, which only an Mlp has"),
+            (_, Self::Linear) => None,
+            (Svrg, _) if solver.acceleration.is_some() => Some("accelerates only linear models"),
+            (Auto | Svrg | Lbfgs | Fista | GradientDescent | SvrgAdmm | LinearizedAdmm, _) => None,
+            _ => Some("is for linear models"),
+        }
+    }
+}
 
 /// What is to be minimised.
 pub(super) struct Task {
@@ -39,11 +65,8 @@ impl Task {
     }
 
     /// Checks a solver's settings, and that it fits. `auto` takes the first that does.
-    pub fn choose(self, solver: &Solver, offered: impl Fn(Kind) -> bool) -> Result<Choice> {
-        let objection = |solver: &Solver| match offered(solver.kind) {
-            true => self.objection(solver),
-            false => Some("is for linear models"),
-        };
+    pub fn choose(self, solver: &Solver, subject: Subject) -> Result<Choice> {
+        let objection = |solver: &Solver| subject.objection(solver).or(self.objection(solver));
         let preferred =
             [Kind::Lbfgs, Kind::Fista, Kind::Multiplier, Kind::LinearizedAdmm, Kind::OpgAdmm];
         let solver =
@@ -61,6 +84,12 @@ impl Task {
             let reason = format!("{} {why}; these fit: {}", solver.name, others.join(", "));
             return Err(Error::setting("solver", reason));
         }
+        let solver = match solver.kind {
+            Kind::Catalyst => {
+                Solver { kind: Kind::Svrg, ..solver }.acceleration(Acceleration::Catalyst)
+            }
+            _ => solver,
+        };
         let splits = solver.kind.is_admm() || solver.kind == Kind::Multiplier && self.has_norms();
         let terms =
             splits.then(|| Terms::new(&self.penalty, &self.structure, self.shape)).transpose()?;
@@ -81,6 +110,7 @@ impl Task {
     fn objection(&self, solver: &Solver) -> Option<&'static str> {
         use Kind::*;
         let (Self { penalty, structure, .. }, is_hinge) = (self, self.loss == Loss::Hinge);
+        let is_accelerated = solver.acceleration.is_some();
         match solver.kind {
             Auto => None,
             Multiplier | SdcaAdmm if structure.is_binding() => {
@@ -94,12 +124,19 @@ impl Task {
             }
             Rule if solver.name == "ftrl" => (penalty.is_bounded() || penalty.is_grouped())
                 .then_some("takes no groups or bounds"),
-            Lbfgs | NewtonCg | Rule if !penalty.is_smooth() => {
+            Lbfgs | NewtonCg | HessianFree | PointSaga | AveragedSgd | OnlineNewton | Rule
+                if !penalty.is_smooth() =>
+            {
                 Some("takes no L1 penalty, groups or bounds")
             }
-            Sdca | DualFreeSdca if penalty.l2 == 0.0 => Some("needs an L2 penalty"),
+            Sdca if is_hinge && is_accelerated => {
+                Some("needs a smooth loss within Catalyst, which the hinge is not")
+            }
+            Sdca | DualFreeSdca | Miso | PointSaga if penalty.l2 == 0.0 && !is_accelerated => {
+                Some("needs an L2 penalty")
+            }
             Sgd | Sdca | Rule | SdcaAdmm => None,
-            kind => (is_hinge && !kind.is_online())
+            kind => (is_hinge && !kind.is_online_admm())
                 .then_some("needs a smooth loss, which the hinge is not"),
         }
     }
@@ -117,11 +154,34 @@ impl Solver {
         self.recipe.as_ref().map_or(Ok(()), Recipe::check)?;
         self.schedule.as_ref().map_or(Ok(()), Schedule::check)?;
         self.average.as_ref().map_or(Ok(()), Average::check)?;
-        let (svrg, plain) = (self.kind == Kind::Svrg, matches!(self.kind, Kind::Sgd | Kind::Rule));
-        let splits = self.kind.is_admm() || self.kind == Kind::Multiplier;
+        self.check_options()?;
+        self.sampling.map_or(Ok(()), |sampling| self.check_sampling(sampling))
+    }
+
+    fn check_sampling(&self, sampling: Sampling) -> Result<()> {
+        let names: Vec<_> = self.kind.samplings().iter().map(Sampling::to_string).collect();
+        let reason = match self.kind.samplings() {
+            [] => format!("{} takes every row at every step", self.name),
+            _ if self.importance && sampling != Sampling::WithReplacement => {
+                "importance sampling draws with replacement".into()
+            }
+            offered if offered.contains(&sampling) => return Ok(()),
+            _ => format!("{} takes {}, not {sampling}", self.name, names.join(" or ")),
+        };
+        Err(Error::setting("sampling", reason))
+    }
+
+    fn check_options(&self) -> Result<()> {
+        use Kind::*;
+        let (svrg, plain) = (matches!(self.kind, Svrg | Catalyst), matches!(self.kind, Sgd | Rule));
+        let splits = self.kind.is_admm() || self.kind == Multiplier;
+        let tethers = svrg || self.kind == Saga || self.kind.is_dual();
+        let has = |acceleration| self.acceleration == Some(acceleration);
         let options = [
             ("rho", self.rho.is_some(), splits, "the ADMMs and multiplier"),
-            ("line search", self.line_search, self.kind == Kind::Sag, "sag"),
+            ("line search", self.line_search, self.kind == Sag, "sag"),
+            ("catalyst", has(Acceleration::Catalyst), tethers, "svrg, saga, the SDCAs and miso"),
+            ("nonlinear acceleration", has(Acceleration::Nonlinear), self.kind == Svrg, "svrg"),
             ("snapshot", self.snapshot != Snapshot::Last, svrg, "svrg"),
             ("SGD start", self.sgd_start, svrg, "svrg"),
             ("importance sampling", self.importance, svrg, "svrg"),

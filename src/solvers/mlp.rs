@@ -5,6 +5,7 @@ use std::path::PathBuf;
 use std::sync::Arc;
 
 use super::Workbench;
+use super::choice::Subject;
 use crate::bounds::at_least_one;
 use crate::data::{Labels, Schema, dense_size};
 use crate::device::PORTABLE_BINDING;
@@ -14,7 +15,7 @@ use crate::scheduler::{Observer, Run, Selection};
 use crate::storage::{Checkpoints, Identity};
 use crate::{
     Activation, Dataset, Device, Error, Loss, Model, Precision, Progress, Recipe, Report, Result,
-    Solver, Trainer, Weights,
+    Sampling, Solver, Trainer, Weights,
 };
 
 /// A multilayer perceptron, and how to train it.
@@ -59,11 +60,13 @@ impl Mlp {
     /// A network with hidden layers of these widths; with none, a linear model. It uses ReLU, and
     /// trains as [`Trainer::default`] does.
     pub fn new(hidden: &[usize]) -> Self {
+        let mut trainer = Trainer::default();
+        trainer.subject = Subject::Network;
         Self {
             hidden: hidden.to_vec(),
             activations: vec![Activation::Relu],
             loss: None,
-            trainer: Trainer::default(),
+            trainer,
             standardize: true,
             precision: Precision::F32,
             early_stopping: None,
@@ -108,11 +111,13 @@ impl Mlp {
     /// Sets the update rule, or a whole [`Recipe`]. Weight decay reaches the biases too.
     #[must_use]
     pub fn rule(mut self, recipe: impl Into<Recipe>) -> Self {
-        self.trainer.course.recipe = recipe.into();
+        self.trainer.recipe = recipe.into();
         self
     }
 
-    /// Trains by a solver and not by a rule: see [`Trainer::solver`].
+    /// Trains by a solver and not by a rule: see [`Trainer::solver`]. A network also takes
+    /// [`Solver::hessian_free`], whose batch is the sample that gives each update its curvature. Its
+    /// defaults are 1,024 rows and 200 epochs.
     #[must_use]
     pub fn solver(self, solver: Solver) -> Self {
         Self { trainer: self.trainer.solver(solver), ..self }
@@ -134,6 +139,12 @@ impl Mlp {
     #[must_use]
     pub fn batch(self, batch: usize) -> Self {
         Self { trainer: self.trainer.batch(batch), ..self }
+    }
+
+    /// Sets how batches are drawn.
+    #[must_use]
+    pub fn sampling(self, sampling: Sampling) -> Self {
+        Self { trainer: self.trainer.sampling(sampling), ..self }
     }
 
     /// Sets the seed of the first weights, the batches and the validation split.
@@ -174,6 +185,11 @@ impl Mlp {
         Self { trainer: self.trainer.resume(path), ..self }
     }
 
+    /// The epochs that it is set to, or else their default.
+    pub fn planned_epochs(&self) -> usize {
+        self.trainer.epoch_count()
+    }
+
     /// The steps in each epoch on `data`, to size a [`Schedule`](crate::Schedule) by.
     pub fn steps_per_epoch(&self, data: &Dataset) -> Result<u64> {
         at_least_one("batch", self.trainer.batch_size() as u64)?;
@@ -206,7 +222,7 @@ impl Mlp {
                 if self.trainer.solver.is_some() {
                     return Err(Error::setting("early stopping", "it is for rules, not solvers"));
                 }
-                let (data, held) = data.split(fraction, self.trainer.course.seed)?;
+                let (data, held) = data.split(fraction, self.trainer.seed)?;
                 self.fit(
                     device,
                     untrained,
@@ -235,7 +251,7 @@ impl Mlp {
         data.check_matches(self.start_labels.as_deref(), &self.start_schema)?;
         let widths = self.widths(data)?;
         let weights = match &self.start {
-            None => Weights::random(&widths, self.trainer.course.seed),
+            None => Weights::random(&widths, self.trainer.seed),
             Some(start) if start.widths() == widths => start.clone(),
             Some(start) => {
                 return Err(Error::Shape(format!(
@@ -261,7 +277,7 @@ impl Mlp {
         let weights: f64 = widths.windows(2).map(|pair| pair[0] as f64 * pair[1] as f64).sum();
         let state = match &self.trainer.solver {
             Some(_) => 9.0,
-            None => self.trainer.course.recipe.planes().len() as f64,
+            None => self.trainer.recipe.planes().len() as f64,
         };
         let rows = self.trainer.batch_size().min(data.rows()) as f64;
         let pass = |&width: &usize| (rows * width as f64).min(PORTABLE_BINDING as f64);
@@ -310,7 +326,7 @@ impl Mlp {
             .optional("patience", self.early_stopping.map(|(_, patience)| patience));
         self.start.iter().for_each(|weights| weights.identify_as_start(identity));
         if self.trainer.solver.is_some() {
-            identity.add("seed of the weights", self.trainer.course.seed);
+            identity.add("seed of the weights", self.trainer.seed);
         }
     }
 
@@ -369,8 +385,8 @@ impl Mlp {
                 observer,
             )?,
             None => {
-                let mut run =
-                    Run::new(&self.trainer.course, device, &mut stream, shards, &mut objective)?;
+                let course = self.trainer.course();
+                let mut run = Run::new(&course, device, &mut stream, shards, &mut objective)?;
                 run.train(selection.as_mut(), &mut checkpoints, observer)
                     .map_err(|error| self.precision.explain(error, device))?;
                 run.into_journal()

@@ -1,8 +1,11 @@
 //! Ways to fit a model to a data set.
 
+mod acceleration;
 mod admm;
 mod batch;
 mod choice;
+mod flat;
+mod kind;
 mod linear;
 mod mlp;
 mod network;
@@ -14,6 +17,7 @@ mod stochastic;
 mod trainer;
 mod variance_reduced;
 
+pub use acceleration::Acceleration;
 pub use mlp::{Fit, Mlp};
 pub(crate) use network::Workbench;
 pub use problem::{Problem, Uploaded};

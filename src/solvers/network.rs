@@ -3,7 +3,9 @@
 use crate::data::Batch;
 use crate::device::op::{Operands, Parts};
 use crate::device::{Buffer, Span, Stream};
-use crate::models::{Evaluation, FullPass, Layout, Network, Objective, Resident, Scaling};
+use crate::models::{
+    Bending, Curvature, Evaluation, FullPass, Layout, Network, Objective, Resident, Scaling,
+};
 use crate::{Activation, Dataset, Device, Model, Precision, Result, Trainer};
 
 /// The size that the heaviest row's first deltas are given in `f16`, which leaves a factor of 1,000
@@ -30,7 +32,7 @@ impl Workbench {
         (data, scaling): (&Dataset, Scaling),
         trainer: &Trainer,
     ) -> Result<Self> {
-        let (batch, seed) = (trainer.batch_size(), trainer.course.seed);
+        let (batch, seed) = (trainer.batch_size(), trainer.seed);
         let layout = Layout::new(device, &model.weights.widths())?;
         Ok(Self {
             device: device.clone(),
@@ -54,7 +56,7 @@ impl Workbench {
         let (device, layout) = ((&self.device, stream), &self.layout);
         let network = Network::for_training(device, layout, &self.activations, self.batch, boost)?;
         let evaluation = Evaluation { network, data: &self.data, kernel: self.scaling.kernel() };
-        Ok(NetworkObjective { bench: self, evaluation })
+        Ok(NetworkObjective { bench: self, evaluation, curvature: None })
     }
 
     /// Readies a pass that takes the loss of all of `data`.
@@ -73,6 +75,8 @@ impl Workbench {
 struct NetworkObjective<'a> {
     bench: &'a Workbench,
     evaluation: Evaluation<'a>,
+    /// Made when it is first needed.
+    curvature: Option<Curvature>,
 }
 
 impl NetworkObjective<'_> {
@@ -104,6 +108,15 @@ impl Objective for NetworkObjective<'_> {
             return self.gradient(stream, batch, losses).map(|()| None);
         }
         self.record(stream, batch, losses).map(|()| self.evaluation.network.parts().cloned())
+    }
+
+    fn bend(&mut self, stream: &mut Stream, batch: Batch<'_>, bending: Bending<'_>) -> Result<()> {
+        let Workbench { device, layout, activations, parameters, data, .. } = self.bench;
+        let curvature = match &mut self.curvature {
+            Some(curvature) => curvature,
+            none => none.insert(Curvature::new(device, layout, activations, self.bench.batch)?),
+        };
+        curvature.record(stream, parameters, (data, self.evaluation.kernel), batch, bending)
     }
 
     fn loss_unit(&self) -> f64 {

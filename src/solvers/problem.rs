@@ -3,11 +3,12 @@
 use std::ops::ControlFlow;
 use std::sync::Arc;
 
-use super::admm::{Inverse, SagAdmm};
-use super::choice::{Choice, Task};
+use super::admm::Inverse;
+use super::choice::{Choice, Subject, Task};
+use super::kind::Kind;
 use super::linear::{self, Job};
 use super::rival::{outweighs_steps, rival};
-use super::solver::Kind;
+use super::variance_reduced::Finito;
 use super::{Solution, Solver};
 use crate::bounds::Bounds;
 use crate::data::Labeler;
@@ -113,8 +114,8 @@ impl Problem {
         Self { balanced, ..self }
     }
 
-    /// Starts from a linear model of the same features and classes. SDCA, whose state is the dual,
-    /// takes only the intercept.
+    /// Starts from a linear model of the same features and classes. SDCA and MISO, whose state is the
+    /// dual, take only the intercept.
     #[must_use]
     pub fn start_from(self, model: &Model) -> Self {
         Self { start: Some(model.clone()), ..self }
@@ -202,11 +203,12 @@ impl Problem {
             }
             self.data.check_matches(start.labels.as_deref(), &start.schema)?;
         }
-        let choice = task.choose(solver, |_| true)?;
+        let choice = task.choose(solver, Subject::Linear)?;
         match (choice.solver.kind, choice.solver.batch) {
             (Kind::StocAdmm, _) => Inverse::check_size(widths[0])?,
-            (Kind::SagAdmm, Some(batch)) => {
-                SagAdmm::check_size(self.data.rows(), specification.weights(), batch)?
+            (kind, Some(batch)) if kind.keeps_points() => {
+                let shape = (self.data.rows(), specification.weights());
+                Finito::check_size(choice.solver.name, shape, batch)?
             }
             _ => {}
         }
@@ -255,6 +257,7 @@ impl Problem {
             self.structure.identify(identity);
             self.start.iter().for_each(|model| model.weights.identify_as_start(identity));
             solver.identify(identity);
+            identity.optional("sampling", solver.sampling);
             identity.optional("batch", solver.batch).add("seed", solver.seed.unwrap_or(0));
         })
     }

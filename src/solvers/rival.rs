@@ -5,7 +5,7 @@
 
 use super::Solver;
 use super::choice::Choice;
-use super::solver::Kind;
+use super::kind::Kind;
 use crate::device::HostMatrix;
 use crate::models::linear::Specification;
 use crate::{Dataset, Device};

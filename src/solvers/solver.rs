@@ -2,77 +2,14 @@
 
 use std::path::PathBuf;
 
-use super::Snapshot;
+use super::kind::{Kind, NAMED};
+use super::{Acceleration, Snapshot};
 use crate::scheduler::Guard;
 use crate::storage::{CheckpointPaths, Identity};
-use crate::{Average, Recipe, Result, Rule, Schedule};
+use crate::{Average, Recipe, Result, Rule, Sampling, Schedule};
 
 /// The batch of SGD and the update rules, and the least of the other methods.
 pub(super) const USUAL_BATCH: f64 = 64.0;
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(super) enum Kind {
-    Auto,
-    Lbfgs,
-    NewtonCg,
-    Fista,
-    GradientDescent,
-    Multiplier,
-    Saga,
-    Sag,
-    Svrg,
-    Katyusha,
-    Sdca,
-    DualFreeSdca,
-    Sgd,
-    Admm,
-    LinearizedAdmm,
-    OlAdmm,
-    StocAdmm,
-    OpgAdmm,
-    RdaAdmm,
-    SagAdmm,
-    SdcaAdmm,
-    SvrgAdmm,
-    Rule,
-}
-
-impl Kind {
-    /// Whether it is one of the ADMMs that remember nothing of a row.
-    pub fn is_online(self) -> bool {
-        matches!(self, Self::OlAdmm | Self::StocAdmm | Self::OpgAdmm | Self::RdaAdmm)
-    }
-
-    pub fn is_admm(self) -> bool {
-        use Kind::*;
-        self.is_online() || matches!(self, Admm | LinearizedAdmm | SagAdmm | SdcaAdmm | SvrgAdmm)
-    }
-}
-
-const NAMED: [(&str, Kind); 22] = [
-    ("auto", Kind::Auto),
-    ("lbfgs", Kind::Lbfgs),
-    ("newton-cg", Kind::NewtonCg),
-    ("fista", Kind::Fista),
-    ("gd", Kind::GradientDescent),
-    ("multiplier", Kind::Multiplier),
-    ("saga", Kind::Saga),
-    ("sag", Kind::Sag),
-    ("svrg", Kind::Svrg),
-    ("katyusha", Kind::Katyusha),
-    ("sdca", Kind::Sdca),
-    ("dual-free-sdca", Kind::DualFreeSdca),
-    ("sgd", Kind::Sgd),
-    ("admm", Kind::Admm),
-    ("linearized-admm", Kind::LinearizedAdmm),
-    ("ol-admm", Kind::OlAdmm),
-    ("stoc-admm", Kind::StocAdmm),
-    ("opg-admm", Kind::OpgAdmm),
-    ("rda-admm", Kind::RdaAdmm),
-    ("sag-admm", Kind::SagAdmm),
-    ("sdca-admm", Kind::SdcaAdmm),
-    ("svrg-admm", Kind::SvrgAdmm),
-];
 
 /// A method for a [`Problem`](crate::Problem), with its settings. None needs tuning: steps and batch
 /// sizes come from the data.
@@ -99,6 +36,8 @@ pub struct Solver {
     pub(super) seed: Option<u64>,
     pub(super) precondition: Option<bool>,
     pub(super) rho: Option<f64>,
+    pub(super) sampling: Option<Sampling>,
+    pub(super) acceleration: Option<Acceleration>,
     pub(super) line_search: bool,
     pub(super) snapshot: Snapshot,
     pub(super) sgd_start: bool,
@@ -142,21 +81,40 @@ impl Solver {
         gradient_descent => GradientDescent,
         /// The method of multipliers, for the hinge or a [`Structure`](crate::Structure), around L-BFGS or FISTA.
         multiplier => Multiplier,
+        /// Hessian-free training of an [`Mlp`](crate::Mlp): damped Gauss-Newton steps, by conjugate
+        /// gradients on a sample of the rows.
+        hessian_free => HessianFree,
         /// SAGA, for a smooth loss.
         saga => Saga,
         /// The stochastic average gradient, for a smooth loss.
         sag => Sag,
+        /// The incremental aggregated gradient, for a smooth loss: SAG in cyclic order.
+        iag => Iag,
+        /// SAGA with each row's own proximal step, for a smooth loss with an L2 penalty alone.
+        point_saga => PointSaga,
+        /// Finito, for a smooth loss. It keeps the weights once for each batch.
+        finito => Finito,
         /// The stochastic variance-reduced gradient, for a smooth loss.
         svrg => Svrg,
         /// Accelerated SVRG, for a smooth loss.
         katyusha => Katyusha,
+        /// SVRG with [`Acceleration::Catalyst`], for a smooth loss.
+        catalyst => Catalyst,
         /// Stochastic dual coordinate ascent, for any loss with an L2 penalty.
         sdca => Sdca,
         /// SDCA with gradient steps in the dual, for a smooth loss with an L2 penalty.
         dual_free_sdca => DualFreeSdca,
+        /// Proximal MISO, for a smooth loss with an L2 penalty.
+        miso => Miso,
         /// Proximal SGD, for any loss. With no schedule and no average set, it returns a mean of
         /// its steps in which step t weighs about t³.
         sgd => Sgd,
+        /// The mean of SGD's iterates at a constant step, for the square loss with at most an L2
+        /// penalty. On another smooth loss it stalls short of the minimum, and warns of that.
+        averaged_sgd => AveragedSgd,
+        /// That on the loss's quadratic expansion about the mean, for a smooth loss with at most an L2
+        /// penalty.
+        online_newton => OnlineNewton,
         /// ADMM with a Newton step of the weights, for a smooth loss.
         admm => Admm,
         /// ADMM with a preconditioned gradient step of the weights, for a smooth loss.
@@ -182,22 +140,27 @@ impl Solver {
         /// Sets the relative duality gap at which to stop. The default is 1e-6; 1e-5 for L1 or groups
         /// with no L2; 1e-4 for the hinge, and for any other structure.
         tolerance: f64,
-        /// Caps the passes over the data. The default is 10,000, or 100 for SGD, the update rules and
-        /// the four online ADMMs.
+        /// Caps the passes over the data. The default is 10,000, or 100 for the forms of SGD, the update
+        /// rules and the four online ADMMs.
         epochs: usize,
         /// Sets the most rows in a stochastic method's step. Other methods take every row.
         batch: usize,
-        /// Sets a stochastic method's step size, or a rule's learning rate; for SDCA, a factor on its
-        /// own. A default step that diverges is rolled back and halved; one set here fails the run.
+        /// Sets a stochastic method's step size, or a rule's learning rate; for SDCA and MISO, a factor on
+        /// their own. A default step that diverges is rolled back and halved; one set here fails the run.
         step: f64,
         /// Sets the seed of a stochastic method's batches. The default is 0.
         seed: u64,
-        /// Whether to scale each column's step by its size. By default the data decides. SDCA and the
-        /// update rules never do.
+        /// Whether to scale each column's step by its size. By default the data decides. SDCA, MISO and
+        /// the update rules never do.
         precondition: bool,
         /// Sets the ρ that ADMM or the method of multipliers starts from, within a factor of a million
         /// of the default. It changes the course of a run, and not its answer.
         rho: f64,
+        /// Sets how a stochastic method draws its batches. Each has a default of its own, and refuses
+        /// a way under which it may not converge.
+        sampling: Sampling,
+        /// Puts an outer loop around a variance-reduced method.
+        acceleration: Acceleration,
         /// Whether SAG searches for its step on each batch.
         line_search: bool,
         /// Sets where SVRG's stages start.
@@ -276,13 +239,8 @@ impl Solver {
     }
 
     pub(super) fn cap(&self) -> usize {
-        self.epochs.unwrap_or(
-            if matches!(self.kind, Kind::Sgd | Kind::Rule) || self.kind.is_online() {
-                100
-            } else {
-                10_000
-            },
-        )
+        let is_sublinear = self.kind.is_plain() || self.kind.is_online_admm();
+        self.epochs.unwrap_or(if is_sublinear { 100 } else { 10_000 })
     }
 
     pub(super) fn of(kind: Kind) -> Self {
@@ -297,6 +255,8 @@ impl Solver {
             seed: None,
             precondition: None,
             rho: None,
+            sampling: None,
+            acceleration: None,
             line_search: false,
             snapshot: Snapshot::Last,
             sgd_start: false,
@@ -307,13 +267,14 @@ impl Solver {
         }
     }
 
-    /// Leaves out the batch size and the seed, whose defaults are the caller's.
+    /// Leaves out the batch size, the sampling and the seed, whose defaults are the caller's.
     pub(super) fn identify(&self, identity: &mut Identity) {
         identity
             .add("solver", self.name)
             .optional("step", self.step)
             .optional("preconditioning", self.precondition)
             .optional("rho", self.rho)
+            .optional("acceleration", self.acceleration)
             .flag("line search", self.line_search)
             .optional("snapshot", (self.snapshot != Snapshot::Last).then_some(self.snapshot))
             .flag("SGD start", self.sgd_start)
@@ -323,23 +284,15 @@ impl Solver {
         self.recipe.iter().for_each(|recipe| recipe.identify(identity));
     }
 
-    pub(super) fn takes_full_gradients(&self) -> bool {
-        use Kind::*;
-        matches!(
-            self.kind,
-            Auto | Lbfgs | NewtonCg | Fista | GradientDescent | Multiplier | Admm | LinearizedAdmm
-        )
-    }
-
     pub(super) fn warn_of_unused_step(&self) {
-        if self.step.is_some() && self.takes_full_gradients() {
+        if self.step.is_some() && self.kind.takes_full_gradients() {
             log::warn!("{} finds its own steps, so the one given is not used", self.name);
         }
     }
 
     pub(super) fn guard(&self) -> Guard {
         match self.step {
-            _ if self.takes_full_gradients() => Guard::Descent,
+            _ if self.kind.takes_full_gradients() => Guard::Descent,
             Some(_) => Guard::Fail,
             None => Guard::Cut,
         }

@@ -2,32 +2,28 @@
 
 use std::path::PathBuf;
 
-use super::admm::{Balanced, Linearized, coupling_mut};
-use super::batch::{Fista, Lbfgs};
-use super::choice::{Choice, Task};
-use super::solver::Kind;
-use super::variance_reduced::Svrg;
+use super::choice::{Choice, Subject, Task};
+use super::kind::Kind;
 use crate::bounds::{Bounds, at_least_one};
 use crate::data::Shards;
-use crate::device::Stream;
-use crate::models::{Flat, Objective, Penalty};
-use crate::scheduler::{Course, Journal, Method, Observer, Plan, Run, Started};
+use crate::models::{Objective, Penalty};
+use crate::scheduler::{Course, Observer, Run};
 use crate::storage::{CheckpointPaths, Checkpoints, Identity};
-use crate::{
-    Adam, Device, Error, Loss, Progress, Recipe, Report, Result, Round, Snapshot, Solver, Structure,
-};
-
-/// SVRG's first step on a model whose smoothness is not known.
-const SVRG_STEP: f64 = 0.25;
+use crate::{Adam, Device, Error, Loss, Recipe, Report, Result, Sampling, Solver, Structure};
 
 /// How to train: the rule, the batches and their number.
 ///
 /// [`host::train`](crate::host::train) and the `train` of each wgpu module apply it to a model that
-/// brings its own gradient. Each epoch visits every row once, in a new order. A run whose loss stops
-/// being finite ends with [`Error::Diverged`](crate::Error::Diverged).
+/// brings its own gradient. By default each epoch visits every row once, in a new order. A run whose
+/// loss stops being finite ends with [`Error::Diverged`](crate::Error::Diverged).
 #[derive(Clone, Debug)]
 pub struct Trainer {
-    pub(crate) course: Course,
+    pub(crate) recipe: Recipe,
+    epochs: Option<usize>,
+    batch: Option<usize>,
+    sampling: Option<Sampling>,
+    pub(super) seed: u64,
+    pub(super) subject: Subject,
     pub(super) solver: Option<Solver>,
     penalty: Penalty,
     structure: Structure,
@@ -44,9 +40,13 @@ impl Default for Trainer {
 impl Trainer {
     /// Trains by a rule or a [`Recipe`], for 30 epochs in batches of 64, with seed 0.
     pub fn new(recipe: impl Into<Recipe>) -> Self {
-        let course = Course { recipe: recipe.into(), epochs: 30, batch: 64, seed: 0 };
         Self {
-            course,
+            recipe: recipe.into(),
+            epochs: None,
+            batch: None,
+            sampling: None,
+            seed: 0,
+            subject: Subject::Own,
             solver: None,
             penalty: Penalty::new(0.0, 0.0),
             structure: Structure::default(),
@@ -57,20 +57,26 @@ impl Trainer {
     /// Sets the number of passes over the rows.
     #[must_use]
     pub fn epochs(self, epochs: usize) -> Self {
-        Self { course: Course { epochs, ..self.course }, ..self }
+        Self { epochs: Some(epochs), ..self }
     }
 
     /// Sets the rows in a step. An epoch's last batch may be short.
     #[must_use]
     pub fn batch(self, batch: usize) -> Self {
-        Self { course: Course { batch, ..self.course }, ..self }
+        Self { batch: Some(batch), ..self }
+    }
+
+    /// Sets how batches are drawn. With replacement, a batch may list a row twice.
+    #[must_use]
+    pub fn sampling(self, sampling: Sampling) -> Self {
+        Self { sampling: Some(sampling), ..self }
     }
 
     /// Sets the seed. The same seed on the same device gives the same bits, and on another device
     /// the same batches.
     #[must_use]
     pub fn seed(self, seed: u64) -> Self {
-        Self { course: Course { seed, ..self.course }, ..self }
+        Self { seed, ..self }
     }
 
     /// Trains by SVRG, L-BFGS, FISTA, gradient descent, SVRG-ADMM or linearised ADMM, and not by the
@@ -78,8 +84,8 @@ impl Trainer {
     /// no dropout.
     ///
     /// The run ends at the cap on epochs, which L-BFGS may pass by a line search, or when the gradient
-    /// has shrunk by the solver's tolerance. It keeps its best point. Epochs, batch size, seed and
-    /// checkpoints are the trainer's unless the solver sets them.
+    /// has shrunk by the solver's tolerance. It keeps its best point. Epochs, batch size, sampling,
+    /// seed and checkpoints are the trainer's unless the solver sets them.
     #[must_use]
     pub fn solver(self, solver: Solver) -> Self {
         Self { solver: Some(solver), ..self }
@@ -132,26 +138,62 @@ impl Trainer {
             identify(identity);
             match &self.solver {
                 Some(solver) => solver.identify(identity),
-                None => self.course.recipe.identify(identity),
+                None => self.recipe.identify(identity),
             }
             self.penalty.identify("", identity);
             self.structure.identify(identity);
             identity.add("batch", self.batch_size()).add("seed", self.batch_seed());
+            let sampling = Some(self.batch_sampling());
+            identity.optional("sampling", sampling.filter(|&set| set != Sampling::default()));
         })
     }
 
-    fn batch_seed(&self) -> u64 {
-        self.solver.as_ref().and_then(|solver| solver.seed).unwrap_or(self.course.seed)
+    pub(super) fn batch_seed(&self) -> u64 {
+        self.solver.as_ref().and_then(|solver| solver.seed).unwrap_or(self.seed)
+    }
+
+    pub(super) fn batch_sampling(&self) -> Sampling {
+        self.solver
+            .as_ref()
+            .and_then(|solver| solver.sampling)
+            .or(self.sampling)
+            .unwrap_or_default()
+    }
+
+    /// The default epochs and batch size. A Hessian-free update takes many passes, and its curvature
+    /// needs many rows.
+    fn defaults(&self) -> (usize, usize) {
+        match self.solver.as_ref().map(|solver| solver.kind) {
+            Some(Kind::HessianFree) => (200, 1024),
+            _ => (30, 64),
+        }
+    }
+
+    pub(super) fn epoch_count(&self) -> usize {
+        let set = self.solver.as_ref().and_then(|solver| solver.epochs).or(self.epochs);
+        set.unwrap_or(self.defaults().0)
     }
 
     /// The rows in a batch.
     pub(crate) fn batch_size(&self) -> usize {
-        self.solver.as_ref().and_then(|solver| solver.batch).unwrap_or(self.course.batch)
+        let set = self.solver.as_ref().and_then(|solver| solver.batch).or(self.batch);
+        set.unwrap_or(self.defaults().1)
+    }
+
+    /// The steps of a run by the rule.
+    pub(super) fn course(&self) -> Course {
+        Course {
+            recipe: self.recipe.clone().or_seed(self.seed),
+            epochs: self.epoch_count(),
+            batch: self.batch_size(),
+            sampling: self.batch_sampling(),
+            seed: self.seed,
+        }
     }
 
     pub(crate) fn check(&self) -> Result<()> {
-        let Course { recipe, epochs, .. } = &self.course;
-        at_least_one("epochs", *epochs as u64)?;
+        let recipe = &self.recipe;
+        at_least_one("epochs", self.epoch_count() as u64)?;
         at_least_one("batch", self.batch_size() as u64)?;
         Bounds::Positive.check("lr", recipe.rule.common.lr)?;
         self.penalty.check()?;
@@ -169,16 +211,10 @@ impl Trainer {
         }
     }
 
-    fn resolve(&self, solver: &Solver, parameters: usize) -> Result<Choice> {
-        use Kind::*;
-        let offered = |kind| {
-            matches!(
-                kind,
-                Auto | Svrg | Lbfgs | Fista | GradientDescent | SvrgAdmm | LinearizedAdmm
-            )
-        };
+    pub(super) fn resolve(&self, solver: &Solver, parameters: usize) -> Result<Choice> {
+        let solver = Solver { sampling: solver.sampling.or(self.sampling), ..solver.clone() };
         Task::new(Loss::Square, &self.penalty, &self.structure, (parameters, 1))?
-            .choose(solver, offered)
+            .choose(&solver, self.subject)
     }
 
     /// Trains a caller's model.
@@ -203,80 +239,13 @@ impl Trainer {
                 self.solve(solver, setting, (shards, objective), checkpoints, observer)?
             }
             None => {
-                let mut run = Run::new(&self.course, device, &mut stream, shards, objective)?;
+                let course = self.course();
+                let mut run = Run::new(&course, device, &mut stream, shards, objective)?;
                 run.train(None, checkpoints, observer)?;
                 run.probe()?;
                 run.into_journal()
             }
         };
         Ok(started.finish(journal.history))
-    }
-
-    /// Runs a solver, and leaves its best point in the objective.
-    pub(super) fn solve(
-        &self,
-        solver: &Solver,
-        (device, stream, started): (&Device, &mut Stream, &Started<'_>),
-        (shards, objective): (&Shards, &mut dyn Objective),
-        checkpoints: &mut Checkpoints,
-        observer: Observer<'_>,
-    ) -> Result<Journal> {
-        let Choice { solver, penalty, terms, structured } =
-            self.resolve(solver, Flat::parameters(objective))?;
-        let mut journal = Journal::new(objective);
-        solver.warn_of_unused_step();
-        let (batch, seed) = (self.batch_size(), self.batch_seed());
-        let (mut flat, x) = Flat::new(
-            device,
-            stream,
-            objective,
-            (&penalty, terms.as_ref()),
-            (shards, batch, seed),
-        )?;
-        let mut method: Box<dyn Method<Flat<'_>>> = match solver.kind {
-            Kind::Svrg => Box::new(Svrg::new(
-                &flat,
-                x,
-                solver.step.unwrap_or(SVRG_STEP),
-                solver.snapshot,
-                solver.sgd_start,
-                seed,
-            )?),
-            Kind::SvrgAdmm | Kind::LinearizedAdmm => {
-                let curvature = flat.curvature(stream, &x)?;
-                coupling_mut(&mut flat).calibrate(curvature, solver.rho);
-                let eta = solver.step.unwrap_or(SVRG_STEP.min(curvature.recip()));
-                Box::new(Balanced::linearized(match solver.kind {
-                    Kind::SvrgAdmm => {
-                        Box::new(Svrg::new(&flat, x, eta, Snapshot::Last, false, seed)?)
-                    }
-                    _ => Box::new(Linearized::new(&flat, x, curvature, None)?),
-                }))
-            }
-            Kind::Lbfgs => Box::new(Lbfgs::new(&mut flat, stream, x)?),
-            kind => Box::new(Fista::new(&mut flat, stream, x, kind == Kind::Fista)?),
-        };
-        let cap = solver.epochs.unwrap_or(self.course.epochs);
-        if cap < method.cost() {
-            return Err(Error::setting(
-                "epochs",
-                format!("a round of {} takes {}", solver.name(), method.cost()),
-            ));
-        }
-        let each =
-            if solver.takes_full_gradients() { 1 } else { shards.rows().div_ceil(batch) as u64 };
-        let planned = each.saturating_mul((cap / method.cost()) as u64);
-        let mut watcher = |rounds: &[Round]| {
-            journal.history.follow(rounds);
-            observer(&Progress { history: &journal.history, planned })
-        };
-        let tolerance = solver.tolerance.unwrap_or(if structured { 1e-4 } else { 1e-6 });
-        let plan = Plan { tolerance, cap, guard: solver.guard() };
-        let outcome =
-            plan.run((&mut flat, &mut *method), (stream, checkpoints), started, &mut watcher)?;
-        drop(method);
-        journal.history.residuals = outcome.best.residuals;
-        journal.history.resumed_from = outcome.resumed_from;
-        flat.finish(stream, &outcome.best.point).map(|()| journal)
     }
 }

@@ -102,7 +102,7 @@ pub fn train_with(
 fn adopt_parameters(model: &dyn Gradient, trainer: &Trainer) -> Result<Vec<[ForeignRange; 2]>> {
     use wgpu::BufferUsages as Usage;
     let mut written = Usage::STORAGE;
-    written.set(Usage::COPY_DST, trainer.course.recipe.average.is_some());
+    written.set(Usage::COPY_DST, trainer.recipe.average.is_some());
     if trainer.checkpoint_paths().any() {
         written |= Usage::COPY_SRC | Usage::COPY_DST;
     }

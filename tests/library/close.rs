@@ -16,3 +16,9 @@ pub fn assert_names<T>(result: gradwell::Result<T>, words: &[&str]) -> gradwell:
     assert!(words.iter().all(|word| error.to_string().contains(word)), "{words:?} in: {error}");
     error
 }
+
+pub fn median(values: impl IntoIterator<Item = f64>) -> f64 {
+    let mut values = Vec::from_iter(values);
+    values.sort_by(f64::total_cmp);
+    0.5 * (values[(values.len() - 1) / 2] + values[values.len() / 2])
+}

@@ -4,15 +4,7 @@
 //
 // which returns the loss, and replaces the scores by its derivative times `scale`.
 
-@group(0) @binding(5) var<storage, read> targets: array<f32>;
-@group(0) @binding(6) var<storage, read> target_order: array<u32>;
 @group(0) @binding(7) var<storage, read_write> losses: array<u32>;
-
-struct Row {
-    index: u32,
-    len: u32,
-    wanted: u32,
-}
 
 // Whether a score of the row was not finite.
 var<private> diverged: bool;
@@ -27,14 +19,9 @@ fn set_slopes(row: Row, col: u32, slopes: vec4f) {
     store_out(row.index, col, slopes);
 }
 
-// Value `i` of the row's target. Past its end this gives the row's weight.
-fn wanted(row: Row, i: u32) -> f32 {
-    return targets[row.wanted + min(i, args.target_width - 1u)];
-}
-
 fn score_row(index: u32) {
     diverged = false;
-    let row = Row(index, args.cols, target_order[args.target_order + index] * args.target_width);
+    let row = row_at(index);
     let weight = wanted(row, args.target_width);
     let loss = row_loss(row, args.scale * weight, args.shape);
     let sum = bitcast<f32>(losses[args.losses + index]) + weight * loss;

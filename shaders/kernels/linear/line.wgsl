@@ -4,6 +4,7 @@
 override SLOPES: bool;
 override TRIAL: bool;
 override BENT: bool;
+override EXPANDED: bool;
 override CURVATURES: bool;
 
 @group(0) @binding(0) var<storage, read> z: array<f32>;
@@ -14,6 +15,9 @@ var<private> margins: u32;
 var<private> length: f32;
 
 fn direction(k: u32) -> f32 {
+    if EXPANDED {
+        return u[args.u + margins + k] - z[args.x + margins + k];
+    }
     if TRIAL || BENT {
         return u[args.u + margins + k];
     }
@@ -29,7 +33,7 @@ fn visit(slot: u32) -> vec4f {
     let t = targets[args.first_row + row_of(slot)];
     let summary = summarize(t.label);
     var mean = 0.0;
-    if COUPLED && (TRIAL || BENT) {
+    if COUPLED && (TRIAL || BENT || EXPANDED) {
         for (var k = 0u; k < args.classes; k++) {
             mean += point(margin(k), k, t.label, summary).curvature * direction(k);
         }
@@ -44,6 +48,8 @@ fn visit(slot: u32) -> vec4f {
             out[at] = t.weight * p.slope;
         } else if BENT {
             out[at] = t.weight * p.curvature * (along - mean);
+        } else if EXPANDED {
+            out[at] = t.weight * (p.slope + p.curvature * (along - mean));
         } else if TRIAL {
             let slope = t.weight * p.slope;
             let bend = t.weight * p.curvature * (along - mean) * (along - mean);

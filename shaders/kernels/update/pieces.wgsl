@@ -35,9 +35,9 @@ struct Piece {
     decay: f32,
     pull: f32,
     shrink: f32,
-    unused_0: u32,
-    unused_1: u32,
-    unused_2: u32,
+    deviation: f32, // of the noise
+    rank: u32,      // the tensor's
+    first: u32,     // the piece's place in it
 }
 
 const PIECE_WORDS = 16u;

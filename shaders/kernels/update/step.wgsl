@@ -3,6 +3,7 @@
 
 override CHUNK: u32;
 override GUARDED: bool;
+override NOISY: bool;
 override AVERAGED: bool;
 override ZEROED: bool;
 
@@ -11,7 +12,7 @@ struct Args {
     plane: u32, // the vec4s from one moment to the next
     average_after: u32,
     average_weight: f32,
-    unused: u32,
+    seed: u32,
     @align(16) hyper: Hyper,
 }
 
@@ -31,7 +32,7 @@ fn advance(count: u32) -> u32 {
 }
 
 // Steps the four values from `at`, and returns them as they now are.
-fn step_values(piece: Piece, at: u32, k: Step, factor: f32) -> vec4f {
+fn step_values(piece: Piece, at: u32, k: Step, factor: f32, steps: u32) -> vec4f {
     let shown = visible(piece, at);
     if !any(shown) && !AVERAGED {
         return vec4f(0.0);
@@ -46,7 +47,10 @@ fn step_values(piece: Piece, at: u32, k: Step, factor: f32) -> vec4f {
     if MOMENTS > 1u { old[1] = moments[slot + args.plane]; }
     if MOMENTS > 2u { old[2] = moments[slot + 2u * args.plane]; }
     var s = old;
-    let next = update(x * piece.shrink, g, &s, args.hyper, k);
+    var next = update(x * piece.shrink, g, &s, args.hyper, k);
+    if NOISY {
+        next += piece.deviation * normals(vec2u(args.seed, piece.rank), steps, piece.first + at);
+    }
     if MOMENTS > 0u { moments[slot] = select(old[0], s[0], shown); }
     if MOMENTS > 1u { moments[slot + args.plane] = select(old[1], s[1], shown); }
     if MOMENTS > 2u { moments[slot + 2u * args.plane] = select(old[2], s[2], shown); }
@@ -92,7 +96,7 @@ fn main(@builtin(workgroup_id) id: vec3u, @builtin(local_invocation_index) lane:
     let end = min(piece.len, (chunk + 1u) * CHUNK);
     for (var at = chunk * CHUNK + 4u * lane; at < end; at += 4u * THREADS) {
         if taken {
-            let x = step_values(piece, at, k, factor);
+            let x = step_values(piece, at, k, factor, clock.steps);
             if AVERAGED {
                 fold_into_average(piece.state + at / 4u + MOMENTS * args.plane, x, clock.averaged);
             }

@@ -12,7 +12,7 @@ pub struct Flags {
     #[arg(long, value_name = "RULE", default_value = "adam", ignore_case = true)]
     #[arg(value_parser = clap::builder::PossibleValuesParser::new(Rule::names()))]
     optimizer: String,
-    /// Train by svrg, lbfgs, fista or gd instead; --weight-decay is then an L2 penalty
+    /// Train by hessian-free, svrg, lbfgs, fista or gd instead; --weight-decay is then an L2 penalty
     #[arg(long, value_name = "NAME", conflicts_with = "optimizer")]
     solver: Option<String>,
     /// The learning rate [default: the rule's own; 0.001 for adam]
@@ -34,6 +34,9 @@ pub struct Flags {
     /// Clip each value of the gradient
     #[arg(long, value_name = "X")]
     clip_value: Option<f64>,
+    /// Add Langevin noise at this temperature
+    #[arg(long, value_name = "T")]
+    langevin: Option<f64>,
     /// Return an average of the weights: uniform, tail or exponential[:DECAY]
     #[arg(long, value_name = "NAME")]
     average: Option<String>,
@@ -57,6 +60,7 @@ impl Flags {
         );
         recipe = self.clip_norm.into_iter().fold(recipe, Recipe::clip_norm);
         recipe = self.clip_value.into_iter().fold(recipe, Recipe::clip_value);
+        recipe = self.langevin.into_iter().fold(recipe, Recipe::langevin);
         let average = self.average.as_ref().map(|given| average(given, steps)).transpose()?;
         Ok(average.into_iter().fold(recipe, Recipe::average))
     }
@@ -68,6 +72,7 @@ impl Flags {
             ("--warm-up", self.warm_up > 0),
             ("--clip-norm", self.clip_norm.is_some()),
             ("--clip-value", self.clip_value.is_some()),
+            ("--langevin", self.langevin.is_some()),
             ("--average", self.average.is_some()),
         ];
         if let Some((flag, _)) = for_rules.iter().find(|(_, given)| *given) {

@@ -1,7 +1,7 @@
 //! The flags that set up a [`Solver`].
 
 use anyhow::Result;
-use gradwell::{Snapshot, Solver};
+use gradwell::{Acceleration, Sampling, Snapshot, Solver};
 
 use crate::recipe;
 
@@ -13,8 +13,8 @@ pub struct Flags {
     /// for the hinge, graphs, total variation and overlapping groups]
     #[arg(long, value_name = "X")]
     pub tol: Option<f64>,
-    /// The most passes over the data [default: 10000; 100 for sgd, the rules and the online
-    /// ADMMs; 200 in `compare`]
+    /// The most passes over the data [default: 10000; 100 for the forms of sgd, the rules and the
+    /// online ADMMs; 200 in `compare`]
     #[arg(long, value_name = "N")]
     pub epochs: Option<usize>,
     /// Rows in a stochastic step [default: from the data]
@@ -26,6 +26,12 @@ pub struct Flags {
     /// The seed of the batches
     #[arg(long, value_name = "N", default_value_t = 0)]
     seed: u64,
+    /// How they are drawn: without-replacement, with-replacement or cyclic [default: the solver's own]
+    #[arg(long, value_name = "NAME")]
+    sampling: Option<Sampling>,
+    /// catalyst, around svrg, saga, sdca or miso; or nonlinear, around svrg
+    #[arg(long, value_name = "NAME")]
+    acceleration: Option<Acceleration>,
     /// Whether to scale each column's step by its size [default: from the data]
     #[arg(long, value_name = "true|false")]
     precondition: Option<bool>,
@@ -63,6 +69,8 @@ impl Flags {
         solver = self.epochs.into_iter().fold(solver, Solver::epochs);
         solver = self.batch.into_iter().fold(solver, Solver::batch);
         solver = self.lr.into_iter().fold(solver, Solver::step);
+        solver = self.sampling.into_iter().fold(solver, Solver::sampling);
+        solver = self.acceleration.into_iter().fold(solver, Solver::acceleration);
         solver = self.rho.into_iter().fold(solver, Solver::rho);
         solver = self.precondition.into_iter().fold(solver, Solver::precondition);
         let (per_epoch, steps) = solver.planned_steps(rows);

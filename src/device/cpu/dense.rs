@@ -7,7 +7,9 @@ use super::gemm::Ending;
 use super::memory::{read, write};
 use super::product::{Tile, add, row_mut};
 use super::vectorized;
-use crate::device::op::{Finish, Forward, Gather, InputGradient, Loss, Scoring, WeightGradient};
+use crate::device::op::{
+    Bend, Finish, Forward, Gather, InputGradient, Loss, Scoring, WeightGradient,
+};
 use crate::device::{ActivationFormula, HostRows, Matrix, padded};
 
 /// The values worth a thread in an operation that only streams them.
@@ -41,16 +43,28 @@ pub(super) fn forward(op: &Forward<'_>) {
     let bias = bias.to_slice().expect("one row");
     let mut output = write(op.output.buffer);
     let mut slopes = match op.finish {
-        Finish::Activate { slopes, .. } => Some(write(slopes)),
+        Finish::Activate { slopes, .. } | Finish::Times(slopes) => Some(write(slopes)),
         _ => None,
     };
     let slopes = slopes.as_mut().map(|slopes| slopes.view_mut(op.output));
     Tile::new(output.view_mut(op.output), slopes).divide(input.ncols(), &|mut tile| {
-        tile.multiply(input, weights, Ending::Plus(&bias[tile.col..]));
-        if let (Finish::Activate { kernel, .. }, Some(mut slopes)) = (op.finish, tile.side) {
-            for row in 0..slopes.nrows() {
-                (kernel.apply)(row_mut(&mut tile.out, row), row_mut(&mut slopes, row));
+        let bias = &bias[tile.col..];
+        match (op.finish, op.accumulate) {
+            (Finish::Later, adds) => tile.multiply(input, weights, Ending::adding(adds)),
+            (_, false) => tile.multiply(input, weights, Ending::Plus(bias)),
+            (_, true) => {
+                tile.multiply(input, weights, Ending::Add);
+                (0..tile.out.nrows()).for_each(|row| add(row_mut(&mut tile.out, row), bias));
             }
+        }
+        match (op.finish, tile.side) {
+            (Finish::Activate { kernel, .. }, Some(mut slopes)) => {
+                for row in 0..slopes.nrows() {
+                    (kernel.apply)(row_mut(&mut tile.out, row), row_mut(&mut slopes, row));
+                }
+            }
+            (_, Some(slopes)) => scale_rows(tile.out, slopes.view()),
+            (_, None) => {}
         }
     });
     drop(output);
@@ -120,6 +134,18 @@ pub(super) fn loss(op: &Loss<'_>) {
     let rows = order.par_chunks(block).zip(losses.par_chunks_mut(block));
     (scores.par_chunks_mut(block * shape.stride).zip(rows))
         .for_each(|(scores, (order, losses))| scorer.score(scores, shape.cols, order, losses));
+}
+
+pub(super) fn bend(op: &Bend<'_>) {
+    let (scores, mut tangents) = (read(op.scores.buffer), write(op.tangents.buffer));
+    let (targets, order) = (read(op.targets), read(op.order.buffer));
+    let (scores, mut tangents) = (scores.view(op.scores), tangents.view_mut(op.tangents));
+    for (index, (scores, &row)) in scores.outer_iter().zip(order.indices(op.order)).enumerate() {
+        let target = &targets[row as usize * op.target_width..][..op.target_width];
+        let (weight, wanted) = target.split_last().expect("a target ends with its weight");
+        let (moves, scores) = (row_mut(&mut tangents, index), scores.to_slice().expect("one row"));
+        (op.kernel.row_bend)(moves, scores, wanted, op.scale * weight, op.kernel.shape);
+    }
 }
 
 pub(super) fn input_gradient(op: &InputGradient<'_>) {

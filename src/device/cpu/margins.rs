@@ -86,7 +86,7 @@ impl Feed<'_> {
 pub(super) fn line(op: &Line<'_>, room: &mut Room) -> Result<()> {
     let (u, mut words) = match op.along {
         Along::Trial { u, board } => (u, Some(write(board))),
-        Along::Bent(u) => (u, None),
+        Along::Bent(u) | Along::Expanded(u) => (u, None),
         Along::Slopes | Along::Curvatures => (op.z, None),
     };
     if words.as_ref().is_some_and(|words| words[board::DONE] != 0.0) {
@@ -165,6 +165,12 @@ fn single<F: MarginFormula>(s: &Stretch<'_>, out: &mut [f32]) -> [f64; 4] {
                 *out = t.weight * F::point(z, 0, t.label, [0.0; 3], shape).curvature * along;
             }
         }
+        Along::Expanded(_) => {
+            for ((out, (&z, &u)), t) in out.iter_mut().zip(z.iter().zip(u)).zip(targets) {
+                let p = F::point(z, 0, t.label, [0.0; 3], shape);
+                *out = t.weight * (p.slope + p.curvature * (u - z));
+            }
+        }
         Along::Trial { .. } => {
             for start in (0..len).step_by(LANES) {
                 // Lanes past the end repeat the last row, with no weight.
@@ -214,12 +220,16 @@ fn coupled<F: MarginFormula>(s: &Stretch<'_>, out: &mut [f32]) -> [f64; 4] {
             out[0] = t.weight * spread / (s.classes as f32 - 1.0).max(1.0);
             continue;
         }
-        let mean: f32 = points.iter().zip(u).map(|(p, u)| p.curvature * u).sum();
-        for ((p, along), out) in points.iter().zip(u).zip(out) {
+        let is_expanded = matches!(s.along, Along::Expanded(_));
+        let moves = z.iter().zip(u).map(|(z, &u)| if is_expanded { u - z } else { u });
+        let mean: f32 =
+            points.iter().zip(moves.clone()).map(|(p, along)| p.curvature * along).sum();
+        for ((p, along), out) in points.iter().zip(moves).zip(out) {
             let (slope, bent) = (t.weight * p.slope, t.weight * p.curvature * (along - mean));
             match s.along {
                 Along::Slopes => *out = slope,
                 Along::Bent(_) => *out = bent,
+                Along::Expanded(_) => *out = slope + bent,
                 _ => {
                     let terms = [
                         slope * along,

@@ -7,6 +7,7 @@ mod fused;
 mod gemm;
 mod margins;
 mod memory;
+mod noise;
 mod product;
 mod rows;
 mod spin;
@@ -125,6 +126,7 @@ impl Recorder for Immediate {
             }
             Op::SelectRows(op) => select_rows(&op),
             Op::Forward(op) => dense::forward(&op),
+            Op::Bend(op) => dense::bend(&op),
             Op::Loss(op) => dense::loss(&op),
             Op::InputGradient(op) => dense::input_gradient(&op),
             Op::WeightGradient(op) => dense::weight_gradient(&op),

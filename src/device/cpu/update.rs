@@ -1,6 +1,7 @@
 //! The twins of `shaders/kernels/update`.
 
 use super::memory::{read, write};
+use super::noise::{self, Noise};
 use super::sweep::{Mask, Run, Treatment, visible};
 use super::vectorized;
 use crate::device::math::clip;
@@ -136,13 +137,14 @@ struct Plan<'a> {
     rule: &'a RuleKernel,
     now: Now,
     treatment: Treatment,
+    noise: Option<Noise>,
     average_weight: f32,
     zero: bool,
 }
 
 fn step_tensor(op: &Update<'_, '_>, tensor: &mut Tensor<'_>, verdict: Option<Verdict>) {
     let [slab] = tensor.slabs else { unreachable!("the CPU backend never splits a tensor") };
-    let (lr, decay) = (tensor.lr, tensor.decay);
+    let Tensor { lr, decay, rank, deviation, .. } = *tensor;
     with_host(&mut tensor.operands, |values, gradient, mask| {
         if verdict.is_some_and(|verdict| verdict.skip != 0) {
             if let (true, HostGradient::Exclusive(gradient)) = (op.zero, gradient) {
@@ -171,6 +173,7 @@ fn step_tensor(op: &Update<'_, '_>, tensor: &mut Tensor<'_>, verdict: Option<Ver
                 pull,
                 shrink,
             },
+            noise: op.noise.map(|seed| Noise { key: [seed, rank], step: clock.steps, deviation }),
             average_weight,
             zero: op.zero,
         };
@@ -181,13 +184,15 @@ fn step_tensor(op: &Update<'_, '_>, tensor: &mut Tensor<'_>, verdict: Option<Ver
         };
         let moments = [0, 1, 2].map(|moment| plane_if(moment < op.rule.moments.len()));
         let average = plane_if(op.average.is_some());
-        clock.carry = Block { values, gradient, moments, average, mask }.step(&plan);
+        clock.carry = Block { first: 0, values, gradient, moments, average, mask }.step(&plan);
         clocks.fill(clock);
     });
 }
 
 /// A run of values with their gradient and state. State that is not kept is empty.
 struct Block<'a> {
+    /// Its place in the tensor.
+    first: usize,
     values: &'a mut [f32],
     gradient: HostGradient<'a>,
     moments: [&'a mut [f32]; 3],
@@ -208,9 +213,10 @@ impl<'a> Block<'a> {
                 second.step(plan)
             };
         }
-        let Self { values, gradient, moments, average, mask } = self;
+        let Self { first, values, gradient, moments, average, mask } = self;
         let run = Run { values, gradient: gradient.as_slice(), moments, mask };
         let carry = (plan.rule.sweep)(run, &plan.rule.hyper, plan.now, plan.treatment);
+        plan.noise.into_iter().for_each(|noise| noise::add(values, first, mask, noise));
         let weight = plan.average_weight;
         for (mean, &x) in average.iter_mut().zip(&*values) {
             *mean = if weight == 1.0 { x } else { *mean + weight * (x - *mean) };
@@ -224,6 +230,7 @@ impl<'a> Block<'a> {
     fn split_off(&mut self, at: usize) -> Self {
         let tail = |slice: &mut &'a mut [f32]| slice.split_off_mut(at..).unwrap_or_default();
         Self {
+            first: self.first + at,
             values: tail(&mut self.values),
             gradient: match &mut self.gradient {
                 HostGradient::Shared(all) => {

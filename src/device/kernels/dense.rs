@@ -4,8 +4,8 @@ use bytemuck::{Pod, Zeroable};
 
 use super::tiles::Tile;
 use super::{Binding, Launch, Matrices, Shader, THREADS, Target};
-use crate::device::op::{Finish, Forward, InputGradient, Scoring, WeightGradient};
-use crate::device::{Buffer, Matrix, Source, padded};
+use crate::device::op::{Bend, Finish, Forward, InputGradient, Scoring, WeightGradient};
+use crate::device::{Buffer, Matrix, Source, Span, padded};
 
 /// The longest sum in one launch. Some drivers silently stop a thread after 65,535 loop
 /// iterations, all loops counted together; sixteen terms take at most 33.
@@ -68,16 +68,17 @@ impl<'a> Kernel<'a> {
         Self { sources, bindings: vec![Binding::write(2, out.buffer)], args }
     }
 
+    fn aim_at(&mut self, targets: &'a Buffer, width: usize, order: Span<'a>) {
+        self.sources.push(wgsl!("kernels/dense/targets"));
+        self.bindings.extend([Binding::read(5, targets), Binding::read(6, order.buffer)]);
+        (self.args.target_order, self.args.target_width) = (order.start as u32, width as u32);
+    }
+
     pub fn score(&mut self, scoring: &Scoring<'a>) {
+        self.aim_at(scoring.targets, scoring.target_width, scoring.order);
         self.sources.push(wgsl!("kernels/dense/scoring"));
         self.sources.extend(scoring.kernel.sources);
-        self.bindings.extend([
-            Binding::read(5, scoring.targets),
-            Binding::read(6, scoring.order.buffer),
-            Binding::write(7, scoring.losses.buffer),
-        ]);
-        self.args.target_order = scoring.order.start as u32;
-        self.args.target_width = scoring.target_width as u32;
+        self.bindings.push(Binding::write(7, scoring.losses.buffer));
         self.args.losses = scoring.losses.start as u32;
         self.args.scale = scoring.scale;
         self.args.shape = scoring.kernel.shape;
@@ -218,6 +219,13 @@ pub(super) fn forward<'a>(op: &Forward<'a>, target: Target) -> Vec<Launch<'a>> {
     } else {
         kernel.sources.push(wgsl!("kernels/dense/input_plain"));
     }
+    kernel.args.resumed = op.accumulate.into();
+    kernel.args.finished = (!matches!(op.finish, Finish::Later)).into();
+    if let Finish::Times(slopes) = op.finish {
+        kernel.sources.push(wgsl!("kernels/dense/finish_times"));
+        kernel.bindings.push(Binding::read(5, slopes));
+        return product.plain(op.scratch, target);
+    }
     if let Finish::Activate { kernel: activation, slopes } = op.finish {
         let finish = wgsl!("kernels/dense/finish_activation");
         kernel.sources.extend([wgsl!("common/activation"), activation.source, finish]);
@@ -248,6 +256,17 @@ pub(super) fn loss<'a>(scores: Matrix<'a>, scoring: &Scoring<'a>) -> Launch<'a> 
     kernel.sources.push(wgsl!("kernels/dense/loss"));
     let shader = Shader::new(&kernel.sources).with("THREADS", LOSS_THREADS);
     Launch::new(shader, kernel.bindings, &kernel.args, scores.rows.div_ceil(LOSS_THREADS))
+}
+
+pub(super) fn bend<'a>(op: &Bend<'a>) -> Launch<'a> {
+    let mut kernel = Kernel::writing(op.tangents);
+    kernel.aim_at(op.targets, op.target_width, op.order);
+    kernel.sources.extend([op.kernel.bend_source, wgsl!("kernels/dense/bend")]);
+    kernel.bindings.push(Binding::read(0, op.scores.buffer));
+    (kernel.args.a, kernel.args.a_stride) = quads(op.scores);
+    (kernel.args.scale, kernel.args.shape) = (op.scale, op.kernel.shape);
+    let shader = Shader::new(&kernel.sources).with("THREADS", LOSS_THREADS);
+    Launch::new(shader, kernel.bindings, &kernel.args, op.scores.rows.div_ceil(LOSS_THREADS))
 }
 
 pub(super) fn input_gradient<'a>(op: &InputGradient<'a>, target: Target) -> Vec<Launch<'a>> {

@@ -179,7 +179,7 @@ pub(super) fn product<'a>(op: &Product<'a>, target: Target) -> Vec<Launch<'a>> {
 pub(super) fn line<'a>(op: &Line<'a>, target: Target) -> Launch<'a> {
     let (u, scalars) = match op.along {
         Along::Trial { u, board } => (u, board),
-        Along::Bent(u) => (u, op.out.buffer),
+        Along::Bent(u) | Along::Expanded(u) => (u, op.out.buffer),
         Along::Slopes | Along::Curvatures => (op.z, op.out.buffer),
     };
     let (list, slots) = (op.list.map(|(list, _)| list), op.z.len / op.classes);
@@ -202,6 +202,7 @@ pub(super) fn line<'a>(op: &Line<'a>, target: Target) -> Launch<'a> {
         .with("SLOPES", matches!(op.along, Along::Slopes).into())
         .with("TRIAL", matches!(op.along, Along::Trial { .. }).into())
         .with("BENT", matches!(op.along, Along::Bent(_)).into())
+        .with("EXPANDED", matches!(op.along, Along::Expanded(_)).into())
         .with("CURVATURES", matches!(op.along, Along::Curvatures).into());
     let bindings = vec![
         Binding::read(0, op.z.buffer),

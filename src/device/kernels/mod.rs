@@ -175,6 +175,7 @@ pub(super) fn lower<'a>(op: &'a Op<'_, '_>, target: Target) -> Result<Vec<Comman
         Op::Drain { from, to } => vec![moves::drain(*from, *to)],
         Op::SelectRows(op) => vec![moves::select_rows(op)],
         Op::Forward(op) => dense::forward(op, target),
+        Op::Bend(op) => vec![dense::bend(op)],
         Op::Loss(op) => vec![dense::loss(op.scores, &op.scoring)],
         Op::InputGradient(op) => dense::input_gradient(op, target),
         Op::WeightGradient(op) => dense::weight_gradient(op, target),

@@ -46,9 +46,9 @@ pub(super) struct Piece {
     decay: f32,
     pull: f32,
     shrink: f32,
-    unused_0: u32,
-    unused_1: u32,
-    unused_2: u32,
+    deviation: f32,
+    rank: u32,
+    first: u32,
 }
 
 #[repr(C)]
@@ -72,7 +72,7 @@ struct StepArgs {
     plane: u32,
     average_after: u32,
     average_weight: f32,
-    unused: u32,
+    seed: u32,
     hyper: [f32; 8],
 }
 
@@ -153,7 +153,9 @@ fn batches<'a>(op: &'a Update<'_, '_>, binding: usize) -> Result<Vec<Batch<'a>>>
                     decay: tensor.decay,
                     pull,
                     shrink,
-                    ..Piece::zeroed()
+                    deviation: tensor.deviation,
+                    rank: tensor.rank,
+                    first: run.start as u32,
                 });
                 batch.groups += run.len().div_ceil(CHUNK);
                 batch.aligned &= aligned;
@@ -253,6 +255,7 @@ impl<'a> Batch<'a> {
             wgsl!("common/rule"),
             op.rule.source,
             wgsl!("kernels/update/verdict"),
+            wgsl!("kernels/update/noise"),
             wgsl!("kernels/update/step"),
         ];
         let shader = Shader::new(&[&self.access(op)[..], &sources].concat())
@@ -261,6 +264,7 @@ impl<'a> Batch<'a> {
             .with("MOMENTS", op.rule.moments.len())
             .with("VARIANT", op.rule.variant as usize)
             .with("GUARDED", op.guard.is_some().into())
+            .with("NOISY", op.noise.is_some().into())
             .with("AVERAGED", op.average.is_some().into())
             .with("ZEROED", op.zero.into());
         let bindings = vec![
@@ -276,7 +280,7 @@ impl<'a> Batch<'a> {
             plane: (self.bank.plane / 4) as u32,
             average_after: op.average.map_or(0, |average| average.after),
             average_weight: op.average.map_or(0.0, |average| average.weight),
-            unused: 0,
+            seed: op.noise.unwrap_or(0),
             hyper: op.rule.hyper,
         };
         self.complete(op, Launch::new(shader, bindings, &args, self.groups))

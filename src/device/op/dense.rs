@@ -1,7 +1,8 @@
 //! The operations of a fully connected layer.
 //!
 //! A layer's weights are a matrix of `inputs + 1` rows by `units` columns, whose last row is the
-//! bias. The padding of weights, gradients and deltas is zero and stays so.
+//! bias. The padding of gradients and deltas is zero and stays so. That of weights, which noise reaches,
+//! may hold any finite values.
 //!
 //! A product's `scratch` lets a GPU split its sum among workgroups.
 
@@ -21,6 +22,8 @@ pub(crate) struct Forward<'a> {
     pub input: Matrix<'a>,
     pub weights: Matrix<'a>,
     pub output: Matrix<'a>,
+    /// Whether the product is added to what `output` holds.
+    pub accumulate: bool,
     pub finish: Finish<'a>,
     pub scratch: Option<&'a Buffer>,
 }
@@ -39,6 +42,10 @@ pub(crate) enum Finish<'a> {
     /// Applies an activation, and leaves its derivative at the same place in `slopes`. A sum
     /// that is not finite passes through unchanged, so that divergence reaches the loss.
     Activate { kernel: ActivationKernel, slopes: &'a Buffer },
+    /// Multiplies the sums by the values at the same place here.
+    Times(&'a Buffer),
+    /// Leaves out the bias, since another product is to be added.
+    Later,
     /// Goes on as [`Loss`] does.
     Loss(Scoring<'a>),
 }
@@ -60,6 +67,18 @@ pub(crate) struct Scoring<'a> {
     pub scale: f32,
     /// Each row adds its weighted loss to its own slot, or infinity if a score is not finite.
     pub losses: Span<'a>,
+}
+
+/// Multiplies each row of `tangents` by the Hessian of the weighted loss at that row of `scores`, times
+/// `scale`. The rest is as in a [`Scoring`].
+pub(crate) struct Bend<'a> {
+    pub kernel: LossKernel,
+    pub scores: Matrix<'a>,
+    pub tangents: Matrix<'a>,
+    pub targets: &'a Buffer,
+    pub target_width: usize,
+    pub order: Span<'a>,
+    pub scale: f32,
 }
 
 /// `output = (deltas · weightsᵀ) ⊙ slopes`, leaving out the bias.

@@ -199,6 +199,8 @@ pub(crate) enum Along<'a> {
     Curvatures,
     /// `out` becomes each row's Hessian times these margins.
     Bent(Span<'a>),
+    /// `out` becomes the slopes at these other margins, to first order.
+    Expanded(Span<'a>),
     /// Unless the board's search is done, sums into its second bank, at z + step·u: the slope along
     /// u, the curvature along u, the loss, and the slope along u less that of the slopes in `out`.
     Trial { u: Span<'a>, board: &'a Buffer },

@@ -33,6 +33,7 @@ pub(crate) enum Op<'a, 't> {
     SelectRows(SelectRows<'a>),
     Forward(Forward<'a>),
     Loss(Loss<'a>),
+    Bend(Bend<'a>),
     InputGradient(InputGradient<'a>),
     WeightGradient(WeightGradient<'a>),
     Fused(Fused<'a>),
@@ -84,6 +85,7 @@ impl Op<'_, '_> {
             Self::SelectRows(_) => "select rows",
             Self::Forward(_) => "forward",
             Self::Loss(_) => "loss",
+            Self::Bend(_) => "curvature",
             Self::InputGradient(_) => "input gradient",
             Self::WeightGradient(_) => "weight gradient",
             Self::Fused(_) => "fused layers",
@@ -114,7 +116,9 @@ impl Op<'_, '_> {
             Self::Clear(to) | Self::Copy { to, .. } | Self::Drain { to, .. } => 16 * to.len,
             Self::SelectRows(op) => 24 * op.to.len,
             Self::Forward(op) => product(op.input.rows, &op.weights),
-            Self::Loss(op) => 40 * op.scores.rows * op.scores.cols,
+            Self::Loss(Loss { scores, .. }) | Self::Bend(Bend { scores, .. }) => {
+                40 * scores.rows * scores.cols
+            }
             Self::InputGradient(op) => product(op.deltas.rows, &op.weights),
             Self::WeightGradient(op) => product(op.deltas.rows, &op.gradient),
             Self::Fused(op) => 6 * op.scoring.order.len * op.parts.len,

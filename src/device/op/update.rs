@@ -8,13 +8,16 @@ use crate::device::{Buffer, RuleKernel, Span};
 pub(crate) const CHUNK: usize = 1024;
 
 /// Scales, clips and applies gradients, in this order: `scale`, `clip_value`, the guard's norm,
-/// weight decay, the rule, the average.
+/// weight decay, the rule, the noise, the average.
 pub(crate) struct Update<'a, 't> {
     pub rule: &'a RuleKernel,
     pub decay: Decay,
     pub scale: f32,
     pub clip_value: Option<f32>,
     pub guard: Option<Guard<'a>>,
+    /// The seed of normal draws that are added to the values. Each follows from it, the tensor's rank
+    /// and step count, and the value's index.
+    pub noise: Option<u32>,
     pub average: Option<Averaging>,
     /// Whether gradients are left zero, those of hidden rows and skipped steps too.
     pub zero: bool,
@@ -85,6 +88,9 @@ pub(crate) struct Tensor<'a> {
     pub slabs: &'a [Slab],
     pub lr: f32,
     pub decay: f32,
+    /// Its place among the optimizer's parameters, and the size of its noise.
+    pub rank: u32,
+    pub deviation: f32,
 }
 
 pub(crate) enum Operands<'a> {

@@ -9,14 +9,14 @@ use bridge::Bridge;
 
 use super::linear::InverseRoot;
 use super::{
-    Check, Combine, Coupling, Judged, Objective, Penalty, Smooth, Space, Spent, Stochastic, Tally,
-    Terms, Terrain,
+    Bending, Check, Combine, Coupling, Judged, Objective, Penalty, Smooth, Space, Spent,
+    Stochastic, Tally, Terms, Terrain,
 };
-use crate::Result;
-use crate::data::{Draw, Order, Shards, generator};
+use crate::data::{Order, Shards};
 use crate::device::op::{Map, Op, Operands, Shrinkage, board};
 use crate::device::{Buffer, Device, Stream, padded};
 use crate::storage::Keeper;
+use crate::{Result, Sampling};
 
 /// A loss may seem to rise by this share through rounding alone.
 const LOSS_NOISE: f64 = 1e-6;
@@ -33,11 +33,13 @@ pub(crate) struct Flat<'a> {
     coupling: Option<Coupling>,
     spent: Spent,
     order: Order,
-    /// The epoch that last shuffled the order. Passes over all rows sum in that order too.
+    /// The epoch that last shuffled the order. Passes over all rows sum in that order too, unless it
+    /// has repeats.
     shuffled: Option<usize>,
     tally: Tally,
     rows: usize,
-    seed: u64,
+    /// How batches are drawn, and their seed.
+    draws: (Sampling, u64),
     ones: Buffer,
     /// A trial's point, or the snapshot.
     other: Buffer,
@@ -56,7 +58,7 @@ impl<'a> Flat<'a> {
         stream: &mut Stream,
         objective: &'a mut dyn Objective,
         (penalty, terms): (&'a Penalty, Option<&Arc<Terms>>),
-        (shards, batch, seed): (&Shards, usize, u64),
+        (shards, batch, draws): (&Shards, usize, (Sampling, u64)),
     ) -> Result<(Self, Buffer)> {
         let len = padded(Self::parameters(objective).max(1));
         let (space, coupling) = match terms {
@@ -73,7 +75,7 @@ impl<'a> Flat<'a> {
             Operands::Host { values, .. } => stream.write(part, values),
         })?;
         let mut order = Order::new(device, shards, batch)?;
-        order.arrange(stream, None)?;
+        order.keep_as_stored(stream)?;
         let [current, latest] = [current, latest].map(|gradient| Evaluated { loss: 0.0, gradient });
         let flat = Self {
             bridge,
@@ -84,7 +86,7 @@ impl<'a> Flat<'a> {
             shuffled: None,
             tally: Tally::new(device, shards.rows(), batch)?,
             rows: shards.rows(),
-            seed,
+            draws,
             ones: device.upload(stream, &vec![1.0_f32; len])?,
             other,
             current,
@@ -106,13 +108,43 @@ impl<'a> Flat<'a> {
         stream.finish()
     }
 
+    /// Draws the batch that [`bend`](Self::bend) takes at `x`. Returns its share of the rows.
+    pub fn draw_sample(&mut self, stream: &mut Stream, x: &Buffer) -> Result<f64> {
+        self.shuffled = Some(self.spent.steps as usize + 1);
+        self.arrange(stream)?;
+        self.bridge.load(stream, x)?;
+        Ok(self.order.batch(0).len() as f64 / self.rows as f64)
+    }
+
+    /// The sample's Gauss-Newton matrix with the ridge's, times `direction`. See [`Bending`].
+    pub fn bend(
+        &mut self,
+        stream: &mut Stream,
+        direction: &Buffer,
+        repeated: bool,
+        to: &Buffer,
+    ) -> Result<()> {
+        self.bridge.objective.bend(
+            stream,
+            self.order.batch(0),
+            Bending { direction, to, repeated },
+        )?;
+        let ridge = Combine::new(1.0, self.penalty.l2 as f32);
+        self.space().combine(stream, to.all(), ridge, direction.all())
+    }
+
     fn arrange(&mut self, stream: &mut Stream) -> Result<()> {
-        let random = self.shuffled.map(|epoch| generator(self.seed, Draw::Epoch(epoch)));
-        self.order.arrange(stream, random)
+        match self.shuffled {
+            Some(epoch) => self.order.draw(stream, self.draws, epoch),
+            None => self.order.keep_as_stored(stream),
+        }
     }
 
     /// Takes a pass over all rows at `x`, into `latest`.
     fn evaluate(&mut self, stream: &mut Stream, x: &Buffer) -> Result<()> {
+        if self.shuffled.take_if(|_| self.draws.0 == Sampling::WithReplacement).is_some() {
+            self.arrange(stream)?;
+        }
         self.bridge.load(stream, x)?;
         self.tally.clear(stream)?;
         for (index, batch) in self.order.batches().enumerate() {

@@ -61,9 +61,9 @@ impl Linear<'_> {
         let (mut point, split) =
             Coupling::read_beside(self.coupling.as_ref(), stream, &spans, given)?;
         let (mut alpha, at) = (point.split_off(x.len()), x.all());
-        let (penalized, (low, high)) = (design.intercepts().start, penalty.inner_bounds());
+        let penalized = design.intercepts().start;
         // An average of points within the bounds may be rounded past them.
-        point[..penalized].iter_mut().for_each(|w| *w = w.clamp(low, high));
+        self.confine(&mut point);
         // The model that is saved has its bias rounded, and it is the one to be judged.
         let lifts: Vec<_> =
             design.biases(&point).into_iter().map(|bias| f64::from(bias as f32) - bias).collect();

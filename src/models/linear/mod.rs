@@ -2,6 +2,7 @@
 
 mod certificate;
 mod columns;
+mod constants;
 mod coupled;
 mod design;
 mod hessian;
@@ -12,8 +13,9 @@ mod objective;
 mod sampled;
 mod spectrum;
 
+pub(crate) use constants::Constants;
 pub(crate) use design::{Design, Specification, score};
 pub(crate) use inverse::{InverseRoot, invert};
 pub(crate) use metric::Metric;
 pub(crate) use objective::Linear;
-pub(crate) use sampled::{Batching, Constants, Sampled};
+pub(crate) use sampled::{Batching, Sampled};

@@ -134,6 +134,18 @@ impl<'a> Linear<'a> {
         })
     }
 
+    /// The inner product of two moves, each from a point to a point, with every index over its rate.
+    pub fn dot_of_moves(&self, [a, b]: [&[f32]; 2], [c, d]: [&[f32]; 2]) -> f64 {
+        let rate = |index: usize| self.host_rates[index / self.design.classes];
+        (0..a.len()).map(|i| f64::from(b[i] - a[i]) * f64::from(d[i] - c[i]) / rate(i)).sum()
+    }
+
+    /// Brings a point's weights within their bounds.
+    pub fn confine(&self, point: &mut [f32]) {
+        let (low, high) = self.penalty.inner_bounds();
+        point[..self.design.intercepts().start].iter_mut().for_each(|w| *w = w.clamp(low, high));
+    }
+
     /// The trace of a bound on the loss's Hessian, at the host's rates.
     pub fn trace(&self) -> f64 {
         self.trace_at(&self.host_rates)

@@ -1,64 +1,15 @@
 //! A linear model's objective, as stochastic methods see it: its batches and its constants.
 
-use super::Linear;
-use crate::Result;
-use crate::data::{Blocks, Draw, Sampling, generator};
+use super::{Constants, Linear};
+use crate::data::{Blocks, Draw, Scheme, generator};
 use crate::device::op::{Along, Batches, Line, Map, Op, Over, Product, Steps, Sums, Target, Visit};
 use crate::device::{Buffer, MapKernel, Span, Stream};
 use crate::models::{Check, Coupling, Judged, Space, Spent, Stochastic};
 use crate::storage::Keeper;
+use crate::{Loss, Result, Sampling};
 
 /// The most steps in one operation, which keeps a submit short.
 const STEPS_AT_ONCE: usize = 1 << 12;
-
-/// What step sizes are made of, all at the problem's rates.
-#[derive(Clone, Copy)]
-pub(crate) struct Constants {
-    pub rows: f64,
-    /// The mean size of a batch.
-    pub batch: f64,
-    /// The loss's greatest curvature.
-    pub curvature: f64,
-    /// A little over the top eigenvalue of the mean of weight·row·rowᵀ.
-    pub spectrum: f64,
-    /// The greatest and the mean of weight·‖row‖².
-    pub longest: f64,
-    pub mean: f64,
-    /// The strong convexity that the ridge assures.
-    pub convexity: f64,
-}
-
-impl Constants {
-    /// The batches in an epoch.
-    pub fn blocks(&self) -> f64 {
-        self.rows / self.batch
-    }
-
-    /// The share of pairs of rows that meet in a batch.
-    pub fn overlap(&self) -> f64 {
-        if self.rows > 1.0 { (self.batch - 1.0) / (self.rows - 1.0) } else { 1.0 }
-    }
-
-    /// The part of a batch's expected smoothness that sampling causes (Gower et al. 2019).
-    pub fn variance(&self) -> f64 {
-        self.curvature * self.longest * (1.0 - self.overlap()) / self.batch
-    }
-
-    pub fn smoothness(&self) -> f64 {
-        self.variance() + self.curvature * self.spectrum * self.overlap() * self.blocks()
-    }
-
-    /// The default step of SAGA, SVRG and SGD.
-    pub fn step(&self) -> f64 {
-        (self.smoothness() + self.variance()).recip()
-    }
-
-    /// The default step where rows are drawn by their size (Xiao and Zhang 2014).
-    pub fn weighted_step(&self) -> f64 {
-        let longest = 2.0 * self.longest * self.mean / (self.longest + self.mean);
-        (self.curvature * (self.spectrum + (2.0 * longest - self.spectrum) / self.batch)).recip()
-    }
-}
 
 /// What a method asks of its batches.
 pub(crate) struct Batching<'a> {
@@ -67,6 +18,8 @@ pub(crate) struct Batching<'a> {
     pub seed: u64,
     /// How they are drawn, unless by importance.
     pub sampling: Sampling,
+    /// Whether each keeps its rows throughout.
+    pub fixed: bool,
     /// Whether longer rows are drawn more often.
     pub importance: bool,
     /// Whether a step may skip the columns that its batch does not touch.
@@ -77,7 +30,7 @@ pub(crate) struct Sampled<'a> {
     pub linear: Linear<'a>,
     pub constants: Constants,
     blocks: Blocks,
-    sampling: Sampling,
+    scheme: Scheme,
     /// The batch size that the blocks were cut by.
     size: usize,
     seed: u64,
@@ -116,17 +69,17 @@ impl<'a> Sampled<'a> {
         let blocks = Blocks::new(&design.device, &design.tables, size)?;
         constants.batch = rows / blocks.count() as f64;
         let odds = || sizes().map(|size| size + mean).collect::<Vec<_>>();
-        let sampling = if batching.importance {
-            Sampling::weighted(&design.tables, &odds())?
+        let scheme = if batching.importance {
+            Scheme::weighted(&design.tables, &odds())?
         } else {
-            batching.sampling
+            Scheme::Uniform { sampling: batching.sampling, fixed: batching.fixed }
         };
         let lazy = if batching.may_skip {
             linear.chances(stream, blocks.largest, constants.batch)?
         } else {
             None
         };
-        Ok(Self { linear, constants, blocks, sampling, size, seed: batching.seed, drawn: 0, lazy })
+        Ok(Self { linear, constants, blocks, scheme, size, seed: batching.seed, drawn: 0, lazy })
     }
 
     /// Which of the blocks the epoch's batch `index` is.
@@ -146,7 +99,7 @@ impl<'a> Sampled<'a> {
 
     /// A visit that gives each row's slopes, less those remembered if `relative`.
     pub fn visit(&self, relative: bool, commit: bool) -> Visit<'_> {
-        let weighted = matches!(self.sampling, Sampling::Weighted { .. });
+        let weighted = matches!(self.scheme, Scheme::Weighted { .. });
         Visit {
             loss: self.linear.kernel,
             memory: relative.then(|| self.memory()),
@@ -157,6 +110,15 @@ impl<'a> Sampled<'a> {
             importance: if weighted { (0.5 / self.constants.mean) as f32 } else { 0.0 },
             board: None,
         }
+    }
+
+    /// Makes a visit take each slope where the row's margin will be, once that has fallen by
+    /// (`shared` + `own`·weight·‖row‖²) times the slope's change. The softmax has only a bound for that.
+    pub fn implicit<'b>(&self, visit: Visit<'b>, shared: f64, own: f64) -> Visit<'b> {
+        let exact = self.linear.design.loss != Loss::Softmax;
+        let curvature = if exact { 1.0 } else { self.constants.curvature };
+        let [stiff, stiff_per_norm] = [shared, own].map(|part| (curvature * part) as f32);
+        Visit { stiff, stiff_per_norm, exact, ..visit }
     }
 
     fn batches(&self) -> Batches<'_> {
@@ -234,6 +196,26 @@ impl<'a> Sampled<'a> {
         let sums = self.sums(index, product.out, to);
         stream.record(Op::Product(product))?;
         stream.record(Op::Sums(Sums { ridge: Some(self.linear.ridge(x)), ..sums }))
+    }
+
+    /// A batch's gradient at `x`, by the loss's quadratic expansion `about` another point.
+    pub fn expanded_gradient(
+        &self,
+        stream: &mut Stream,
+        index: usize,
+        [about, x]: [&Buffer; 2],
+        to: &Buffer,
+    ) -> Result<()> {
+        let (there, here) =
+            (self.product(index, about, &self.linear.z), self.product(index, x, &self.linear.u));
+        let line = self.line(index, Along::Expanded(here.out));
+        let ops = [
+            Op::Product(there),
+            Op::Product(here),
+            Op::Line(line),
+            Op::Sums(self.sums(index, line.out, to)),
+        ];
+        ops.into_iter().try_for_each(|op| stream.record(op))
     }
 
     /// Readies trials of a batch's loss along its preconditioned gradient, and leaves that gradient's
@@ -356,11 +338,7 @@ impl Judged for Sampled<'_> {
         keeper.value("drawn", &mut self.drawn)?;
         if keeper.restores() && self.drawn > 0 {
             // The first draw is the one that fixed blocks come from.
-            self.blocks.draw(
-                keeper.stream,
-                &self.sampling,
-                generator(self.seed, Draw::Epoch(1)),
-            )?;
+            self.blocks.draw(keeper.stream, &self.scheme, generator(self.seed, Draw::Epoch(1)))?;
         }
         Ok(())
     }
@@ -395,7 +373,7 @@ impl Stochastic for Sampled<'_> {
     fn draw(&mut self, stream: &mut Stream) -> Result<usize> {
         self.drawn += 1;
         self.linear.spent.epochs += 1;
-        self.blocks.draw(stream, &self.sampling, generator(self.seed, Draw::Epoch(self.drawn)))?;
+        self.blocks.draw(stream, &self.scheme, generator(self.seed, Draw::Epoch(self.drawn)))?;
         Ok(self.blocks.count())
     }
 

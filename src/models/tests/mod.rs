@@ -1,5 +1,6 @@
 //! Losses and gradients on both backends, against PyTorch and finite differences.
 
+mod curvature;
 mod reference;
 
 use std::sync::LazyLock;

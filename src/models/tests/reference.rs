@@ -21,8 +21,7 @@ pub fn activate(activation: Activation, z: f64) -> f64 {
     }
 }
 
-/// The weighted mean loss of the problem's rows at `layers`.
-pub fn loss(Problem { model, data, .. }: &Problem, layers: &Layers) -> f64 {
+pub fn scores(Problem { model, data, .. }: &Problem, layers: &Layers) -> Array2<f64> {
     let mut values = crate::Features(data.matrix.clone()).to_dense().unwrap().mapv(f64::from);
     for (index, (weight, bias)) in layers.iter().enumerate() {
         values = values.dot(&weight.t()) + bias;
@@ -30,6 +29,19 @@ pub fn loss(Problem { model, data, .. }: &Problem, layers: &Layers) -> f64 {
             values.mapv_inplace(|z| activate(activation, z));
         }
     }
+    values
+}
+
+/// Each row's part in a weighted mean.
+pub fn shares(Problem { data, .. }: &Problem) -> Array1<f64> {
+    let weight = |row: usize| data.weights.as_ref().map_or(1.0, |weights| f64::from(weights[row]));
+    let weights = Array1::from_shape_fn(data.rows(), weight);
+    &weights / weights.sum()
+}
+
+/// The weighted mean loss of the problem's rows at `layers`.
+pub fn loss(problem: &Problem, layers: &Layers) -> f64 {
+    let (Problem { model, data, .. }, values) = (problem, scores(problem, layers));
     let row_loss = |row: usize| match &data.targets {
         Targets::Classes { of_row, .. } => {
             let top = values.row(row).fold(f64::MIN, |top, &z| top.max(z));
@@ -42,10 +54,8 @@ pub fn loss(Problem { model, data, .. }: &Problem, layers: &Layers) -> f64 {
             errors.iter().map(|&e| if linear(e) { e.abs() - 0.5 } else { 0.5 * e * e }).sum()
         }
     };
-    let weight = |row: usize| data.weights.as_ref().map_or(1.0, |weights| f64::from(weights[row]));
-    let rows = 0..data.rows();
-    let losses: Vec<_> = rows.clone().map(|row| weight(row) * row_loss(row)).collect();
-    pairwise_sum(&losses) / rows.map(weight).sum::<f64>()
+    let losses = shares(problem).into_iter().enumerate().map(|(row, share)| share * row_loss(row));
+    pairwise_sum(&losses.collect::<Vec<_>>())
 }
 
 /// A running sum of many rows is off by 1e-14, which a finite difference magnifies past `f32`'s error.

@@ -1,13 +1,13 @@
 //! ADMM (Gabay and Mercier 1976; Boyd et al. 2011). Each method is a step of the weights, which the
 //! problem's [`Coupling`] follows with a step of the multipliers.
 //!
-//! SVRG-ADMM (Zheng and Kwok 2016) is SVRG itself on a problem that has a coupling.
+//! SVRG-ADMM (Zheng and Kwok 2016) is SVRG itself on a problem that has a coupling, and SAG-ADMM
+//! (Zhong and Kwok 2014) is Finito on one.
 
 mod balance;
 mod exact;
 mod linearized;
 mod online;
-mod sag;
 mod sdca;
 mod stoc;
 
@@ -15,7 +15,6 @@ pub(super) use balance::Balanced;
 pub(super) use exact::Exact;
 pub(super) use linearized::Linearized;
 pub(super) use online::{Online, Step};
-pub(super) use sag::SagAdmm;
 pub(super) use sdca::SdcaAdmm;
 pub(super) use stoc::Inverse;
 

@@ -4,14 +4,14 @@
 use bytemuck::{Pod, Zeroable};
 
 use super::{Inverse, coupling, coupling_mut};
-use crate::device::op::{Map, Op, Shrinkage, Visit};
+use crate::Result;
+use crate::device::op::{Map, Op, Shrinkage};
 use crate::device::{Buffer, MapFormula, Site, Source, Stream, Values};
 use crate::models::linear::Sampled;
 use crate::models::{Judged, State, Stochastic, state};
 use crate::scheduler::{Ending, Method};
 use crate::solvers::stochastic::{Descend, Vectors};
 use crate::storage::Keeper;
-use crate::{Loss, Result};
 
 pub(crate) enum Step {
     /// OL-ADMM (Wang and Banerjee 2012): the mean of each row's own proximal step, with the coupling
@@ -74,7 +74,7 @@ impl Online {
             return averaged(eta).record(
                 problem,
                 stream,
-                Vectors { x, sum, gradient: None, mean: Some(mean) },
+                Vectors { mean: Some(mean), ..Vectors::new(x, sum) },
             );
         }
         problem.spent().steps += 1;
@@ -100,10 +100,7 @@ impl Online {
                 let [x_all, sum_all, _, rates, _, mean] = vectors;
                 let pulled = space.map(Descend::new(short.recip()), &[x_all, None, None, rates]);
                 stream.record(Op::Map(coupling.pulling(pulled)))?;
-                let exact = problem.linear.design.loss != Loss::Softmax;
-                let stiff = if exact { 1.0 } else { problem.constants.curvature } / short;
-                let visit = Visit { stiff_per_norm: stiff as f32, exact, ..plain };
-                problem.sum(stream, index, x, visit, sum)?;
+                problem.sum(stream, index, x, problem.implicit(plain, 0.0, short.recip()), sum)?;
                 let map =
                     space.map(averaged(short.recip()), &[x_all, sum_all, None, rates, None, mean]);
                 stream.record(Op::Map(

@@ -1,6 +1,8 @@
 //! Methods that take the full gradient at every step. Their scalars stay on the device.
 
+mod conjugate;
 mod fista;
+mod hessian_free;
 mod lbfgs;
 mod multiplier;
 mod newton_cg;
@@ -8,6 +10,7 @@ mod search;
 mod two_loop;
 
 pub(super) use fista::Fista;
+pub(super) use hessian_free::HessianFree;
 pub(super) use lbfgs::Lbfgs;
 pub(super) use multiplier::Multiplier;
 pub(super) use newton_cg::NewtonCg;

@@ -62,6 +62,16 @@ pub(super) fn search(
     problem.moved(stream)
 }
 
+/// The step that a search accepted and the objective's rise over it, from the board's scalars. Only a
+/// problem that is not convex sets the rise.
+pub(super) fn accepted(s: &[f32]) -> Option<(f32, f32)> {
+    (s[DONE] == ACCEPTED).then(|| (s[STEP], rise(s)))
+}
+
+fn rise(s: &[f32]) -> f32 {
+    s[RISE] + s[STEP] * (s[TILT] + 0.5 * s[STEP] * s[BEND])
+}
+
 #[repr(C)]
 #[derive(Clone, Copy, Debug, Pod, Zeroable)]
 struct Search {
@@ -102,7 +112,7 @@ impl SettleFormula for Search {
         let (step, convex) = (s[STEP], self.convex != 0);
         let coupling = if self.coupled != 0 { first } else { [0.0; 4] };
         let change = self.scale * second[3] + coupling[3] + step * s[BEND];
-        let (slope, rise) = (s[SLOPE] + change, s[RISE] + step * (s[TILT] + 0.5 * step * s[BEND]));
+        let (slope, rise) = (s[SLOPE] + change, rise(s));
         let sound = slope.is_finite() && (convex || rise <= 1e-4 * step * s[SLOPE]);
         if sound && slope.abs() <= -s[SLOPE] * if convex { 0.1 } else { 0.9 } {
             s[DONE] = ACCEPTED;

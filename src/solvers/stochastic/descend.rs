@@ -9,6 +9,7 @@ use crate::models::Stochastic;
 
 /// x = prox(x − eta·(fresh·sum + G + pull));  G += commit·sum;  mean += share·(x − mean).
 ///
+/// The pull is a coupling's, or else a tether's, which also shortens the step as its own prox would.
 /// Where steps skip columns, G and the penalty are divided by each column's chance to be reached
 /// (Leblond et al. 2017; Pedregosa et al. 2017).
 #[repr(C)]
@@ -21,6 +22,25 @@ pub(crate) struct Descend {
     pub commit: f32,
     pub share: f32,
     pub lazy: u32,
+    pub tether: f32,
+}
+
+/// One more term of the objective: (strength/2)·‖x − centre‖², each index over its rate.
+#[derive(Clone, Copy)]
+pub(crate) struct Tether<'a> {
+    pub centre: &'a Buffer,
+    /// Above zero as an `f32`.
+    pub strength: f64,
+}
+
+/// What a batch sums.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Slopes {
+    Plain,
+    /// Less those that are remembered, or those at the snapshot.
+    Relative,
+    /// Relative, and taken where the row's own step would end. For a linear model alone.
+    Implicit,
 }
 
 /// The point, the batch's sum, G, and the mean of the iterates.
@@ -30,6 +50,13 @@ pub(crate) struct Vectors<'a> {
     pub sum: &'a Buffer,
     pub gradient: Option<&'a Buffer>,
     pub mean: Option<&'a Buffer>,
+    pub tether: Option<Tether<'a>>,
+}
+
+impl<'a> Vectors<'a> {
+    pub fn new(x: &'a Buffer, sum: &'a Buffer) -> Self {
+        Self { x, sum, gradient: None, mean: None, tether: None }
+    }
 }
 
 impl Descend {
@@ -52,14 +79,15 @@ impl Descend {
         coupling.map_or(Ok(()), |coupling| coupling.follow(stream, vectors.x, self.share.into()))
     }
 
-    /// Takes the epoch's first `count` steps, on gradients that are `relative` to the snapshot's or not.
+    /// Takes the epoch's first `count` steps.
     pub fn run(
         problem: &mut impl Stochastic,
         stream: &mut Stream,
-        (count, relative): (usize, bool),
+        (count, slopes): (usize, Slopes),
         vectors: Vectors<'_>,
         step_at: impl Fn(usize) -> Self + Sync,
     ) -> Result<()> {
+        let relative = slopes != Slopes::Plain;
         let Some(linear) = problem.as_linear().filter(|_| problem.coupling().is_none()) else {
             return (0..count).try_for_each(|index| {
                 problem.batch(stream, index, vectors.x, relative, vectors.sum)?;
@@ -67,18 +95,27 @@ impl Descend {
             });
         };
         // A step that moves the mean gradient has the rows remember their slopes.
-        let (first, lazy) = (step_at(0), linear.chances().is_some().into());
-        let both = (linear.visit(relative, first.commit != 0.0), first.map(linear, vectors));
-        linear.steps(stream, count, both, |index| Self { lazy, ..step_at(index) }.into())?;
+        let first = step_at(0);
+        let mut visit = linear.visit(relative, first.commit != 0.0);
+        if slopes == Slopes::Implicit {
+            visit = linear.implicit(visit, 0.0, first.eta.into());
+        }
+        let kernel_at = |index| step_at(index).fitted(linear, vectors).into();
+        linear.steps(stream, count, (visit, first.map(linear, vectors)), kernel_at)?;
         problem.spent().steps += count as u64;
         Ok(())
     }
 
-    fn map<'a>(self, problem: &'a impl Stochastic, vectors: Vectors<'a>) -> Map<'a> {
-        let (Vectors { x, sum, gradient, mean }, chances) = (vectors, problem.chances());
-        let vectors = [Some(x), Some(sum), gradient, Some(problem.rates()), chances, mean];
-        let formula = Self { lazy: chances.is_some().into(), ..self };
-        problem.space().map(formula, &vectors.map(|vector| vector.map(Buffer::all)))
+    fn fitted(self, problem: &impl Stochastic, vectors: Vectors<'_>) -> Self {
+        let tether = vectors.tether.map_or(0.0, |tether| tether.strength as f32);
+        Self { lazy: problem.chances().is_some().into(), tether, ..self }
+    }
+
+    pub fn map<'a>(self, problem: &'a impl Stochastic, vectors: Vectors<'a>) -> Map<'a> {
+        let Vectors { x, sum, gradient, mean, tether } = vectors;
+        let (rates, centre) = (problem.rates(), tether.map(|tether| tether.centre));
+        let given = [Some(x), Some(sum), gradient, Some(rates), problem.chances(), mean, centre];
+        problem.space().map(self.fitted(problem, vectors), &given.map(|v| v.map(Buffer::all)))
     }
 }
 
@@ -89,8 +126,9 @@ impl MapFormula for Descend {
     #[inline(always)]
     fn apply(&self, v: &mut Values, site: &mut Site<'_>) -> [f32; 4] {
         let chance = if self.lazy != 0 { v[4] } else { 1.0 };
-        let eta = self.eta * site.scalar(self.eta_slot) * v[3] / chance;
-        v[0] = site.prox(v[0], chance * self.fresh * v[1] + v[2] + v[6], eta, 0).0;
+        let eta = self.eta * site.scalar(self.eta_slot) * v[3] / (chance + self.eta * self.tether);
+        let pull = if self.tether > 0.0 { self.tether * (v[0] - v[6]) / v[3] } else { v[6] };
+        v[0] = site.prox(v[0], chance * self.fresh * v[1] + v[2] + pull, eta, 0).0;
         v[2] += self.commit * v[1];
         v[5] += self.share * (v[0] - v[5]);
         [0.0; 4]

@@ -1,6 +1,6 @@
 //! Proximal SGD, with a schedule and averaging.
 
-use super::{Descend, Vectors};
+use super::{Descend, Slopes, Vectors};
 use crate::device::{Buffer, Stream};
 use crate::models::{State, Stochastic, state};
 use crate::scheduler::{Ending, Method};
@@ -57,8 +57,9 @@ impl<P: Stochastic> Method<P> for ProximalSgd {
             let share = average.map_or(0.0, |average| average.share(t) as f32);
             Descend { share, ..Descend::new(self.eta * self.schedule.factor(t)) }
         };
-        let vectors = Vectors { x: &self.x, sum: &self.sum, gradient: None, mean };
-        Descend::run(problem, stream, (count, false), vectors, step_at).map(|()| Ending::Whole)
+        let vectors = Vectors { mean, ..Vectors::new(&self.x, &self.sum) };
+        Descend::run(problem, stream, (count, Slopes::Plain), vectors, step_at)
+            .map(|()| Ending::Whole)
     }
 
     fn point(&self) -> &Buffer {

@@ -1,4 +1,5 @@
-//! SAGA (Defazio et al. 2014) and SAG (Le Roux et al. 2012; line search: Schmidt et al. 2017).
+//! SAGA (Defazio et al. 2014), SAG (Le Roux et al. 2012; line search: Schmidt et al. 2017), IAG (Blatt
+//! et al. 2007) and Point-SAGA (Defazio 2016; mini-batch: Condat and Richtárik 2023).
 
 use bytemuck::{Pod, Zeroable};
 
@@ -9,7 +10,8 @@ use crate::device::{Buffer, SettleFormula, Source, Stream};
 use crate::models::linear::{Constants, Sampled};
 use crate::models::{Judged, State, Stochastic, state};
 use crate::scheduler::{Ending, Method};
-use crate::solvers::stochastic::{Descend, Vectors};
+use crate::solvers::acceleration::Tethered;
+use crate::solvers::stochastic::{Descend, Slopes, Tether, Vectors};
 use crate::storage::Keeper;
 
 /// The most doublings of the smoothness estimate in one step.
@@ -23,6 +25,10 @@ pub(crate) enum Estimate {
     /// SAG's: the mean of the remembered gradients.
     Mean,
     MeanWithSearch,
+    /// IAG's: that mean, with every part of it up to an epoch old.
+    CyclicMean,
+    /// Point-SAGA's: SAGA's, with each row's slope taken where its own step would end.
+    Implicit,
 }
 
 pub(crate) struct Saga {
@@ -30,6 +36,7 @@ pub(crate) struct Saga {
     sum: Buffer,
     gradient: Buffer,
     step: Descend,
+    slopes: Slopes,
     /// Room for a line search.
     search: Option<[Buffer; 2]>,
     /// Whether the memory is yet to be filled from the starting point.
@@ -52,6 +59,16 @@ impl Saga {
                 Descend { commit, ..Descend::new(eta.unwrap_or(constants.step())) }
             }
             Estimate::Mean => biased(eta.unwrap_or(0.5 / constants.smoothness())),
+            Estimate::CyclicMean => {
+                let lagging = constants.blocks() * constants.curvature * constants.spectrum;
+                biased(eta.unwrap_or((2.0 * constants.smoothness()).max(lagging).recip()))
+            }
+            // The point that is kept is the one that the next rows see: a step of the new mean gradient on.
+            Estimate::Implicit => {
+                let stiffness = constants.convexity * constants.curvature * constants.longest;
+                let eta = eta.unwrap_or(0.5 / (constants.blocks() * stiffness).sqrt());
+                Descend { fresh: 1.0 + commit, commit, ..Descend::new(eta) }
+            }
             Estimate::MeanWithSearch => {
                 space.set(
                     stream,
@@ -63,23 +80,25 @@ impl Saga {
         };
         let [sum, gradient] = space.vectors()?;
         let search = (estimate == Estimate::MeanWithSearch).then(|| space.vectors()).transpose()?;
-        Ok(Self { x, sum, gradient, step, search, warm })
+        let slopes =
+            if estimate == Estimate::Implicit { Slopes::Implicit } else { Slopes::Relative };
+        Ok(Self { x, sum, gradient, step, slopes, search, warm })
     }
 }
 
-impl Method<Sampled<'_>> for Saga {
-    fn round(
+impl Tethered<Sampled<'_>> for Saga {
+    fn round_with(
         &mut self,
         problem: &mut Sampled<'_>,
         stream: &mut Stream,
-        _: usize,
+        tether: Option<Tether<'_>>,
     ) -> Result<Ending> {
         if std::mem::take(&mut self.warm) {
             return problem.snapshot(stream, &self.x, &self.gradient).map(|()| Ending::Whole);
         }
-        let count = problem.draw(stream)?;
-        let vectors =
-            Vectors { x: &self.x, sum: &self.sum, gradient: Some(&self.gradient), mean: None };
+        tether.iter().try_for_each(|tether| stream.copy(tether.centre, &self.x))?;
+        let (count, gradient) = (problem.draw(stream)?, Some(&self.gradient));
+        let vectors = Vectors { gradient, tether, ..Vectors::new(&self.x, &self.sum) };
         if let Some(room) = &self.search {
             for index in 0..count {
                 problem.aim(stream, index, &self.x, room)?;
@@ -91,12 +110,23 @@ impl Method<Sampled<'_>> for Saga {
                 self.step.record(problem, stream, vectors)?;
             }
         } else {
-            Descend::run(problem, stream, (count, true), vectors, |_| self.step)?;
+            Descend::run(problem, stream, (count, self.slopes), vectors, |_| self.step)?;
         }
         if problem.spent().epochs.is_multiple_of(RESUM_EVERY) {
             problem.remembered_gradient(stream, &self.gradient)?;
         }
         Ok(Ending::Whole)
+    }
+}
+
+impl Method<Sampled<'_>> for Saga {
+    fn round(
+        &mut self,
+        problem: &mut Sampled<'_>,
+        stream: &mut Stream,
+        _: usize,
+    ) -> Result<Ending> {
+        self.round_with(problem, stream, None)
     }
 
     fn point(&self) -> &Buffer {

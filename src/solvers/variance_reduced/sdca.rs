@@ -1,55 +1,68 @@
-//! SDCA (Shalev-Shwartz and Zhang 2013; mini-batch: Takáč et al. 2013) and its dual-free form
-//! (Shalev-Shwartz 2016).
+//! SDCA (Shalev-Shwartz and Zhang 2013; mini-batch: Takáč et al. 2013), its dual-free form
+//! (Shalev-Shwartz 2016) and proximal MISO (Mairal 2015; Lin et al. 2015).
 //!
 //! The intercept has a ridge about its value at the epoch's start, which vanishes at the optimum.
 
 use bytemuck::{Pod, Zeroable};
 
 use super::RESUM_EVERY;
+use crate::Result;
 use crate::device::op::{Map, Op, Shrinkage, Visit};
 use crate::device::{Buffer, MapFormula, Site, Source, Stream, Values};
 use crate::models::linear::Sampled;
 use crate::models::{Combine, Judged, State, Stochastic, state};
 use crate::scheduler::{Ending, Method};
+use crate::solvers::acceleration::Tethered;
+use crate::solvers::stochastic::Tether;
 use crate::storage::Keeper;
-use crate::{Loss, Result};
+
+/// How far a remembered slope goes towards the row's present one.
+#[derive(Clone, Copy)]
+pub(crate) enum Ascent {
+    /// As far as is best for that row.
+    Exact,
+    /// As far as is safe for the longest row.
+    DualFree,
+    /// The whole way where the ridge outweighs the rows, and else about half as far as is safe.
+    Miso,
+}
 
 pub(crate) struct Sdca {
     x: Buffer,
     sum: Buffer,
     gradient: Buffer,
     centre: Buffer,
-    /// See [`Visit`].
-    stiff: f64,
-    stiff_per_norm: f64,
-    exact: bool,
+    ascent: Ascent,
+    /// Shortens or lengthens every dual step.
+    share: f64,
 }
 
 impl Sdca {
-    /// `share` shortens or lengthens every dual step.
-    pub fn new(problem: &Sampled<'_>, x: Buffer, dual_free: bool, share: f64) -> Result<Self> {
-        let (constants, l2) = (problem.constants, problem.linear.penalty.l2);
-        let shared = constants.overlap() * constants.spectrum / (l2 * share);
-        let own = (1.0 - constants.overlap()) / (l2 * constants.rows * share);
-        let exact = !dual_free && problem.linear.design.loss != Loss::Softmax;
-        let curvature = if exact { 1.0 } else { constants.curvature };
-        let (stiff, per_norm) =
-            if dual_free { (shared + own * constants.longest, 0.0) } else { (shared, own) };
+    pub fn new(problem: &Sampled<'_>, x: Buffer, ascent: Ascent, share: f64) -> Result<Self> {
         let [sum, gradient, centre] = problem.space().vectors()?;
-        Ok(Self {
-            x,
-            sum,
-            gradient,
-            centre,
-            stiff: curvature * stiff,
-            stiff_per_norm: curvature * per_norm,
-            exact,
-        })
+        Ok(Self { x, sum, gradient, centre, ascent, share })
+    }
+
+    fn visit<'a>(&self, problem: &'a Sampled<'_>, ridge: f64) -> Visit<'a> {
+        let (constants, plain) = (problem.constants, problem.visit(true, true));
+        let shared = constants.overlap() * constants.spectrum / (ridge * self.share);
+        let own = (1.0 - constants.overlap()) / (ridge * constants.rows * self.share);
+        let most = constants.curvature * (shared + own * constants.longest);
+        match self.ascent {
+            Ascent::Exact => problem.implicit(plain, shared, own),
+            Ascent::DualFree => Visit { stiff: most as f32, ..plain },
+            Ascent::Miso => Visit { stiff: (2.0 * most - 1.0).max(0.0) as f32, ..plain },
+        }
     }
 
     /// Adds `sum` to the mean gradient, and works out the point again.
-    fn follow<'a>(&'a self, problem: &'a Sampled<'_>, sum: Option<&'a Buffer>) -> Map<'a> {
-        let (space, eta) = (problem.space(), problem.linear.penalty.l2.recip() as f32);
+    fn follow<'a>(
+        &'a self,
+        problem: &'a Sampled<'_>,
+        ridge: f64,
+        sum: Option<&'a Buffer>,
+    ) -> Map<'a> {
+        let (space, eta) = (problem.space(), ridge.recip() as f32);
         let vectors =
             [Some(&self.x), sum, Some(&self.gradient), Some(problem.rates()), Some(&self.centre)];
         let map = space.map(
@@ -60,6 +73,37 @@ impl Sdca {
     }
 }
 
+impl Tethered<Sampled<'_>> for Sdca {
+    /// The problem's ridge and a tether make one ridge, about a point between their centres.
+    fn round_with(
+        &mut self,
+        problem: &mut Sampled<'_>,
+        stream: &mut Stream,
+        tether: Option<Tether<'_>>,
+    ) -> Result<Ending> {
+        let (centre, strength) = tether.map_or((&self.x, 0.0), |to| (to.centre, to.strength));
+        let (ridge, intercepts) =
+            (problem.linear.penalty.l2 + strength, problem.linear.design.intercepts());
+        let weights = if tether.is_some() { 0..intercepts.start } else { 0..0 };
+        for (part, share) in [(weights, strength / ridge), (intercepts, 1.0)] {
+            if !part.is_empty() {
+                let (to, from) = (self.centre.span(part.clone()), centre.span(part));
+                problem.space().combine(stream, to, Combine::new(0.0, share as f32), from)?;
+            }
+        }
+        if problem.spent().epochs.is_multiple_of(RESUM_EVERY) {
+            problem.remembered_gradient(stream, &self.gradient)?;
+        }
+        stream.record(Op::Map(self.follow(problem, ridge, None)))?;
+        let count = problem.draw(stream)?;
+        let (visit, map) =
+            (self.visit(problem, ridge), self.follow(problem, ridge, Some(&self.sum)));
+        problem.steps(stream, count, (visit, map), |_| map.kernel)?;
+        problem.spent().steps += count as u64;
+        Ok(Ending::Whole)
+    }
+}
+
 impl Method<Sampled<'_>> for Sdca {
     fn round(
         &mut self,
@@ -67,22 +111,7 @@ impl Method<Sampled<'_>> for Sdca {
         stream: &mut Stream,
         _: usize,
     ) -> Result<Ending> {
-        let intercepts = problem.linear.design.intercepts();
-        if !intercepts.is_empty() {
-            let (centre, x) = (self.centre.span(intercepts.clone()), self.x.span(intercepts));
-            problem.space().combine(stream, centre, Combine::new(0.0, 1.0), x)?;
-        }
-        if problem.spent().epochs.is_multiple_of(RESUM_EVERY) {
-            problem.remembered_gradient(stream, &self.gradient)?;
-        }
-        stream.record(Op::Map(self.follow(problem, None)))?;
-        let (count, stiff, stiff_per_norm) =
-            (problem.draw(stream)?, self.stiff as f32, self.stiff_per_norm as f32);
-        let visit = Visit { stiff, stiff_per_norm, exact: self.exact, ..problem.visit(true, true) };
-        let map = self.follow(problem, Some(&self.sum));
-        problem.steps(stream, count, (visit, map), |_| map.kernel)?;
-        problem.spent().steps += count as u64;
-        Ok(Ending::Whole)
+        self.round_with(problem, stream, None)
     }
 
     fn point(&self) -> &Buffer {
@@ -98,12 +127,11 @@ impl Method<Sampled<'_>> for Sdca {
     }
 
     fn keep(&mut self, _: &mut Sampled<'_>, keeper: &mut Keeper<'_>) -> Result<()> {
-        keeper.value("stiff", &mut self.stiff)?;
-        keeper.value("stiff_per_norm", &mut self.stiff_per_norm)
+        keeper.value("share", &mut self.share)
     }
 
     fn cut(&mut self, _: &Sampled<'_>) -> Result<()> {
-        (self.stiff, self.stiff_per_norm) = (2.0 * self.stiff, 2.0 * self.stiff_per_norm);
+        self.share /= 2.0;
         Ok(())
     }
 }

@@ -6,7 +6,8 @@ use crate::data::{Draw, generator};
 use crate::device::{Buffer, Stream};
 use crate::models::{State, Stochastic, state};
 use crate::scheduler::{Ending, Method};
-use crate::solvers::stochastic::{Descend, Vectors};
+use crate::solvers::acceleration::Tethered;
+use crate::solvers::stochastic::{Descend, Slopes, Tether, Vectors};
 use crate::storage::Keeper;
 use crate::{Error, Result};
 
@@ -69,19 +70,20 @@ impl Svrg {
     }
 }
 
-impl<P: Stochastic> Method<P> for Svrg {
-    fn cost(&self) -> usize {
-        if self.warming { 1 } else { P::STAGE }
-    }
-
-    fn round(&mut self, problem: &mut P, stream: &mut Stream, _: usize) -> Result<Ending> {
-        let (x, sum, gradient, mean) = (&self.x, &self.sum, &self.gradient, &self.mean);
-        if std::mem::take(&mut self.warming) {
-            let (count, vectors) =
-                (problem.draw(stream)?, Vectors { x, sum, gradient: None, mean: None });
-            Descend::run(problem, stream, (count, false), vectors, |_| {
-                Descend::new(self.eta / 2.0)
-            })?;
+impl<P: Stochastic> Tethered<P> for Svrg {
+    fn round_with(
+        &mut self,
+        problem: &mut P,
+        stream: &mut Stream,
+        tether: Option<Tether<'_>>,
+    ) -> Result<Ending> {
+        let Self { x, gradient, mean, .. } = &*self;
+        let vectors = Vectors { tether, ..Vectors::new(x, &self.sum) };
+        tether.iter().try_for_each(|tether| stream.copy(tether.centre, x))?;
+        if self.warming {
+            let (count, step) = (problem.draw(stream)?, Descend::new(self.eta / 2.0));
+            Descend::run(problem, stream, (count, Slopes::Plain), vectors, |_| step)?;
+            self.warming = false;
             return Ok(Ending::Whole);
         }
         problem.snapshot(stream, x, gradient)?;
@@ -90,9 +92,19 @@ impl<P: Stochastic> Method<P> for Svrg {
         let count = random.map_or(steps, |mut random| random.random_range(1..=steps));
         let step_at =
             |index| Descend { share: (index as f32 + 1.0).recip(), ..Descend::new(self.eta) };
-        let vectors = Vectors { x, sum, gradient: Some(gradient), mean: mean.as_ref() };
-        Descend::run(problem, stream, (count, true), vectors, step_at)?;
+        let vectors = Vectors { gradient: Some(gradient), mean: mean.as_ref(), ..vectors };
+        Descend::run(problem, stream, (count, Slopes::Relative), vectors, step_at)?;
         mean.iter().try_for_each(|mean| stream.copy(mean, x)).map(|()| Ending::Whole)
+    }
+}
+
+impl<P: Stochastic> Method<P> for Svrg {
+    fn cost(&self) -> usize {
+        if self.warming { 1 } else { P::STAGE }
+    }
+
+    fn round(&mut self, problem: &mut P, stream: &mut Stream, _: usize) -> Result<Ending> {
+        self.round_with(problem, stream, None)
     }
 
     fn point(&self) -> &Buffer {

@@ -1,7 +1,7 @@
 use gradwell::ndarray::array;
 use gradwell::{
     Activation, Adam, Average, BoxError, Dataset, Device, Error, Fit, Loss, Mlp, Progress, Recipe,
-    Rule, Schedule, Sgd, Solver, Trainer, host,
+    Rule, Sampling, Schedule, Sgd, Solver, Trainer, host,
 };
 
 use super::{scratch, stop_if};
@@ -36,15 +36,21 @@ fn a_network_resumes_to_the_same_bits_and_across_backends() {
     let mlp = Mlp::new(&[7, 5]).activation(Activation::Tanh).epochs(8).batch(32);
     let rich = Recipe::new(Adam::new(0.02)).schedule(Schedule::step(5, 0.8)).clip_norm(0.3);
     let rules = Rule::names().map(|name| mlp.clone().rule(Rule::named(name).unwrap()));
-    let solvers = [Solver::svrg(), Solver::lbfgs(), Solver::fista()]
-        .into_iter()
-        .map(|solver| mlp.clone().solver(solver).penalty(0.01, 0.0))
-        .chain(
-            [Solver::svrg_admm(), Solver::linearized_admm()]
-                .map(|solver| mlp.clone().solver(solver).penalty(0.0, 0.01)),
-        );
+    let solvers = [
+        Solver::svrg(),
+        Solver::svrg().sampling(Sampling::WithReplacement),
+        Solver::lbfgs(),
+        Solver::fista(),
+    ]
+    .into_iter()
+    .map(|solver| mlp.clone().solver(solver).penalty(0.01, 0.0))
+    .chain(
+        [Solver::svrg_admm(), Solver::linearized_admm()]
+            .map(|solver| mlp.clone().solver(solver).penalty(0.0, 0.01)),
+    );
     let options = [
         mlp.clone().rule(rich.clone().average(Average::uniform())),
+        mlp.clone().rule(rich.clone().langevin(1e-3)).sampling(Sampling::WithReplacement),
         mlp.clone().rule(rich).early_stopping(0.3, 2),
     ];
     let [cpu, gpu] = DEVICES.each_ref();
@@ -57,6 +63,21 @@ fn a_network_resumes_to_the_same_bits_and_across_backends() {
             }
             let moved = broken(&mlp, &data, 3, [device, other]).1;
             assert!((moved.objective() / unbroken.objective() - 1.0).abs() < 1e-3);
+        }
+    }
+}
+
+/// Backends may end a solve at different products, so this stays on one.
+#[test]
+fn hessian_free_resumes_to_the_same_bits_even_from_its_cap() {
+    let data = Reference::correlated(100, Loss::Softmax).dataset(false);
+    let mlp = Mlp::new(&[7, 5]).solver(Solver::hessian_free()).batch(40).epochs(40);
+    for device in &*DEVICES {
+        let (unbroken, (_folder, path)) = (mlp.train(device, &data).unwrap(), scratch());
+        assert_same_bits(&broken(&mlp, &data, 3, [device; 2]).1, &unbroken);
+        for epochs in 20..24 {
+            mlp.clone().epochs(epochs).checkpoint(&path).train(device, &data).unwrap();
+            assert_same_bits(&mlp.clone().resume(&path).train(device, &data).unwrap(), &unbroken);
         }
     }
 }

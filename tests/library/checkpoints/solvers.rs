@@ -1,12 +1,13 @@
 use gradwell::ndarray::{Array2, array};
 use gradwell::{
-    Adam, Average, Constraint, Dataset, Device, Loss, Problem, Recipe, Round, Schedule, Snapshot,
-    Solution, Solver,
+    Adam, Average, Constraint, Dataset, Device, Loss, Problem, Recipe, Round, Sampling, Schedule,
+    Snapshot, Solution, Solver,
 };
 
 use super::{scratch, stop_if};
 use crate::close::assert_close;
 use crate::rig::{DEVICES, fixture};
+use crate::solvers::problems::accelerated;
 use crate::solvers::reference::{Reference, layer};
 
 /// Every named solver, and every option that has a state of its own.
@@ -17,12 +18,14 @@ fn solvers() -> impl Iterator<Item = Solver> {
         Solver::svrg().snapshot(Snapshot::Random).sgd_start(true),
         Solver::svrg().importance(true),
         Solver::saga().precondition(true),
+        Solver::svrg().sampling(Sampling::Cyclic),
+        Recipe::new(Adam::new(0.02)).langevin(1e-3).into(),
         Solver::sgd().average(Average::uniform()),
         Solver::sgd().schedule(Schedule::step(7, 0.5)),
         Recipe::new(Adam::new(0.02)).average(Average::uniform()).into(),
     ];
     let named = Solver::names().map(|name| Solver::named(name).unwrap());
-    named.chain(options).map(|solver| solver.epochs(24))
+    named.chain(options).chain(accelerated()).map(|solver| solver.epochs(24))
 }
 
 const WIDE: [usize; 2] = [1, 6];
@@ -81,7 +84,7 @@ fn every_solver_resumes_to_the_same_bits() {
     let cpu = &DEVICES[0];
     each_pair(&problems(), |problem, solver| {
         let unbroken = problem.solve(cpu, solver.clone()).unwrap();
-        for round in [0, 1, 2, 5, usize::MAX] {
+        for round in [0, 1, 2, 5, 6, usize::MAX] {
             assert_same_bits(&broken(problem, solver, round, [cpu; 2]), &unbroken);
         }
     });

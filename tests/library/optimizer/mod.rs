@@ -1,5 +1,6 @@
 //! The optimizer on every backend.
 
+mod noise;
 mod options;
 mod rules;
 mod state;

@@ -2,7 +2,7 @@
 
 use std::ops::ControlFlow;
 
-use gradwell::{Adam, Counters, Device, Loss, Problem, Round, Solver};
+use gradwell::{Acceleration, Adam, Counters, Device, Loss, Problem, Recipe, Round, Solver};
 
 use super::reference::Reference;
 
@@ -26,7 +26,7 @@ fn per_step(problem: &Problem, solver: &Solver) -> u64 {
     (many.dispatches - few.dispatches).div_ceil(steps - few_steps)
 }
 
-fn variance_reduced() -> [Solver; 6] {
+fn variance_reduced() -> [Solver; 11] {
     [
         Solver::saga(),
         Solver::sag(),
@@ -34,6 +34,11 @@ fn variance_reduced() -> [Solver; 6] {
         Solver::sdca(),
         Solver::katyusha(),
         Solver::sgd(),
+        Solver::iag(),
+        Solver::miso(),
+        Solver::catalyst(),
+        Solver::saga().acceleration(Acceleration::Catalyst),
+        Solver::svrg().acceleration(Acceleration::Nonlinear),
     ]
 }
 
@@ -43,6 +48,12 @@ fn a_step_takes_three_dispatches_and_no_readback() {
     let groups = (vec![vec![0, 1, 2], vec![3, 4]], 0.01);
     let reference = Reference::correlated(256, Loss::Softmax);
     assert_eq!(per_step(&reference.problem(false), &Adam::default().into()), 3);
+    assert_eq!(
+        per_step(&reference.problem(false), &Recipe::new(Adam::default()).langevin(1e-3).into()),
+        3
+    );
+    assert_eq!(per_step(&reference.problem(false), &Solver::finito()), 3);
+    assert_eq!(per_step(&reference.problem(false), &Solver::online_newton()), 5);
     let reference = Reference { groups, ..reference };
     for (solver, sparse) in
         variance_reduced().into_iter().flat_map(|s| [(s.clone(), false), (s, true)])

@@ -3,9 +3,12 @@
 
 use std::ops::ControlFlow;
 
-use gradwell::{Average, Device, Ftrl, Loss, Round, Schedule, Snapshot, Solver};
+use gradwell::{
+    Acceleration, Average, Device, Ftrl, Loss, Round, Schedule, Snapshot, Solution, Solver,
+};
 
 use super::reference::{Reference, layer};
+use crate::close::median;
 use crate::rig::DEVICES;
 
 /// The problem with its minimum, under a ridge alone or an elastic net.
@@ -19,8 +22,9 @@ fn problem(elastic: bool) -> (Reference, f64) {
     }
 }
 
-/// The prototypes' passes to 1e-6 at batches of 1, 64 and 512, and with the elastic net at 64.
-fn stochastic() -> [(Solver, [usize; 4]); 11] {
+/// The prototypes' passes to 1e-6 at batches of 1, 64 and 512, and with the elastic net at 64, or 0
+/// if the method takes no L1.
+fn stochastic() -> [(Solver, [usize; 4]); 17] {
     [
         (Solver::saga(), [9, 30, 177, 23]),
         (Solver::sag(), [15, 48, 350, 40]),
@@ -33,6 +37,12 @@ fn stochastic() -> [(Solver, [usize; 4]); 11] {
         (Solver::sdca(), [39, 330, 2400, 318]),
         (Solver::dual_free_sdca(), [84, 362, 250, 345]),
         (Solver::katyusha(), [20, 20, 132, 18]),
+        (Solver::iag(), [347, 347, 350, 282]),
+        (Solver::miso(), [152, 558, 400, 431]),
+        (Solver::finito(), [16, 56, 349, 45]),
+        (Solver::point_saga(), [10, 29, 79, 0]),
+        (Solver::catalyst(), [16, 28, 86, 24]),
+        (Solver::svrg().acceleration(Acceleration::Nonlinear), [13, 24, 66, 33]),
     ]
 }
 
@@ -42,7 +52,9 @@ fn fused() -> (Reference, f64) {
 }
 
 fn assert_epochs(device: &Device, elastic: bool, solver: Solver, expected: usize) {
-    assert_epochs_on(device, problem(elastic), solver, expected);
+    if expected > 0 {
+        assert_epochs_on(device, problem(elastic), solver, expected);
+    }
 }
 
 fn assert_epochs_on(
@@ -132,6 +144,84 @@ fn sgd_reaches_the_known_level_of_each_schedule_and_average() {
                 );
             }
         }
+    }
+}
+
+/// Where a plain method takes hundreds of passes, since batches are large or the ridge is weak.
+#[test]
+fn catalyst_saves_most_passes_around_each_method() {
+    let (reference, minimum) = problem(false);
+    for plain in [Solver::svrg(), Solver::saga(), Solver::sdca(), Solver::miso()] {
+        let (problem, plain) = (reference.problem(false), plain.batch(512));
+        for device in &*DEVICES {
+            let solution =
+                problem.solve(device, plain.clone().acceleration(Acceleration::Catalyst));
+            let solution = solution.unwrap();
+            reference.assert_solved(&solution, minimum);
+            let capped = plain.clone().epochs(3 * solution.report().epochs());
+            assert!(!problem.solve(&DEVICES[0], capped).unwrap().converged(), "{}", plain.name());
+        }
+    }
+}
+
+#[test]
+fn catalyst_changes_nothing_under_a_strong_ridge() {
+    let problem = problem(false).0.problem(false).l2(0.1);
+    for plain in [Solver::svrg(), Solver::saga(), Solver::sdca(), Solver::miso()] {
+        let [plain, around] = [plain.clone(), plain.acceleration(Acceleration::Catalyst)]
+            .map(|solver| problem.solve(&DEVICES[0], solver.batch(1)).unwrap());
+        assert!(around.converged(), "{}", around.solver());
+        let passes = around.report().epochs().min(plain.report().epochs()) / 2;
+        assert_eq!(around.report().losses()[..passes], plain.report().losses()[..passes]);
+    }
+}
+
+/// With no penalty, and so no strong convexity to go by.
+#[test]
+fn constant_step_averaging_reaches_its_known_levels() {
+    for (solver, loss) in
+        [(Solver::averaged_sgd(), Loss::Square), (Solver::online_newton(), Loss::Logistic)]
+    {
+        let problem = Reference { l2: 0.0, ..Reference::correlated(1024, loss) }.problem(false);
+        let minimum = problem.solve(&DEVICES[0], Solver::auto()).unwrap().objective();
+        for (device, batch, seeds) in
+            [(&DEVICES[0], 1, 7), (&DEVICES[0], 64, 7), (&DEVICES[1], 64, 3)]
+        {
+            let solve =
+                |seed| problem.solve(device, solver.clone().batch(batch).seed(seed)).unwrap();
+            let solutions: Vec<_> = (0..seeds).map(solve).collect();
+            for (epochs, level) in [(30, 1e-3), (100, 3e-4)] {
+                let excess =
+                    |solution: &Solution| solution.rounds()[epochs].objective() / minimum - 1.0;
+                let excess = median(solutions.iter().map(excess));
+                println!("{} at {batch} after {epochs}: {excess:.1e} for {level:e}", solver.name());
+                assert!((0.5 * level..2.0 * level).contains(&excess));
+            }
+        }
+    }
+}
+
+/// Plain averaging stalls at a distance that the step sets, unless the loss is quadratic.
+#[test]
+fn the_online_newton_step_removes_the_bias_of_averaging() {
+    for loss in [Loss::Logistic, Loss::Softmax, Loss::Square] {
+        let problem = Reference::correlated(256, loss).problem(false);
+        let minimum =
+            problem.solve(&DEVICES[0], Solver::auto().tolerance(1e-9)).unwrap().objective();
+        // What each gains from sixteen times the passes.
+        let [plain, newton] = [Solver::averaged_sgd(), Solver::online_newton()].map(|solver| {
+            median((0..3).map(|seed| {
+                let solver = solver.clone().batch(1).seed(seed).epochs(1600);
+                let solution = problem.solve(&DEVICES[0], solver).unwrap();
+                let [early, late] =
+                    [100, 1600].map(|at| solution.rounds()[at].objective() - minimum);
+                early / late
+            }))
+        });
+        assert!(
+            newton > 8.0 && (plain < 8.0) == (loss != Loss::Square),
+            "{loss}: {plain} {newton}"
+        );
     }
 }
 

@@ -3,11 +3,13 @@
 mod constraints;
 mod costs;
 mod epochs;
+mod hessian_free;
 mod networks;
 #[cfg(feature = "files")]
 mod optima;
-mod problems;
+pub mod problems;
 pub mod reference;
 mod refusals;
 mod runs;
+mod sampling;
 mod structures;

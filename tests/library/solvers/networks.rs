@@ -95,6 +95,7 @@ fn a_callers_gradient_carries_a_structured_penalty() {
         host::train(&trainer, &mut Logistic(reference.clone()), &mut vec![0.0; len])
     };
     assert_names(run(trainer.clone(), 20), &["needs a solver"]);
+    assert_names(run(Trainer::default().solver(Solver::hessian_free()), 20), &["only an Mlp"]);
     assert_names(run(trainer.clone().solver(Solver::svrg()), 20), &["linearized-admm, svrg-admm"]);
     assert_names(run(trainer.solver(Solver::auto()), 12), &["12 features"]);
 }

@@ -1,5 +1,6 @@
 //! Problems and settings that are refused, before any work.
 
+use gradwell::Acceleration::{Catalyst, Nonlinear};
 use gradwell::ndarray::{Array2, array};
 use gradwell::{Adam, Dataset, Device, Features, Loss, Mlp, Problem, Snapshot, Solver, Structure};
 
@@ -17,7 +18,7 @@ fn bad_problems_and_unfit_solvers_are_named() {
     let huge = Dataset::values(array![[1e20], [-1e20]], array![1.0, 2.0]).unwrap();
     let with = |structure| plain.clone().structure(structure);
     let wide = Reference::words(4000, 100_000).problem(true);
-    let cases: [(Problem, Solver, &[&str]); 33] = [
+    let cases: [(Problem, Solver, &[&str]); 43] = [
         (plain.clone().l2(0.0), Solver::sdca(), &["sdca needs an L2", "lbfgs", "saga"]),
         (plain.clone().l1(0.1), Solver::lbfgs(), &["lbfgs takes no L1", "fista", "ftrl"]),
         (plain.clone().l1(0.1), Adam::default().into(), &["adam takes no L1"]),
@@ -46,6 +47,24 @@ fn bad_problems_and_unfit_solvers_are_named() {
         (plain.clone(), Solver::admm().rho(0.0), &["rho"]),
         (plain.clone(), Solver::saga().rho(1.0), &["rho", "ADMM"]),
         (wide.clone(), Solver::stoc_admm(), &["100000 features", "MiB", "opg-admm"]),
+        (wide.clone(), Solver::finito().batch(1), &["finito keeps", "at least 2", "saga"]),
+        (plain.clone().l2(0.0), Solver::miso(), &["miso needs an L2", "finito"]),
+        (plain.clone().l2(0.0), Solver::point_saga(), &["point-saga needs an L2"]),
+        (plain.clone().l1(0.1), Solver::point_saga(), &["point-saga takes no L1", "catalyst"]),
+        (plain.clone().l1(0.1), Solver::online_newton(), &["online-newton takes no L1"]),
+        (of(Loss::Hinge), Solver::averaged_sgd(), &["averaged-sgd needs a smooth loss"]),
+        (of(Loss::Hinge), Solver::sdca().acceleration(Catalyst), &["smooth loss within Catalyst"]),
+        (
+            plain.clone(),
+            Solver::katyusha().acceleration(Catalyst),
+            &["catalyst", "not of katyusha"],
+        ),
+        (
+            plain.clone(),
+            Solver::catalyst().acceleration(Nonlinear),
+            &["nonlinear", "not of catalyst"],
+        ),
+        (plain.clone(), Solver::hessian_free(), &["hessian-free is for networks", "newton-cg"]),
         (wide, Solver::sag_admm().batch(1), &["1.5 GiB", "at least 2", "svrg-admm"]),
         (plain.clone().class_weight("cat", 2.0), auto(), &["no class \"cat\""]),
         (plain.clone().class_weight(1, 0.0), auto(), &["two classes"]),
@@ -64,8 +83,11 @@ fn bad_problems_and_unfit_solvers_are_named() {
     assert_names(Mlp::new(&[]).loss(Loss::Hinge).train(&device, &three), &["linear models"]);
     assert_names(
         Mlp::new(&[]).solver(Solver::saga()).train(&device, &three),
-        &["saga is for linear", "svrg"],
+        &["saga is for linear", "hessian-free, svrg"],
     );
+    let by = |solver| Mlp::new(&[]).solver(solver).penalty(0.0, 0.1).train(&device, &three);
+    assert_names(by(Solver::hessian_free()), &["hessian-free takes no L1"]);
+    assert_names(by(Solver::svrg().acceleration(Nonlinear)), &["only linear models"]);
 }
 
 #[test]

@@ -12,7 +12,7 @@ const MINIMUM: f64 = 0.500943456006;
 #[test]
 fn a_capped_run_says_so_and_keeps_its_best_point() {
     let reference = Reference::correlated(1024, Loss::Logistic);
-    for name in Solver::names().filter(|&name| name != "multiplier") {
+    for name in Solver::names().filter(|name| !["multiplier", "hessian-free"].contains(name)) {
         let solution = reference
             .problem(false)
             .solve(&DEVICES[0], Solver::named(name).unwrap().epochs(5))

@@ -4,7 +4,9 @@ use std::path::PathBuf;
 
 use anyhow::{Result, bail};
 use gradwell::plot::Chart;
-use gradwell::{Activation, Dataset, Fit, Loss, Mlp, Model, Precision, Rule, Solver, Weights};
+use gradwell::{
+    Activation, Dataset, Fit, Loss, Mlp, Model, Precision, Rule, Sampling, Solver, Weights,
+};
 
 use super::{Files, Summary};
 use crate::reading::Reading;
@@ -18,13 +20,16 @@ pub struct Arguments {
     data: Option<PathBuf>,
     #[command(flatten)]
     files: Files,
-    /// Passes over the data
-    #[arg(long, value_name = "N", default_value_t = 30)]
-    epochs: usize,
-    /// Rows in a step
-    #[arg(long, value_name = "N", default_value_t = 64)]
-    batch: usize,
-    /// The seed of the first weights and of the batches
+    /// Passes over the data [default: 30; 200 for hessian-free]
+    #[arg(long, value_name = "N")]
+    epochs: Option<usize>,
+    /// Rows in a step [default: 64; 1024 for hessian-free's curvature]
+    #[arg(long, value_name = "N")]
+    batch: Option<usize>,
+    /// How they are drawn: without-replacement, with-replacement or cyclic [default: the first]
+    #[arg(long, value_name = "NAME")]
+    sampling: Option<Sampling>,
+    /// The seed of the first weights, the batches and any noise
     #[arg(long, value_name = "N", default_value_t = 0)]
     seed: u64,
     /// Hold out this share of the rows, and keep the weights that do best on it [default with
@@ -103,7 +108,7 @@ pub fn run(arguments: &Arguments, global: &Global) -> Result<()> {
     let mlp = arguments.configure(mlp, &data)?;
     let device = global.device.open()?;
     let fit = arguments.files.guard(|interrupt| {
-        mlp.train_with(&device, &data, progress::bar(arguments.epochs, interrupt))
+        mlp.train_with(&device, &data, progress::bar(mlp.planned_epochs(), interrupt))
     })?;
     arguments.files.save(fit.model(), &arguments.chart(&fit))?;
 
@@ -132,7 +137,9 @@ impl Arguments {
     }
 
     fn configure(&self, mlp: Mlp, data: &Dataset) -> Result<Mlp> {
-        let mut mlp = mlp.epochs(self.epochs).batch(self.batch).seed(self.seed);
+        let mut mlp = self.epochs.into_iter().fold(mlp.seed(self.seed), Mlp::epochs);
+        mlp = self.batch.into_iter().fold(mlp, Mlp::batch);
+        mlp = self.sampling.into_iter().fold(mlp, Mlp::sampling);
         mlp = self.files.checkpoint.iter().fold(mlp, Mlp::checkpoint);
         mlp = self.files.resume.iter().fold(mlp, Mlp::resume);
         if self.validation.is_some() || self.patience.is_some() {
@@ -142,7 +149,8 @@ impl Arguments {
         if Rule::named(method).is_err() {
             return self.recipe.for_solver(mlp, Solver::named(method)?);
         }
-        let recipe = self.recipe.recipe(method, self.epochs, mlp.steps_per_epoch(data)?)?;
+        let recipe =
+            self.recipe.recipe(method, mlp.planned_epochs(), mlp.steps_per_epoch(data)?)?;
         Ok(mlp.rule(recipe))
     }
 

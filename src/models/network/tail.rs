@@ -1,9 +1,9 @@
 //! The narrow layers at a network's end, which one fused operation takes.
 
-use super::{Activation, Layout};
 use crate::Result;
 use crate::device::op::{Narrow, Op, Parts, Sums, Table};
 use crate::device::{ActivationKernel, Buffer, Device, Stream};
+use crate::models::{Activation, Layout};
 
 /// The most words in all planes of a gradient.
 const PLANE_WORDS: usize = 1 << 23;

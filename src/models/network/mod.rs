@@ -1,6 +1,12 @@
 //! The forward and backward passes of a fully connected network.
 
-use super::tail::Tail;
+mod curvature;
+mod tail;
+
+pub(crate) use curvature::Curvature;
+use tail::Tail;
+
+use super::layout::Block;
 use super::{Activation, Layout};
 use crate::Result;
 use crate::device::op::{
@@ -56,14 +62,7 @@ impl Network {
         let mut network = Self { boost, ..Self::bare(device, layout, activations, rows) };
         network.tail = Tail::new((device, stream), layout, activations, network.pass_rows)?;
         network.head -= network.tail.as_ref().map_or(0, |tail| tail.layers.len());
-        // A part of a split sum has at least 64 terms.
-        let pairs = layout.widths[..=network.head].windows(2);
-        let weights = pairs.map(|pair| padded(pair[0] + 1) * padded(pair[1])).max().unwrap_or(0);
-        let words = (weights.saturating_mul(network.pass_rows) / 64).min(SCRATCH_WORDS);
-        if device.limits().queued && words > 0 {
-            network.scratch = Some(device.alloc(padded(words).min(device.limits().binding))?);
-        }
-        network.with_room(device)
+        network.with_scratch(device)?.with_room(device)
     }
 
     fn bare(device: &Device, layout: &Layout, activations: &[Activation], rows: usize) -> Self {
@@ -79,6 +78,17 @@ impl Network {
             scratch: None,
             boost: None,
         }
+    }
+
+    fn with_scratch(mut self, device: &Device) -> Result<Self> {
+        // A part of a split sum has at least 64 terms.
+        let pairs = self.layout.widths[..=self.head].windows(2);
+        let weights = pairs.map(|pair| padded(pair[0] + 1) * padded(pair[1])).max().unwrap_or(0);
+        let words = (weights.saturating_mul(self.pass_rows) / 64).min(SCRATCH_WORDS);
+        if device.limits().queued && words > 0 {
+            self.scratch = Some(device.alloc(padded(words).min(device.limits().binding))?);
+        }
+        Ok(self)
     }
 
     fn with_room(mut self, device: &Device) -> Result<Self> {
@@ -102,7 +112,12 @@ impl Network {
     }
 
     fn values(&self, index: usize, rows: usize) -> Matrix<'_> {
-        let matrix = self.values[index].matrix(rows, self.layout.widths[index]);
+        self.rows_of(&self.values, index, rows)
+    }
+
+    /// One of some buffers that are laid out as the values are.
+    fn rows_of<'a>(&self, layers: &'a [Buffer], index: usize, rows: usize) -> Matrix<'a> {
+        let matrix = layers[index].matrix(rows, self.layout.widths[index]);
         Matrix { half: self.is_half(index), ..matrix }
     }
 
@@ -150,7 +165,14 @@ impl Network {
                 accumulate,
             }))?;
         }
-        self.backward(stream, [parameters, gradients], input.order.len, (accumulate, gain))
+        let deltas = (&self.values[..], input.order.len);
+        self.backward(
+            stream,
+            parameters,
+            deltas,
+            |block| block.matrix(gradients),
+            (accumulate, gain),
+        )
     }
 
     /// Records a forward pass through the head. Returns its output or, with `scoring`, the deltas.
@@ -177,6 +199,7 @@ impl Network {
                     input: self.values(layer, rows),
                     weights: block.matrix(parameters),
                     output: self.values(layer + 1, rows).columns(block.units.clone()),
+                    accumulate: false,
                     finish,
                     scratch: self.scratch.as_ref(),
                 }))?;
@@ -187,18 +210,19 @@ impl Network {
         Ok(scores)
     }
 
-    fn backward(
+    /// Takes the deltas of the head's last layer back through it. Each layer's go in `layers`.
+    fn backward<'a>(
         &self,
         stream: &mut Stream,
-        [parameters, gradients]: [&[Buffer]; 2],
-        rows: usize,
+        parameters: &[Buffer],
+        (layers, rows): (&[Buffer], usize),
+        gradient_of: impl Fn(&Block) -> Matrix<'a>,
         (accumulate, gain): (bool, f32),
     ) -> Result<()> {
         for (layer, blocks) in self.layout.blocks[..self.head].iter().enumerate().rev() {
-            let (input, deltas) = (self.values(layer, rows), self.values(layer + 1, rows));
+            let (input, deltas) = (self.values(layer, rows), self.rows_of(layers, layer + 1, rows));
             for block in blocks {
-                let (deltas, gradient) =
-                    (deltas.columns(block.units.clone()), block.matrix(gradients));
+                let (deltas, gradient) = (deltas.columns(block.units.clone()), gradient_of(block));
                 stream.record(Op::WeightGradient(WeightGradient {
                     input,
                     deltas,
@@ -212,7 +236,7 @@ impl Network {
                 stream.record(Op::InputGradient(InputGradient {
                     deltas: deltas.columns(block.units.clone()),
                     weights: block.matrix(parameters),
-                    output: input,
+                    output: self.rows_of(layers, layer, rows),
                     accumulate: index > 0,
                     slopes: (index + 1 == blocks.len()).then(|| &self.slopes[layer - 1]),
                     scratch: self.scratch.as_ref(),

@@ -1,22 +1,21 @@
-//! SAG-ADMM (Zhong and Kwok 2014). The batches are fixed blocks, and each remembers its slopes and the
-//! point at which it took them.
+//! Finito (Defazio, Domke and Caetano 2014): a step against the mean gradient, from the mean of the
+//! points at which its parts were taken. The batches are fixed blocks, and each remembers its point.
 
 use bytemuck::{Pod, Zeroable};
 
-use super::coupling;
+use super::RESUM_EVERY;
 use crate::device::op::Op;
 use crate::device::{Buffer, MapFormula, PORTABLE_BINDING, Site, Source, Span, Stream, Values};
 use crate::models::linear::Sampled;
 use crate::models::{Judged, State, Stochastic, state};
 use crate::scheduler::{Ending, Method};
-use crate::solvers::variance_reduced::RESUM_EVERY;
 use crate::storage::Keeper;
 use crate::{Error, Result};
 
 /// The most values in all the blocks' points: 1 GiB.
 const MAX_VALUES: usize = 1 << 28;
 
-pub(crate) struct SagAdmm {
+pub(crate) struct Finito {
     x: Buffer,
     sum: Buffer,
     gradient: Buffer,
@@ -32,21 +31,22 @@ pub(crate) struct SagAdmm {
     scattered: bool,
 }
 
-impl SagAdmm {
+impl Finito {
     /// The smallest batch whose blocks' points fit, for `len` weights.
     pub fn least_batch(rows: usize, len: usize) -> usize {
         rows.div_ceil((MAX_VALUES / len).max(1))
     }
 
-    pub fn check_size(rows: usize, len: usize, batch: usize) -> Result<()> {
+    pub fn check_size(name: &str, (rows, len): (usize, usize), batch: usize) -> Result<()> {
         let (least, blocks) = (Self::least_batch(rows, len), rows.div_ceil(batch));
         if batch >= least {
             return Ok(());
         }
         let size = 4.0 * blocks as f64 * len as f64 / f64::from(1 << 30);
+        let other = if name == "finito" { "saga" } else { "svrg-admm" };
         Err(Error::Limit(format!(
-            "sag-admm keeps the {len} weights once for each of its {blocks} batches, which is \
-             {size:.1} GiB, past its limit of 1 GiB: take a batch of at least {least}, or svrg-admm"
+            "{name} keeps the {len} weights once for each of its {blocks} batches, which is \
+             {size:.1} GiB, past its limit of 1 GiB: take a batch of at least {least}, or {other}"
         )))
     }
 
@@ -65,7 +65,7 @@ impl SagAdmm {
     }
 }
 
-impl Method<Sampled<'_>> for SagAdmm {
+impl Method<Sampled<'_>> for Finito {
     fn round(
         &mut self,
         problem: &mut Sampled<'_>,
@@ -81,19 +81,19 @@ impl Method<Sampled<'_>> for SagAdmm {
             (0..blocks).try_for_each(|block| stream.record(copy(block)))?;
             stream.record(Op::Clear(self.lead.all()))?;
         }
-        let (Self { x, sum, gradient, lead, .. }, coupling) = (&*self, coupling(problem));
+        let (Self { x, sum, gradient, lead, .. }, coupling) = (&*self, problem.coupling());
         let step = Recall {
             share: (blocks as f32).recip(),
             tether: (2.0 / (blocks as f64 * self.eta)) as f32,
-            stiffness: coupling.curvature() as f32,
+            stiffness: coupling.map_or(0.0, |coupling| coupling.curvature() as f32),
         };
         for index in 0..blocks {
             problem.sum(stream, index, x, problem.visit(true, true), sum)?;
             let (own, rates) = (self.point_of(problem.block(index)), problem.rates().all());
             let vectors = [x.all(), sum.all(), gradient.all(), rates, own, lead.all()].map(Some);
             let map = problem.after_batch(problem.space().map(step, &vectors));
-            stream.record(Op::Map(coupling.pulling(map)))?;
-            coupling.follow(stream, x, 0.0)?;
+            stream.record(Op::Map(coupling.into_iter().fold(map, |map, c| c.pulling(map))))?;
+            coupling.map_or(Ok(()), |coupling| coupling.follow(stream, x, 0.0))?;
         }
         problem.spent().steps += blocks as u64;
         if problem.spent().epochs.is_multiple_of(RESUM_EVERY) {

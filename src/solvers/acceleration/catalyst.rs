@@ -1,0 +1,110 @@
+//! Catalyst (Lin, Mairal and Harchaoui 2015): the accelerated proximal point method, with one round
+//! of another method for each subproblem. Momentum restarts as in O'Donoghue and Candès 2015.
+
+use crate::Result;
+use crate::device::{Buffer, Stream};
+use crate::models::linear::Sampled;
+use crate::models::{Check, Judged, State};
+use crate::scheduler::{Ending, Method};
+use crate::solvers::stochastic::Tether;
+use crate::storage::Keeper;
+
+/// A method that can take a round on its problem plus a tether.
+pub(crate) trait Tethered<P>: Method<P> {
+    fn round_with(
+        &mut self,
+        problem: &mut P,
+        stream: &mut Stream,
+        tether: Option<Tether<'_>>,
+    ) -> Result<Ending>;
+}
+
+pub(crate) struct Catalyst<'a> {
+    inner: Box<dyn Tethered<Sampled<'a>> + 'a>,
+    /// The inner method's step, from which the tether's strength follows.
+    eta: f64,
+    centre: Buffer,
+    /// The centre again, and the last round's result.
+    points: [Vec<f32>; 2],
+    /// Whether both are yet to become the inner method's point.
+    fresh: bool,
+}
+
+impl<'a> Catalyst<'a> {
+    pub fn new(
+        problem: &Sampled<'a>,
+        inner: Box<dyn Tethered<Sampled<'a>> + 'a>,
+        eta: f64,
+    ) -> Result<Self> {
+        let ([centre], zeros) = (problem.space().vectors()?, vec![0.0; problem.space().len]);
+        Ok(Self { inner, eta, centre, points: [zeros.clone(), zeros], fresh: true })
+    }
+
+    /// The strength at which one round solves a subproblem, and the momentum that goes with it.
+    fn strength_and_momentum(&self, problem: &Sampled<'_>) -> (f64, f64) {
+        let (ridge, blocks) = (problem.constants.convexity, problem.constants.blocks());
+        let strength = ((blocks * self.eta).recip() - ridge).max(0.0);
+        let theta = (ridge / (ridge + strength)).sqrt();
+        (strength, (1.0 - theta) / (1.0 + theta))
+    }
+}
+
+impl<'a> Method<Sampled<'a>> for Catalyst<'a> {
+    fn cost(&self) -> usize {
+        self.inner.cost()
+    }
+
+    fn round(
+        &mut self,
+        problem: &mut Sampled<'a>,
+        stream: &mut Stream,
+        _: usize,
+    ) -> Result<Ending> {
+        if std::mem::take(&mut self.fresh) {
+            let start = stream.fetch(self.inner.point().all())?;
+            self.points = [start.clone(), start];
+        }
+        stream.write(self.centre.all(), &self.points[0])?;
+        let tether =
+            Tether { centre: &self.centre, strength: self.strength_and_momentum(problem).0 };
+        self.inner.round_with(
+            problem,
+            stream,
+            Some(tether).filter(|tether| tether.strength as f32 > 0.0),
+        )
+    }
+
+    fn point(&self) -> &Buffer {
+        self.inner.point()
+    }
+
+    fn review(&mut self, problem: &mut Sampled<'a>, _: &mut Stream, check: &Check) -> Result<()> {
+        let (x, [centre, last]) = (&check.point, &self.points);
+        let overshot = problem.linear.dot_of_moves([x, centre], [last, x]) > 0.0;
+        let momentum = if overshot { 0.0 } else { self.strength_and_momentum(problem).1 as f32 };
+        let mut centre: Vec<_> =
+            x.iter().zip(last).map(|(x, last)| x + momentum * (x - last)).collect();
+        problem.linear.confine(&mut centre);
+        self.points = [centre, x.clone()];
+        Ok(())
+    }
+
+    fn state(&self, problem: &Sampled<'a>) -> State {
+        self.inner.state(problem)
+    }
+
+    fn keep(&mut self, problem: &mut Sampled<'a>, keeper: &mut Keeper<'_>) -> Result<()> {
+        keeper.within("catalyst", |keeper| {
+            keeper.value("eta", &mut self.eta)?;
+            keeper.value("fresh", &mut self.fresh)?;
+            keeper.slice("centre", &mut self.points[0])?;
+            keeper.slice("last", &mut self.points[1])
+        })?;
+        self.inner.keep(problem, keeper)
+    }
+
+    fn cut(&mut self, problem: &Sampled<'a>) -> Result<()> {
+        (self.eta, self.fresh) = (self.eta / 2.0, true);
+        self.inner.cut(problem)
+    }
+}

@@ -1,0 +1,37 @@
+//! Outer loops that speed up a variance-reduced method. Each works on the points that the checks
+//! bring to the host, and so adds nothing to a step.
+
+mod catalyst;
+mod nonlinear;
+
+pub(super) use catalyst::{Catalyst, Tethered};
+pub(super) use nonlinear::Nonlinear;
+
+use crate::{Error, Result};
+
+/// An outer loop that speeds up a variance-reduced [`Solver`](crate::Solver) where the ridge is weak.
+///
+/// It parses from, and prints as, its name in lower case.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Acceleration {
+    /// Momentum from round to round, each of which gains a ridge about its start. For SVRG, SAGA,
+    /// SDCA and MISO, on a smooth loss. With it, the last two need no L2 penalty.
+    Catalyst,
+    /// Extrapolation from every five stages of SVRG, kept if it lowers the objective.
+    Nonlinear,
+}
+
+impl std::fmt::Display for Acceleration {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.write_str(&format!("{self:?}").to_lowercase())
+    }
+}
+
+impl std::str::FromStr for Acceleration {
+    type Err = Error;
+
+    fn from_str(name: &str) -> Result<Self> {
+        crate::bounds::one_of("acceleration", name, &[Self::Catalyst, Self::Nonlinear])
+    }
+}

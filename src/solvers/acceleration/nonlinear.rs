@@ -1,0 +1,109 @@
+//! Regularised nonlinear acceleration (Scieur, d'Aspremont and Bach 2016): the blend of the last few
+//! points whose moves most nearly cancel.
+
+use nalgebra::{SMatrix, SVector};
+
+use crate::Result;
+use crate::device::{Buffer, Stream};
+use crate::models::linear::Sampled;
+use crate::models::{Check, Judged, State};
+use crate::scheduler::{Ending, Method};
+use crate::storage::Keeper;
+
+/// The moves in a blend.
+const MOVES: usize = 5;
+/// The ridge on their Gram matrix, as a share of its trace.
+const RIDGE: f64 = 1e-8;
+
+pub(crate) struct Nonlinear<'a> {
+    inner: Box<dyn Method<Sampled<'a>> + 'a>,
+    trial: Buffer,
+    /// The points since the last blend, and the objective at the latest.
+    points: Vec<Vec<f32>>,
+    objective: f64,
+}
+
+impl<'a> Nonlinear<'a> {
+    pub fn new(problem: &Sampled<'a>, inner: Box<dyn Method<Sampled<'a>> + 'a>) -> Result<Self> {
+        let [trial] = problem.space().vectors()?;
+        Ok(Self { inner, trial, points: Vec::new(), objective: 0.0 })
+    }
+
+    /// Nothing, if the points have stopped moving.
+    fn blend(problem: &Sampled<'_>, points: &[Vec<f32>]) -> Option<Vec<f32>> {
+        let ends = |index: usize| [&points[index][..], &points[index + 1]];
+        let gram = SMatrix::<f64, MOVES, MOVES>::from_fn(|i, j| {
+            if i < j { 0.0 } else { problem.linear.dot_of_moves(ends(i), ends(j)) }
+        });
+        let factors = (gram / gram.trace() + RIDGE * SMatrix::identity()).cholesky()?;
+        let shares = factors.solve(&SVector::repeat(1.0));
+        let (shares, last) = (shares / shares.sum(), &points[MOVES]);
+        let at = |index: usize| {
+            let offsets = points[1..].iter().map(|point| f64::from(point[index] - last[index]));
+            last[index] + offsets.zip(&shares).map(|(by, share)| by * share).sum::<f64>() as f32
+        };
+        Some((0..last.len()).map(at).collect())
+    }
+}
+
+impl<'a> Method<Sampled<'a>> for Nonlinear<'a> {
+    fn cost(&self) -> usize {
+        if self.points.len() > MOVES { 1 } else { self.inner.cost() }
+    }
+
+    /// A blend is a round of its own, whose pass is the one that judges it.
+    fn round(
+        &mut self,
+        problem: &mut Sampled<'a>,
+        stream: &mut Stream,
+        cap: usize,
+    ) -> Result<Ending> {
+        if self.points.is_empty() {
+            self.points.push(stream.fetch(self.point().all())?);
+        }
+        if self.points.len() <= MOVES {
+            return self.inner.round(problem, stream, cap);
+        }
+        problem.spent().epochs += 1;
+        if let Some(mut blend) = Self::blend(problem, &std::mem::take(&mut self.points)) {
+            problem.linear.confine(&mut blend);
+            stream.write(self.trial.all(), &blend)?;
+            if problem.check(stream, &self.trial, None)?.objective < self.objective {
+                stream.copy(&self.trial, self.point())?;
+            }
+        }
+        Ok(Ending::Whole)
+    }
+
+    fn point(&self) -> &Buffer {
+        self.inner.point()
+    }
+
+    fn review(&mut self, _: &mut Sampled<'a>, _: &mut Stream, check: &Check) -> Result<()> {
+        self.points.push(check.point.clone());
+        self.objective = check.objective;
+        Ok(())
+    }
+
+    fn state(&self, problem: &Sampled<'a>) -> State {
+        self.inner.state(problem)
+    }
+
+    fn keep(&mut self, problem: &mut Sampled<'a>, keeper: &mut Keeper<'_>) -> Result<()> {
+        let mut count = self.points.len();
+        keeper.within("nonlinear", |keeper| {
+            keeper.value("objective", &mut self.objective)?;
+            keeper.value("points", &mut count)?;
+            keeper.require("points", count <= MOVES + 1)?;
+            self.points.resize_with(count, || vec![0.0; problem.space().len]);
+            let mut points = self.points.iter_mut().enumerate();
+            points.try_for_each(|(index, point)| keeper.slice(&format!("point.{index}"), point))
+        })?;
+        self.inner.keep(problem, keeper)
+    }
+
+    fn cut(&mut self, problem: &Sampled<'a>) -> Result<()> {
+        self.points.clear();
+        self.inner.cut(problem)
+    }
+}

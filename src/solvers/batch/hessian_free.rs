@@ -1,0 +1,86 @@
+//! Hessian-free training (Martens 2010): truncated Newton on the Gauss-Newton matrix of a sample of
+//! the rows, with Levenberg and Marquardt's damping.
+//!
+//! For the softmax and the square loss that matrix is Fisher's, so a step is the natural gradient.
+
+use super::conjugate::ConjugateGradients;
+use super::search::{accepted, search};
+use crate::Result;
+use crate::device::{Buffer, Stream};
+use crate::models::{Combine, Flat, Judged, Smooth, State, state};
+use crate::scheduler::{Ending, Method};
+use crate::storage::Keeper;
+
+/// A solve stops at this share of the gradient, or after so many products.
+const RESIDUAL: f32 = 0.1;
+const MAX_PRODUCTS: usize = 50;
+const TRIALS: u32 = 10;
+/// The least and the most damping. Below the first, `f32` products are noise.
+const DAMPING: (f64, f64) = (1e-8, 1e20);
+
+pub(crate) struct HessianFree {
+    x: Buffer,
+    gradient: Buffer,
+    step: Buffer,
+    solver: ConjugateGradients,
+    damping: f64,
+}
+
+impl HessianFree {
+    pub fn new(problem: &Flat<'_>, x: Buffer) -> Result<Self> {
+        let [gradient, step] = problem.space().vectors()?;
+        let solver = ConjugateGradients::new(problem.space())?.truncated(RESIDUAL, MAX_PRODUCTS);
+        Ok(Self { x, gradient, step, solver, damping: 1.0 })
+    }
+}
+
+impl Method<Flat<'_>> for HessianFree {
+    fn cost(&self) -> usize {
+        2
+    }
+
+    fn round(&mut self, problem: &mut Flat<'_>, stream: &mut Stream, cap: usize) -> Result<Ending> {
+        let Self { x, gradient, step, solver, damping } = self;
+        problem.gradient(stream, x, true, gradient)?;
+        let (share, mut products) = (problem.draw_sample(stream, x)?, 0);
+        let most = (cap - problem.spent().epochs - 1) as f64 / share;
+        let bend = |problem: &mut Flat<'_>, stream: &mut Stream, along: &Buffer, to: &Buffer| {
+            problem.bend(stream, along, products > 0, to)?;
+            products += 1;
+            problem.space().combine(
+                stream,
+                to.all(),
+                Combine::new(1.0, *damping as f32),
+                along.all(),
+            )
+        };
+        let ending = solver.solve(problem, stream, [gradient, step], most as usize, bend)?;
+        problem.spent().epochs += (f64::from(products) * share).ceil() as usize;
+        search(problem, stream, problem.terrain(), [x, gradient, step], TRIALS)?;
+
+        // The share of the promised fall that came about, or none if the step had to be shortened.
+        let scalars = problem.space().scalars(stream)?;
+        let kept = accepted(&scalars)
+            .filter(|&(length, _)| length >= 1.0)
+            .map_or(0.0, |(_, rise)| -rise / ConjugateGradients::promised(&scalars));
+        let factor = match kept {
+            0.75.. => 2.0 / 3.0,
+            0.25.. => 1.0,
+            _ => 1.5,
+        };
+        *damping = (*damping * factor).clamp(DAMPING.0, DAMPING.1);
+        Ok(ending)
+    }
+
+    fn point(&self) -> &Buffer {
+        &self.x
+    }
+
+    fn state(&self, _: &Flat<'_>) -> State {
+        state(&[("x", &self.x)], &[])
+    }
+
+    fn keep(&mut self, _: &mut Flat<'_>, keeper: &mut Keeper<'_>) -> Result<()> {
+        keeper.value("damping", &mut self.damping)
+    }
+}

@@ -1,0 +1,122 @@
+//! The methods by name, and what sets their families apart.
+
+use crate::Sampling;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) enum Kind {
+    Auto,
+    Lbfgs,
+    NewtonCg,
+    Fista,
+    GradientDescent,
+    Multiplier,
+    HessianFree,
+    Saga,
+    Sag,
+    Iag,
+    PointSaga,
+    Finito,
+    Svrg,
+    Katyusha,
+    /// Stands for SVRG within Catalyst, until a solver is chosen.
+    Catalyst,
+    Sdca,
+    DualFreeSdca,
+    Miso,
+    Sgd,
+    AveragedSgd,
+    OnlineNewton,
+    Admm,
+    LinearizedAdmm,
+    OlAdmm,
+    StocAdmm,
+    OpgAdmm,
+    RdaAdmm,
+    SagAdmm,
+    SdcaAdmm,
+    SvrgAdmm,
+    Rule,
+}
+
+use Kind::*;
+
+pub(super) const NAMED: [(&str, Kind); 30] = [
+    ("auto", Auto),
+    ("lbfgs", Lbfgs),
+    ("newton-cg", NewtonCg),
+    ("fista", Fista),
+    ("gd", GradientDescent),
+    ("multiplier", Multiplier),
+    ("hessian-free", HessianFree),
+    ("saga", Saga),
+    ("sag", Sag),
+    ("iag", Iag),
+    ("point-saga", PointSaga),
+    ("finito", Finito),
+    ("svrg", Svrg),
+    ("katyusha", Katyusha),
+    ("catalyst", Catalyst),
+    ("sdca", Sdca),
+    ("dual-free-sdca", DualFreeSdca),
+    ("miso", Miso),
+    ("sgd", Sgd),
+    ("averaged-sgd", AveragedSgd),
+    ("online-newton", OnlineNewton),
+    ("admm", Admm),
+    ("linearized-admm", LinearizedAdmm),
+    ("ol-admm", OlAdmm),
+    ("stoc-admm", StocAdmm),
+    ("opg-admm", OpgAdmm),
+    ("rda-admm", RdaAdmm),
+    ("sag-admm", SagAdmm),
+    ("sdca-admm", SdcaAdmm),
+    ("svrg-admm", SvrgAdmm),
+];
+
+impl Kind {
+    pub fn takes_full_gradients(self) -> bool {
+        matches!(self, Auto | Lbfgs | NewtonCg | Fista | GradientDescent | Multiplier | HessianFree)
+            || matches!(self, Admm | LinearizedAdmm)
+    }
+
+    /// Whether its point is a function of the rows' remembered slopes.
+    pub fn is_dual(self) -> bool {
+        matches!(self, Sdca | DualFreeSdca | Miso)
+    }
+
+    /// Whether it steps along a batch's gradient as it is.
+    pub fn is_plain(self) -> bool {
+        matches!(self, Sgd | AveragedSgd | OnlineNewton | Rule)
+    }
+
+    /// Whether it is one of the ADMMs that remember nothing of a row.
+    pub fn is_online_admm(self) -> bool {
+        matches!(self, OlAdmm | StocAdmm | OpgAdmm | RdaAdmm)
+    }
+
+    pub fn is_admm(self) -> bool {
+        self.is_online_admm()
+            || matches!(self, Admm | LinearizedAdmm | SagAdmm | SdcaAdmm | SvrgAdmm)
+    }
+
+    /// Whether it keeps the weights once for each batch, and so never redeals the rows.
+    pub fn keeps_points(self) -> bool {
+        matches!(self, Finito | SagAdmm)
+    }
+
+    /// The ways of drawing batches under which its default step converges, its own first.
+    pub fn samplings(self) -> &'static [Sampling] {
+        use Sampling::*;
+        match self {
+            _ if self.takes_full_gradients() => &[],
+            Iag => &[Cyclic],
+            Sag => &[WithReplacement],
+            SdcaAdmm => &[WithReplacement, WithoutReplacement],
+            Saga | PointSaga | Sdca | DualFreeSdca | Miso => &[WithoutReplacement, WithReplacement],
+            Finito | SagAdmm | AveragedSgd | OnlineNewton => {
+                &[WithReplacement, WithoutReplacement, Cyclic]
+            }
+            _ => &Sampling::ALL,
+        }
+    }
+}

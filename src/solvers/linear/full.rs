@@ -1,0 +1,53 @@
+//! Setting up a method that takes full gradients.
+
+use super::{Job, Ready};
+use crate::Result;
+use crate::device::{Buffer, Stream};
+use crate::models::linear::Linear;
+use crate::scheduler::Method;
+use crate::solvers::admm::{Balanced, Exact, Linearized, coupling_mut};
+use crate::solvers::batch::{Fista, Lbfgs, Multiplier, NewtonCg};
+use crate::solvers::kind::Kind;
+
+impl<'a> Job<'a> {
+    pub(super) fn full_gradient_method(
+        &self,
+        stream: &mut Stream,
+    ) -> Result<Ready<'a, Linear<'a>>> {
+        let (mut linear, x) = self.objective(stream)?;
+        let (problem, rho) = (&mut linear, self.solver.rho);
+        let method: Box<dyn Method<Linear<'a>> + 'a> = match self.solver.kind {
+            Kind::Multiplier if self.penalty.is_bounded() => {
+                Box::new(Multiplier::new(problem, stream, rho, |p, s| Fista::new(p, s, x, true))?)
+            }
+            Kind::Multiplier => {
+                Box::new(Multiplier::new(problem, stream, rho, |p, s| Lbfgs::new(p, s, x))?)
+            }
+            Kind::Admm | Kind::LinearizedAdmm => Box::new(self.batch_admm(problem, stream, x)?),
+            Kind::Lbfgs => Box::new(Lbfgs::new(problem, stream, x)?),
+            Kind::NewtonCg => Box::new(NewtonCg::new(problem, stream, x)?),
+            kind => Box::new(Fista::new(problem, stream, x, kind == Kind::Fista)?),
+        };
+        Ok((linear, method))
+    }
+
+    fn batch_admm(
+        &self,
+        problem: &mut Linear<'a>,
+        stream: &mut Stream,
+        x: Buffer,
+    ) -> Result<Balanced<'a, Linear<'a>>> {
+        let curvature = problem.curvature(stream)?;
+        coupling_mut(problem).calibrate(curvature, self.solver.rho);
+        if self.solver.kind == Kind::Admm {
+            return Ok(Balanced::freely(Box::new(Exact::new(problem, stream, x)?)));
+        }
+        let matrix = if self.solver.precondition == Some(false) {
+            None
+        } else {
+            problem.bound_hessian(stream)?
+        };
+        let balanced = if matrix.is_some() { Balanced::freely } else { Balanced::linearized };
+        Ok(balanced(Box::new(Linearized::new(problem, x, curvature, matrix)?)))
+    }
+}

@@ -1,0 +1,67 @@
+//! The online Newton step (Bach and Moulines 2013): constant-step averaged SGD on the loss's quadratic
+//! expansion about the mean of the iterates so far. For the square loss that is the loss itself.
+
+use super::{Descend, Vectors};
+use crate::Result;
+use crate::device::op::Op;
+use crate::device::{Buffer, Stream};
+use crate::models::linear::Sampled;
+use crate::models::{Judged, State, Stochastic, state};
+use crate::scheduler::{Ending, Method};
+use crate::storage::Keeper;
+
+pub(crate) struct OnlineNewton {
+    x: Buffer,
+    mean: Buffer,
+    sum: Buffer,
+    eta: f64,
+    /// The steps in the mean, besides the start.
+    steps: u64,
+}
+
+impl OnlineNewton {
+    pub fn new(problem: &Sampled<'_>, stream: &mut Stream, x: Buffer, eta: f64) -> Result<Self> {
+        let [mean, sum] = problem.space().vectors()?;
+        stream.copy(&x, &mean)?;
+        Ok(Self { x, mean, sum, eta, steps: 0 })
+    }
+}
+
+impl Method<Sampled<'_>> for OnlineNewton {
+    fn round(
+        &mut self,
+        problem: &mut Sampled<'_>,
+        stream: &mut Stream,
+        _: usize,
+    ) -> Result<Ending> {
+        let Self { x, mean, sum, eta, steps } = self;
+        for index in 0..problem.draw(stream)? {
+            *steps += 1;
+            problem.spent().steps += 1;
+            problem.expanded_gradient(stream, index, [mean, x], sum)?;
+            let step = Descend { share: (*steps as f32 + 1.0).recip(), ..Descend::new(*eta) };
+            let vectors = Vectors { mean: Some(mean), ..Vectors::new(x, sum) };
+            stream.record(Op::Map(step.map(problem, vectors)))?;
+        }
+        Ok(Ending::Whole)
+    }
+
+    fn point(&self) -> &Buffer {
+        &self.mean
+    }
+
+    fn state(&self, _: &Sampled<'_>) -> State {
+        state(&[("x", &self.x), ("mean", &self.mean)], &[])
+    }
+
+    fn keep(&mut self, _: &mut Sampled<'_>, keeper: &mut Keeper<'_>) -> Result<()> {
+        keeper.value("eta", &mut self.eta)?;
+        keeper.value("steps", &mut self.steps)
+    }
+
+    /// The mean starts afresh.
+    fn cut(&mut self, _: &Sampled<'_>) -> Result<()> {
+        (self.eta, self.steps) = (self.eta / 2.0, 0);
+        Ok(())
+    }
+}

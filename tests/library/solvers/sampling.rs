@@ -1,0 +1,103 @@
+//! The ways of drawing batches.
+
+use gradwell::{BoxError, Loss, Mlp, Sampling, Sgd, Solver, Trainer, host};
+
+use super::reference::Reference;
+use crate::close::assert_names;
+use crate::rig::DEVICES;
+
+const WAYS: [Sampling; 3] =
+    [Sampling::WithoutReplacement, Sampling::WithReplacement, Sampling::Cyclic];
+
+/// Notes the rows that it is asked for.
+struct Recorder(Vec<u32>);
+
+impl host::Gradient for Recorder {
+    fn rows(&self) -> usize {
+        1000
+    }
+
+    fn gradient(&mut self, _: &[f32], rows: &[u32], _: &mut [f32]) -> Result<f32, BoxError> {
+        self.0.extend(rows);
+        Ok(1.0)
+    }
+}
+
+#[test]
+fn each_way_draws_the_rows_that_it_says() {
+    let [fresh, replaced, cyclic] = WAYS.map(|way| {
+        let mut recorder = Recorder(Vec::new());
+        host::train(&Trainer::default().sampling(way).epochs(2), &mut recorder, &mut [0.0])
+            .unwrap();
+        [0, 1000].map(|start| recorder.0[start..][..1000].to_vec())
+    });
+    let distinct = |rows: &Vec<u32>| std::collections::BTreeSet::from_iter(rows).len();
+    assert!(fresh.iter().chain(&cyclic).all(|epoch| distinct(epoch) == 1000 && !epoch.is_sorted()));
+    assert!(fresh[0] != fresh[1] && replaced[0] != replaced[1] && cyclic[0] == cyclic[1]);
+    // A share of 1 − 1/e, give or take four deviations.
+    assert!(replaced.iter().all(|epoch| distinct(epoch).abs_diff(632) < 40));
+}
+
+#[test]
+fn every_way_that_a_solver_takes_reaches_the_minimum_by_a_course_of_its_own() {
+    let reference = Reference { l2: 0.01, ..Reference::correlated(256, Loss::Logistic) };
+    let problem = reference.problem(false);
+    let minimum = problem.solve(&DEVICES[0], Solver::auto().tolerance(1e-9)).unwrap().objective();
+    let mut pairs = 0;
+    for name in Solver::names().take_while(|&name| name != "momentum") {
+        for batch in [1, 16] {
+            let solvers = WAYS.map(|way| Solver::named(name).unwrap().batch(batch).sampling(way));
+            let mut courses = Vec::new();
+            for solver in solvers.into_iter().filter(|solver| problem.check(solver).is_ok()) {
+                let solution = problem.solve(&DEVICES[0], solver.clone()).unwrap();
+                let excess = reference.assert_honest(&solution, minimum);
+                let is_sublinear = solution.report().epochs() == 100 && excess < 0.02;
+                assert!(solution.converged() || is_sublinear, "{excess:e}: {solver:?}");
+                let course = solution.report().losses().to_vec();
+                assert!(!courses.contains(&course), "{solver:?}");
+                courses.push(course);
+            }
+            pairs += courses.len();
+        }
+    }
+    assert_eq!(pairs, 2 * 53);
+}
+
+#[test]
+fn a_network_takes_every_way_by_rule_and_by_svrg() {
+    let data = Reference::correlated(200, Loss::Logistic).dataset(false);
+    let mlp = Mlp::new(&[6]).activation(gradwell::Activation::Tanh).batch(16).epochs(9);
+    for mlp in [mlp.clone().rule(Sgd::new(0.2)), mlp.solver(Solver::svrg())] {
+        let losses = WAYS.map(|way| {
+            let [cpu, gpu] = DEVICES
+                .each_ref()
+                .map(|device| mlp.clone().sampling(way).train(device, &data).unwrap());
+            assert!((gpu.objective() / cpu.objective() - 1.0).abs() < 1e-4, "{way}");
+            // The best linear model has about 0.5.
+            assert!(cpu.objective() < 0.55, "{way}: {}", cpu.objective());
+            cpu
+        });
+        assert!((0..3).all(|at| losses[at].objective() != losses[(at + 1) % 3].objective()));
+        // A solver's checks take every row once, whatever its batches do.
+        for fit in losses.iter().filter(|fit| fit.report().losses().len() < 9) {
+            let lowest = fit.report().losses().iter().copied().fold(f64::MAX, f64::min);
+            assert!((fit.objective() / lowest - 1.0).abs() < 1e-5);
+        }
+    }
+}
+
+#[test]
+fn a_way_that_a_solver_cannot_take_is_named() {
+    let [fresh, replaced, cyclic] = WAYS;
+    let problem = Reference::correlated(30, Loss::Logistic).problem(false);
+    for (solver, words) in [
+        (Solver::sag().sampling(fresh), "sag takes with-replacement, not without-replacement"),
+        (Solver::iag().sampling(replaced), "iag takes cyclic"),
+        (Solver::saga().sampling(cyclic), "not cyclic"),
+        (Solver::auto().sampling(cyclic), "lbfgs takes every row"),
+        (Solver::svrg().importance(true).sampling(cyclic), "importance"),
+    ] {
+        assert_names(problem.check(&solver), &[words]);
+    }
+    assert_eq!(WAYS.map(|way| way.to_string().to_uppercase().parse().ok()), WAYS.map(Some));
+}
