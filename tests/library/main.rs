@@ -3,6 +3,8 @@
 mod checkpoints;
 mod close;
 mod files;
+#[cfg(feature = "plot")]
+mod gallery;
 mod host;
 mod low_limits;
 mod mlp;

@@ -112,7 +112,7 @@ pub fn run(arguments: &Arguments, global: &Global) -> Result<()> {
     comparison.solvers = solutions.iter().map(|solution| comparison.entry(solution)).collect();
     if let Some(path) = plot {
         let passes = comparison.chart("passes over the data", |round| round.epochs() as f64);
-        Chart::save_side_by_side(&[passes, comparison.chart("seconds", Round::seconds)], path)?;
+        Chart::save_grid(&[passes, comparison.chart("seconds", Round::seconds)], 2, path)?;
     }
     if global.json { output::json(&comparison) } else { comparison.print() }
 }
