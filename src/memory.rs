@@ -12,6 +12,10 @@ pub(crate) fn check(bytes: f64, job: impl FnOnce() -> String) -> Result<()> {
     lack(bytes).map_or(Ok(()), |lack| Err(Error::Limit(format!("{} needs {lack}", job()))))
 }
 
+pub(crate) fn is_free(bytes: f64) -> bool {
+    lack(bytes).is_none()
+}
+
 /// `len` zeros, or an error where `vec!` would abort the process.
 pub(crate) fn zeros<T: bytemuck::Zeroable>(len: usize) -> Result<Vec<T>> {
     let bytes = len as f64 * size_of::<T>() as f64;
@@ -50,6 +54,7 @@ fn grow<T>(values: &mut Vec<T>, more: usize) -> Result<()> {
 /// A number of bytes, for a message.
 pub(crate) fn size(bytes: f64) -> String {
     match bytes / f64::from(1 << 20) {
+        mebibytes @ ..16.0 => format!("{:.0} KiB", mebibytes * 1024.0),
         mebibytes @ ..1024.0 => format!("{mebibytes:.0} MiB"),
         mebibytes => format!("{:.1} GiB", mebibytes / 1024.0),
     }

@@ -47,10 +47,16 @@ pub(crate) struct Blocks {
     /// The most rows in a block.
     pub largest: usize,
     shuffled: bool,
+    are_streamed: bool,
 }
 
 impl Blocks {
-    pub fn new(device: &Device, tables: &[Table], batch: usize) -> Result<Self> {
+    pub fn new(
+        device: &Device,
+        tables: &[Table],
+        batch: usize,
+        are_streamed: bool,
+    ) -> Result<Self> {
         let tables: Vec<_> =
             tables.iter().map(|table| table.first_row..table.first_row + table.rows).collect();
         let mut cut = Vec::new();
@@ -68,6 +74,7 @@ impl Blocks {
             cut,
             rows,
             shuffled: false,
+            are_streamed,
         })
     }
 
@@ -77,6 +84,19 @@ impl Blocks {
     }
 
     pub fn draw(
+        &mut self,
+        stream: &mut Stream,
+        scheme: &Scheme,
+        random: Xoshiro256PlusPlus,
+    ) -> Result<()> {
+        self.deal(stream, scheme, random)?;
+        if self.are_streamed {
+            super::sampler::group_by_shard(&mut self.drawn, self.tables.len());
+        }
+        Ok(())
+    }
+
+    fn deal(
         &mut self,
         stream: &mut Stream,
         scheme: &Scheme,

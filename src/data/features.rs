@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use ndarray::{ArcArray2, Array2, ArrayBase, ArrayView2, Data, Ix2};
 
-use crate::device::{Csr, HostMatrix, Standardizer};
+use crate::device::{Csr, DenseMatrix, HostMatrix, Standardizer};
 use crate::{Error, Result};
 
 /// The most features in a row.
@@ -101,7 +101,7 @@ impl From<Csr> for Features {
 
 impl<S: Data<Elem = f32>> From<ArrayBase<S, Ix2>> for Features {
     fn from(matrix: ArrayBase<S, Ix2>) -> Self {
-        Self(HostMatrix::Dense(into_matrix(matrix)))
+        Self(HostMatrix::Dense(DenseMatrix::Owned(into_matrix(matrix))))
     }
 }
 

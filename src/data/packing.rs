@@ -1,14 +1,14 @@
 //! Rows of a host matrix as the tables that a linear model's kernels read.
 
 use std::ops::Range;
-use std::sync::OnceLock;
+use std::sync::{Arc, OnceLock};
 
 use rayon::prelude::*;
 
 use super::Shards;
 use crate::device::op::{MAX_ROW, Sparse, Table};
 use crate::device::{
-    Buffer, Csr, Device, HostMatrix, PORTABLE_BINDING, Standardizer, Stream, padded,
+    Buffer, Csr, Device, HostMatrix, HostRows, Paging, Standardizer, Stream, padded,
 };
 use crate::{Error, Result};
 
@@ -18,9 +18,9 @@ const STAGED: usize = 1 << 21;
 const GRAIN: usize = 1 << 15;
 
 /// How rows are laid out: each column less its shift, then a 1 for an intercept, then padding.
-pub(crate) struct Packing<'a> {
-    matrix: &'a HostMatrix,
-    shifts: Standardizer,
+pub(crate) struct Packing {
+    matrix: HostMatrix,
+    shifts: Arc<Standardizer>,
     /// The columns that a sparse table stores in every row, with their values where the matrix has
     /// none.
     full: Vec<(u32, f32)>,
@@ -30,35 +30,43 @@ pub(crate) struct Packing<'a> {
     pub width: usize,
 }
 
-impl<'a> Packing<'a> {
-    pub fn new(matrix: &'a HostMatrix, shifts: Vec<f32>, intercept: bool) -> Self {
+impl Packing {
+    pub fn new(matrix: &HostMatrix, shifts: Vec<f32>, intercept: bool) -> Arc<Self> {
         let columns = matrix.columns();
         let shifted =
             (0..).zip(&shifts).filter(|(_, shift)| **shift != 0.0).map(|(at, shift)| (at, -shift));
         let full = shifted.chain(intercept.then_some((columns as u32, 1.0))).collect();
-        let shifts = Standardizer { mean: shifts, scale: vec![1.0; columns] };
-        Self {
-            matrix,
+        let shifts = Arc::new(Standardizer { mean: shifts, scale: vec![1.0; columns] });
+        Arc::new(Self {
+            matrix: matrix.clone(),
             shifts,
             full,
             intercept,
             lens: OnceLock::new(),
             width: padded(columns + usize::from(intercept)),
-        }
+        })
     }
 
-    /// Cuts `rows` into runs of about equal size that each fit one binding.
-    pub fn cut(&self, device: &Device, rows: &[u32]) -> Result<Vec<Range<usize>>> {
-        let binding = device.limits().binding.min(PORTABLE_BINDING);
+    /// The words that `rows` take, and that the longest of them may.
+    pub fn words(&self, rows: &[u32]) -> (usize, usize) {
+        let HostMatrix::Sparse(matrix) = &self.matrix else {
+            return (rows.len() * self.width, self.width);
+        };
+        let words = self.lens(matrix, rows).into_iter().map(|pairs| 2 * (pairs as usize).max(1));
+        words.fold((0, 0), |(total, longest), words| (total + words, longest.max(words)))
+    }
+
+    /// Cuts `rows` into runs of about equal size, each of at most `binding` words.
+    pub fn cut(&self, binding: usize, rows: &[u32]) -> Result<Vec<Range<usize>>> {
         let fits = |values: usize, most: usize| match values <= most {
             true => Ok(()),
             false => {
                 Err(Error::Limit(format!("a row of {values} values is past the limit of {most}")))
             }
         };
-        let HostMatrix::Sparse(matrix) = self.matrix else {
+        let HostMatrix::Sparse(matrix) = &self.matrix else {
             fits(self.width, MAX_ROW)?;
-            return Ok(Shards::fitting(device, rows.len(), self.width, 1)?.ranges().collect());
+            return Ok(Shards::fitting(binding, rows.len(), self.width, 1)?.ranges().collect());
         };
         // A row counts as one pair at least, which leaves room for its start.
         let lens = self.lens(matrix, rows);
@@ -77,20 +85,20 @@ impl<'a> Packing<'a> {
         Ok(runs)
     }
 
-    /// Uploads one run of `rows`. A sparse table keeps `norms`.
+    /// Uploads one run of `rows`, or leaves it to be paged in. A sparse table keeps `norms`.
     pub fn table(
-        &self,
-        device: &Device,
-        stream: &mut Stream,
-        rows: &[u32],
-        run: Range<usize>,
+        self: &Arc<Self>,
+        (device, stream): (&Device, &mut Stream),
+        (rows, run): (&[u32], Range<usize>),
         norms: &Buffer,
+        paging: Option<Paging>,
     ) -> Result<Table> {
         let (first_row, rows) = (run.start, &rows[run]);
-        let (entries, sparse) = match self.matrix {
-            HostMatrix::Dense(_) => (self.dense(device, stream, rows)?, None),
+        let (entries, sparse) = match &self.matrix {
+            HostMatrix::Dense(_) => (self.dense((device, stream), rows, paging)?, None),
             HostMatrix::Sparse(matrix) => {
-                let (entries, starts, longest) = self.sparse(device, stream, matrix, rows)?;
+                let (entries, starts, longest) =
+                    self.sparse((device, stream), matrix, rows, paging)?;
                 let mean = entries.len().div_ceil(2 * rows.len());
                 (entries, Some(Sparse { starts, norms: norms.clone(), longest, mean }))
             }
@@ -98,22 +106,21 @@ impl<'a> Packing<'a> {
         Ok(Table { first_row, rows: rows.len(), width: self.width, entries, sparse })
     }
 
-    fn dense(&self, device: &Device, stream: &mut Stream, rows: &[u32]) -> Result<Buffer> {
-        let (entries, at_once) =
-            (device.alloc(rows.len() * self.width)?, STAGED.div_ceil(self.width));
-        for (index, rows) in rows.chunks(at_once).enumerate() {
-            let at = index * at_once * self.width;
-            stream.write_with(entries.span(at..at + rows.len() * self.width), |words| {
-                let rows = words.par_chunks_mut(self.width).zip(rows);
-                rows.with_min_len(GRAIN.div_ceil(self.width)).for_each(|(to, &row)| {
-                    self.matrix.copy_row(row as usize, &self.shifts, to);
-                    if self.intercept {
-                        to[self.matrix.columns()] = 1.0;
-                    }
-                });
-            })?;
+    fn dense(
+        &self,
+        (device, stream): (&Device, &mut Stream),
+        rows: &[u32],
+        paging: Option<Paging>,
+    ) -> Result<Buffer> {
+        let (len, width, ones) = (rows.len() * self.width, self.width, self.intercept);
+        let (matrix, standardizer) = (self.matrix.clone(), self.shifts.clone());
+        let rows = HostRows { matrix, rows: rows.to_vec(), standardizer };
+        let fill = move |first, to: &mut [f32]| rows.fill(first, (width, ones), to);
+        if let Some(paging) = paging {
+            return Ok(paging.buffer(len, move |to| fill(0, to)));
         }
-        Ok(entries)
+        let entries = device.alloc(len)?;
+        stream.write_rows(&entries, width, fill).map(|()| entries)
     }
 
     fn is_unshifted(&self) -> bool {
@@ -139,18 +146,27 @@ impl<'a> Packing<'a> {
 
     /// The pairs, the rows' starts, and the most pairs in a row.
     fn sparse(
-        &self,
-        device: &Device,
-        stream: &mut Stream,
-        matrix: &Csr,
+        self: &Arc<Self>,
+        (device, stream): (&Device, &mut Stream),
+        matrix: &Arc<Csr>,
         rows: &[u32],
+        paging: Option<Paging>,
     ) -> Result<(Buffer, Buffer, usize)> {
         let (mut starts, mut longest) = (vec![0_u32], 0);
         for pairs in self.lens(matrix, rows) {
             longest = longest.max(pairs as usize);
             starts.push(starts[starts.len() - 1] + pairs);
         }
-        let entries = device.alloc(2 * (starts[rows.len()] as usize).max(1))?;
+        let (len, on_device) =
+            (2 * (starts[rows.len()] as usize).max(1), device.upload(stream, &starts)?);
+        if let Some(paging) = paging {
+            let (packing, matrix, rows) = (self.clone(), matrix.clone(), rows.to_vec());
+            let fill = move |to: &mut [f32]| {
+                packing.copy_pairs(&matrix, &rows, &starts, bytemuck::cast_slice_mut(to))
+            };
+            return Ok((paging.buffer(len, fill), on_device, longest));
+        }
+        let entries = device.alloc(len)?;
         let mut first = 0;
         while first < rows.len() {
             let end = first
@@ -168,7 +184,7 @@ impl<'a> Packing<'a> {
             })?;
             first = end;
         }
-        Ok((entries, device.upload(stream, &starts)?, longest))
+        Ok((entries, on_device, longest))
     }
 
     /// Fills `to` with the rows' pairs. Their `starts` count from any origin.

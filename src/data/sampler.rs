@@ -34,9 +34,17 @@ pub(crate) fn generator(seed: u64, draw: Draw) -> Xoshiro256PlusPlus {
     Xoshiro256PlusPlus::seed_from_u64(seed ^ sequence.wrapping_mul(0xd134_2543_de82_ef95))
 }
 
+/// Brings together the runs of each shard, with the shards in the order that they first appear.
+pub(super) fn group_by_shard(runs: &mut [(usize, Range<usize>)], shards: usize) {
+    let mut firsts = vec![0; shards];
+    runs.iter().enumerate().rev().for_each(|(index, (shard, _))| firsts[*shard] = index);
+    runs.sort_by_key(|(shard, _)| firsts[*shard]);
+}
+
 /// One pass over the rows, in batches.
 pub(crate) struct Order {
     batch: usize,
+    is_streamed: bool,
     /// Each shard's rows in the order they are visited, on the host and on the device.
     shards: Vec<(Vec<u32>, Buffer)>,
     /// Places in those lists. A batch is one of these, unless it is larger than a shard.
@@ -67,7 +75,13 @@ impl Order {
         let lists = |rows: Range<usize>| Ok((vec![0; rows.len()], device.alloc(rows.len())?));
         let lists = shards.ranges().map(lists).collect::<Result<_>>()?;
         let batch = batch.min(shards.rows());
-        Ok(Self { batch, shards: lists, pieces: Vec::new(), starts: vec![0] })
+        Ok(Self {
+            batch,
+            is_streamed: shards.are_streamed,
+            shards: lists,
+            pieces: Vec::new(),
+            starts: vec![0],
+        })
     }
 
     /// Visits every row once, as stored.
@@ -107,6 +121,9 @@ impl Order {
             runs.extend(starts.map(|start| (shard, start..rows.len().min(start + self.batch))));
         }
         random.iter_mut().for_each(|random| runs.shuffle(random));
+        if self.is_streamed {
+            group_by_shard(&mut runs, self.shards.len());
+        }
         runs.sort_by_key(|(_, run)| run.len() < self.batch);
         self.cut(runs);
         Ok(())
@@ -166,12 +183,11 @@ impl<'a> Batch<'a> {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::device::PORTABLE_BINDING;
 
     /// The rows of each batch, for shards of at most 100 rows.
     fn draw(rows: usize, batch: usize, epoch: usize) -> Vec<Vec<Vec<usize>>> {
         let device = Device::cpu();
-        let shards = Shards::fitting(&device, rows, PORTABLE_BINDING / 400 * 4, batch).unwrap();
+        let shards = Shards::fitting(400, rows, 4, batch).unwrap();
         let firsts: Vec<_> = shards.ranges().map(|range| range.start).collect();
         assert!(shards.ranges().all(|range| range.len() <= 100));
         let mut order = Order::new(&device, &shards, batch).unwrap();

@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use crate::device::{Device, PORTABLE_BINDING, padded};
+use crate::device::padded;
 use crate::{Error, Result};
 
 /// Consecutive runs of rows, all of one size but the last.
@@ -10,6 +10,8 @@ use crate::{Error, Result};
 pub(crate) struct Shards {
     rows: usize,
     size: usize,
+    /// Whether they are streamed, so that an epoch should be done with one before the next.
+    pub are_streamed: bool,
 }
 
 impl Shards {
@@ -21,13 +23,12 @@ impl Shards {
         if rows > u32::MAX as usize {
             return Err(Error::Limit(format!("{rows} rows are past the limit of {}", u32::MAX)));
         }
-        Ok(Self { rows, size: rows })
+        Ok(Self { rows, size: rows, are_streamed: false })
     }
 
-    /// Shards of about equal size for rows of `width` values, made of whole batches where a batch
-    /// fits. Their size is the same on every usual device, so that all draw the same batches.
-    pub fn fitting(device: &Device, rows: usize, width: usize, batch: usize) -> Result<Self> {
-        let binding = device.limits().binding.min(PORTABLE_BINDING);
+    /// Shards of about equal size and at most `binding` words, for rows of `width` values. They are made
+    /// of whole batches where a batch fits.
+    pub fn fitting(binding: usize, rows: usize, width: usize, batch: usize) -> Result<Self> {
         let capacity = binding / padded(width);
         if capacity == 0 {
             return Err(Error::Limit(format!(
@@ -39,7 +40,15 @@ impl Shards {
         }
         let unit = if batch <= capacity { batch } else { 1 };
         let units = rows.div_ceil(unit);
-        Ok(Self { rows, size: units.div_ceil(units.div_ceil(capacity / unit)) * unit })
+        Ok(Self {
+            rows,
+            size: units.div_ceil(units.div_ceil(capacity / unit)) * unit,
+            are_streamed: false,
+        })
+    }
+
+    pub fn streamed(self, are_streamed: bool) -> Self {
+        Self { are_streamed, ..self }
     }
 
     pub fn rows(&self) -> usize {
@@ -47,7 +56,7 @@ impl Shards {
     }
 
     pub fn ranges(&self) -> impl ExactSizeIterator<Item = Range<usize>> + use<> {
-        let Self { rows, size } = *self;
+        let Self { rows, size, .. } = *self;
         (0..rows).step_by(size).map(move |start| start..rows.min(start + size))
     }
 }

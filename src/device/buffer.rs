@@ -5,6 +5,8 @@ use std::ops::Range;
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::sync::{Arc, Weak};
 
+use super::budget::Lease;
+
 /// Rounds a length up to whole `vec4`s.
 pub(crate) fn padded(len: usize) -> usize {
     len.next_multiple_of(4)
@@ -28,12 +30,22 @@ pub(crate) struct Buffer {
     id: u64,
     len: usize,
     memory: Arc<dyn Any + Send + Sync>,
+    _lease: Option<Arc<Lease>>,
 }
 
 impl Buffer {
     pub fn new(len: usize, memory: impl Any + Send + Sync) -> Self {
         static NEXT_ID: AtomicU64 = AtomicU64::new(0);
-        Self { id: NEXT_ID.fetch_add(1, Ordering::Relaxed), len, memory: Arc::new(memory) }
+        Self {
+            id: NEXT_ID.fetch_add(1, Ordering::Relaxed),
+            len,
+            memory: Arc::new(memory),
+            _lease: None,
+        }
+    }
+
+    pub(super) fn leased(self, lease: Lease) -> Self {
+        Self { _lease: Some(Arc::new(lease)), ..self }
     }
 
     /// Shared by clones, and never used again.
@@ -57,6 +69,10 @@ impl Buffer {
     /// The leading `rows` of this buffer as a matrix with padded rows.
     pub fn matrix(&self, rows: usize, cols: usize) -> Matrix<'_> {
         Matrix { buffer: self, start: 0, rows, cols, stride: padded(cols), half: false }
+    }
+
+    pub(super) fn is<T: Any>(&self) -> bool {
+        self.memory.is::<T>()
     }
 
     pub(super) fn memory<T: Any>(&self) -> &T {

@@ -2,28 +2,59 @@
 
 use std::sync::Arc;
 
-use ndarray::ArcArray2;
+use ndarray::{ArcArray2, ArrayView2};
+use rayon::prelude::*;
 
 use super::Csr;
 
+/// The words worth a thread.
+const GRAIN: usize = 1 << 15;
+
+/// Values in standard layout.
+#[derive(Clone, Debug)]
+pub(crate) enum DenseMatrix {
+    Owned(ArcArray2<f32>),
+    /// The end of a file, with its rows and columns.
+    #[cfg(feature = "files")]
+    Mapped(Arc<memmap2::Mmap>, (usize, usize)),
+}
+
+impl DenseMatrix {
+    #[inline(always)]
+    pub fn view(&self) -> ArrayView2<'_, f32> {
+        match self {
+            Self::Owned(matrix) => matrix.view(),
+            #[cfg(feature = "files")]
+            Self::Mapped(file, shape) => {
+                let values = bytemuck::cast_slice(&file[file.len() - 4 * shape.0 * shape.1..]);
+                ArrayView2::from_shape(*shape, values).expect("its size")
+            }
+        }
+    }
+
+    #[inline(always)]
+    pub fn row(&self, row: usize) -> &[f32] {
+        self.view().index_axis_move(ndarray::Axis(0), row).to_slice().expect("standard layout")
+    }
+}
+
 #[derive(Clone, Debug)]
 pub(crate) enum HostMatrix {
-    /// In standard layout.
-    Dense(ArcArray2<f32>),
+    Dense(DenseMatrix),
     Sparse(Arc<Csr>),
 }
 
 impl HostMatrix {
     pub fn rows(&self) -> usize {
         match self {
-            Self::Dense(matrix) => matrix.nrows(),
+            Self::Dense(matrix) => matrix.view().nrows(),
             Self::Sparse(matrix) => matrix.rows(),
         }
     }
 
     pub fn columns(&self) -> usize {
         match self {
-            Self::Dense(matrix) => matrix.ncols(),
+            Self::Dense(matrix) => matrix.view().ncols(),
             Self::Sparse(matrix) => matrix.columns,
         }
     }
@@ -39,7 +70,7 @@ impl HostMatrix {
         let slots = to.iter_mut().zip(mean.iter().zip(scale));
         match self {
             Self::Dense(matrix) => {
-                let row = matrix.row(row).to_slice().expect("standard layout");
+                let row = matrix.row(row);
                 slots.zip(row).for_each(|((to, (mean, scale)), x)| *to = (x - mean) * scale);
             }
             Self::Sparse(matrix) => {
@@ -63,8 +94,8 @@ impl Standardizer {
     }
 }
 
-/// Chosen rows of a host matrix, standardised as they are read. A GPU copies them once; the CPU
-/// backend keeps this view, and so holds no second copy of the data.
+/// Chosen rows of a host matrix, standardised as they are read. A GPU copies them; the CPU backend
+/// keeps this view, and so holds no second copy of the data.
 pub(crate) struct HostRows {
     pub matrix: HostMatrix,
     pub rows: Vec<u32>,
@@ -75,5 +106,16 @@ impl HostRows {
     #[inline(always)]
     pub fn copy_row(&self, index: usize, to: &mut [f32]) {
         self.matrix.copy_row(self.rows[index] as usize, &self.standardizer, to);
+    }
+
+    /// Sets all of `to` to the rows from `first`, each of `stride` words: its values, a 1 if
+    /// it is `with_one`, and zeros.
+    pub fn fill(&self, first: usize, (stride, with_one): (usize, bool), to: &mut [f32]) {
+        let rows = to.par_chunks_mut(stride).with_min_len(GRAIN.div_ceil(stride)).enumerate();
+        rows.for_each(|(index, to)| {
+            self.copy_row(first + index, to);
+            let rest = to[self.standardizer.mean.len()..].iter_mut().enumerate();
+            rest.for_each(|(at, to)| *to = f32::from(with_one && at == 0));
+        });
     }
 }

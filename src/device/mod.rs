@@ -3,6 +3,7 @@
 //! Everything above this module is written once. Below it, `cpu` runs an operation as it is
 //! recorded, while `kernels` lowers it to shader launches that `gpu` hands to wgpu.
 
+mod budget;
 mod buffer;
 mod counters;
 mod cpu;
@@ -17,6 +18,8 @@ pub(crate) mod math;
 pub(crate) mod op;
 mod open;
 mod pace;
+mod paging;
+mod residence;
 mod steps;
 mod stream;
 #[cfg(feature = "wgpu-30")]
@@ -26,17 +29,20 @@ pub(crate) mod wgpu31;
 
 use std::sync::Arc;
 
+pub(crate) use budget::{Budget, Peak};
 pub(crate) use buffer::{Buffer, Matrix, Skew, Span, padded};
 pub use counters::Counters;
 pub(crate) use counters::{Count, Meter};
 pub(crate) use csr::Csr;
 pub(crate) use formula::*;
-pub(crate) use host::{HostMatrix, HostRows, Standardizer};
+pub(crate) use host::{DenseMatrix, HostMatrix, HostRows, Standardizer};
 pub use info::DeviceInfo;
 pub(crate) use kernels::Tiles;
 #[cfg(test)]
 pub(crate) use open::Ceiling;
 pub(crate) use pace::Pace;
+pub(crate) use paging::Paging;
+pub(crate) use residence::Needs;
 pub(crate) use steps::*;
 pub(crate) use stream::{Readback, Recorder, Stream};
 
@@ -51,6 +57,10 @@ pub(crate) const PORTABLE_BINDING: usize = 1 << 25;
 #[derive(Clone)]
 pub struct Device {
     backend: Arc<dyn Backend>,
+    budget: Arc<Budget>,
+    /// The words that jobs plan to stay within.
+    planned: Option<usize>,
+    has_run_out: bool,
 }
 
 /// What planning above the seam must know of a device.
@@ -75,9 +85,8 @@ pub(crate) trait Backend: Send + Sync {
     fn meter(&self) -> &Meter;
     /// A buffer of zeros.
     fn alloc(&self, len: usize) -> Result<Buffer>;
-    /// Makes rows available to [`op::Gather`], which is the only use of the result.
-    fn table(self: Arc<Self>, rows: HostRows) -> Result<Buffer>;
-    fn recorder(self: Arc<Self>) -> Box<dyn Recorder>;
+    /// What it holds on the device itself counts against the `budget`.
+    fn recorder(self: Arc<Self>, budget: &Arc<Budget>) -> Box<dyn Recorder>;
 
     /// A GPU's row of the tile table.
     fn tiles(&self) -> Option<Tiles> {
@@ -107,7 +116,12 @@ impl Device {
     }
 
     pub(crate) fn new(backend: impl Backend + 'static) -> Self {
-        Self { backend: Arc::new(backend) }
+        Self {
+            backend: Arc::new(backend),
+            budget: Arc::default(),
+            planned: None,
+            has_run_out: false,
+        }
     }
 
     pub(crate) fn limits(&self) -> Limits {
@@ -120,7 +134,9 @@ impl Device {
 
     /// The same device with another row of the tile table, which the CPU backend ignores.
     pub(crate) fn retuned(&self, tiles: Tiles) -> Self {
-        self.backend.retuned(tiles).unwrap_or_else(|| self.clone())
+        let backend =
+            self.backend.retuned(tiles).map_or(self.backend.clone(), |other| other.backend);
+        Self { backend, ..self.clone() }
     }
 
     /// Whether its buffers come out of the host's memory, where running out ends the process.
@@ -137,7 +153,8 @@ impl Device {
                 self.info().name()
             )));
         }
-        self.backend.alloc(len)
+        let lease = self.budget.lease(len)?;
+        self.backend.alloc(len).map(|buffer| buffer.leased(lease))
     }
 
     /// A buffer of these 32-bit values.
@@ -151,12 +168,37 @@ impl Device {
         stream.write(buffer.span(0..len), values).map(|()| buffer)
     }
 
-    pub(crate) fn table(&self, rows: HostRows) -> Result<Buffer> {
-        self.backend.clone().table(rows)
+    /// Makes rows available to [`op::Gather`], which is the only use of the result. The CPU backend
+    /// reads them where they lie, and so never pages them.
+    pub(crate) fn table(
+        &self,
+        stream: &mut Stream,
+        rows: HostRows,
+        paging: Option<Paging>,
+    ) -> Result<Buffer> {
+        let (count, stride) = (rows.rows.len(), padded(rows.matrix.columns()));
+        match paging {
+            _ if self.info().is_cpu() => Ok(Buffer::new(0, rows)),
+            Some(paging) => {
+                Ok(paging.buffer(count * stride, move |to| rows.fill(0, (stride, false), to)))
+            }
+            None => {
+                let table = self.alloc(count * stride)?;
+                stream.write_rows(&table, stride, |first, to| {
+                    rows.fill(first, (stride, false), to)
+                })?;
+                Ok(table)
+            }
+        }
     }
 
     pub(crate) fn stream(&self) -> Stream {
-        Stream::new(self.backend.clone().recorder(), self.limits())
+        Stream::new(self.backend.clone().recorder(&self.budget), self.clone())
+    }
+
+    /// Watches the memory that its buffers hold from now on.
+    pub(crate) fn watch_peak(&self) -> Peak {
+        self.budget.watch()
     }
 }
 

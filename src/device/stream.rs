@@ -5,7 +5,8 @@ use std::any::Any;
 use bytemuck::Pod;
 
 use super::op::Op;
-use super::{Buffer, Limits, Span};
+use super::paging::{Slots, is_paged};
+use super::{Buffer, Device, Limits, Span};
 use crate::{Error, Result};
 
 /// A backend's side of a [`Stream`]. Calls take effect in the order they are made.
@@ -20,6 +21,11 @@ pub(crate) trait Recorder: Any + Send + Sync {
         let mut words = vec![0.0; to.len];
         fill(&mut words);
         self.write(to, &words)
+    }
+
+    /// Has `fill` set every word of `to`. On a GPU it does so while what was recorded before runs.
+    fn refill(&mut self, to: Span<'_>, fill: &dyn Fn(&mut [f32])) -> Result<()> {
+        self.write_with(to, &mut |words| fill(words))
     }
 
     /// Starts what is recorded, and returns once at most one submit is left running.
@@ -68,17 +74,25 @@ impl Readback {
 /// enough for a driver's watchdog.
 pub(crate) struct Stream {
     recorder: Box<dyn Recorder>,
+    pub(super) device: Device,
     limits: Limits,
-    work: u64,
+    /// Of the next submit: its work, and about the words of its kernels' arguments.
+    load: (u64, usize),
+    most_arguments: usize,
+    pub(super) slots: Slots,
     submits_itself: bool,
 }
 
 /// However small its operations, a submit is full at this many.
 const OPS_PER_SUBMIT: u64 = 1024;
+/// The words of rows that are staged on the host at once.
+const STAGED: usize = 1 << 21;
 
 impl Stream {
-    pub(super) fn new(recorder: Box<dyn Recorder>, limits: Limits) -> Self {
-        Self { recorder, limits, work: 0, submits_itself: true }
+    pub(super) fn new(recorder: Box<dyn Recorder>, device: Device) -> Self {
+        let (limits, slots) = (device.limits(), Slots::default());
+        let most_arguments = if device.reserve() > 0 { device.reserve() / 8 } else { usize::MAX };
+        Self { recorder, device, limits, load: (0, 0), most_arguments, slots, submits_itself: true }
     }
 
     /// A stream whose commands all go to a caller's encoder, and so must never overtake it.
@@ -89,6 +103,7 @@ impl Stream {
 
     pub fn record(&mut self, op: Op<'_, '_>) -> Result<()> {
         match op {
+            _ if is_paged(&op) => return self.record_paged(op),
             Op::Pass(pass) if !self.recorder.fuses(&op) => {
                 return pass.expand(|op| self.record(op));
             }
@@ -101,21 +116,23 @@ impl Stream {
             return self.recorder.record(op);
         }
         // Callers submit between steps. This catches one step that is worth several submits.
-        if self.work >= 2 * self.limits.work_per_submit {
+        if self.load.0 >= 2 * self.limits.work_per_submit || self.load.1 >= self.most_arguments {
             self.submit()?;
         }
-        self.work += op.work().max(op.dispatches() * self.limits.work_per_submit / OPS_PER_SUBMIT);
+        self.load.1 += op.arguments();
+        self.load.0 +=
+            op.work().max(op.dispatches() * self.limits.work_per_submit / OPS_PER_SUBMIT);
         self.recorder.record(op)
     }
 
     /// Accounts for work of unknown size, `per_submit` of which fill a submit.
     pub fn charge(&mut self, per_submit: u64) {
-        self.work += self.limits.work_per_submit / per_submit;
+        self.load.0 += self.limits.work_per_submit / per_submit;
     }
 
     /// Whether a submit's worth of work is waiting.
     pub fn is_full(&self) -> bool {
-        self.work >= self.limits.work_per_submit
+        self.load.0 >= self.limits.work_per_submit
     }
 
     /// Fills `to` with 32-bit values, after everything recorded so far.
@@ -130,13 +147,33 @@ impl Stream {
         self.recorder.write_with(to, &mut fill)
     }
 
+    /// Fills a new buffer with rows of `stride` words. `fill` makes them, from the row that it is given.
+    pub fn write_rows(
+        &mut self,
+        to: &Buffer,
+        stride: usize,
+        fill: impl Fn(usize, &mut [f32]),
+    ) -> Result<()> {
+        let at_once = STAGED.next_multiple_of(stride);
+        (0..to.len()).step_by(at_once).try_for_each(|at| {
+            self.write_with(to.span(at..to.len().min(at + at_once)), |words| {
+                fill(at / stride, words)
+            })
+        })
+    }
+
+    pub(super) fn refill(&mut self, to: Span<'_>, fill: &dyn Fn(&mut [f32])) -> Result<()> {
+        self.load = (0, 0);
+        self.recorder.refill(to, fill)
+    }
+
     pub fn submit(&mut self) -> Result<()> {
-        self.work = 0;
+        self.load = (0, 0);
         self.recorder.submit()
     }
 
     pub fn read(&mut self, spans: &[Span<'_>]) -> Result<Readback> {
-        self.work = 0;
+        self.load = (0, 0);
         self.recorder.read(spans)
     }
 
@@ -150,7 +187,7 @@ impl Stream {
     }
 
     pub fn finish(&mut self) -> Result<()> {
-        self.work = 0;
+        self.load = (0, 0);
         self.recorder.finish()
     }
 

@@ -6,6 +6,7 @@ mod check;
 mod crossover;
 mod solver_cases;
 mod steps;
+mod streaming;
 mod sweep;
 mod synthetic;
 mod timing;
@@ -13,6 +14,7 @@ mod workload;
 
 pub use check::{Outcome, check};
 pub use crossover::{Crossover, Point};
+pub use streaming::StreamedPass;
 pub use sweep::{Swept, sweep};
 pub use synthetic::Shape;
 pub use timing::{Kernel, Timing};

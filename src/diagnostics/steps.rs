@@ -5,7 +5,7 @@ use super::{Shape, Workload};
 use crate::bounds::at_least_one;
 use crate::device::op::{Op, Operands, Spin};
 use crate::device::{Buffer, Stream};
-use crate::models::linear::{Design, Linear, Metric, Specification};
+use crate::models::linear::{Design, Keeps, Linear, Metric, Specification};
 use crate::models::{Judged, Penalty, Smooth, check_size};
 use crate::scheduler::Stepper;
 use crate::{
@@ -125,7 +125,8 @@ fn pass<T>(
         intercept: false,
         class_weights: Vec::new(),
     };
-    let (design, penalty) = (Design::upload(device, &specification)?, Penalty::new(1e-4, 0.0));
+    let (design, penalty) =
+        (Design::upload(device, &specification, Some(Keeps::LITTLE))?, Penalty::new(1e-4, 0.0));
     let mut linear = Linear::new(&design, (&penalty, None), Metric::Plain, stream)?;
     let ([gradient], x) = (linear.space().vectors()?, noisy(device, stream, design.width(), 0)?);
     Ok(take(stream, &mut |stream| linear.gradient_at(stream, &x, true, &gradient)))

@@ -116,13 +116,14 @@ impl Model {
         let parameters = layout.upload(device, &mut stream, &self.weights)?;
         let network = Network::for_scoring(device, &layout, &self.activations, rows.len())?;
         let standardizer = Arc::new(Standardizer::identity(features));
-        for range in Shards::fitting(device, rows.len(), features.max(outputs), 1)?.ranges() {
+        let width = padded(features.max(outputs));
+        for range in Shards::fitting(device.part().max(width), rows.len(), width, 1)?.ranges() {
             let (matrix, standardizer) = (matrix.clone(), standardizer.clone());
             let rows = rows[range].to_vec();
             let mut order = Order::new(device, &Shards::whole(rows.len())?, network.pass_rows)?;
             order.keep_as_stored(&mut stream)?;
             let all = device.alloc(rows.len() * padded(outputs))?;
-            let table = device.table(HostRows { matrix, rows, standardizer })?;
+            let table = device.table(&mut stream, HostRows { matrix, rows, standardizer }, None)?;
             for segment in order.batches().map(|batch| batch.whole()) {
                 let input = Gather { table: &table, order: segment.order };
                 let part = network.forward(&mut stream, &parameters, input, None)?;

@@ -4,10 +4,10 @@ use rand::seq::SliceRandom;
 
 use super::Scaling;
 use crate::data::{Draw, Shards, Targets, generator};
-use crate::device::{Buffer, Device, HostRows, Stream};
+use crate::device::{Buffer, Device, HostRows, Paging, Stream};
 use crate::{Dataset, Result};
 
-/// Scaled features and targets, uploaded once.
+/// Scaled features and targets, uploaded once, unless the features are streamed.
 pub(crate) struct Resident {
     pub shards: Shards,
     /// Each shard's.
@@ -24,12 +24,13 @@ impl Resident {
         stream: &mut Stream,
         data: &Dataset,
         scaling: &Scaling,
-        batch: usize,
-        seed: u64,
+        (batch, seed): (usize, u64),
+        paging: Option<Paging>,
     ) -> Result<Self> {
         let target_width = 1 + if data.labels().is_some() { 1 } else { data.outputs() };
-        let shards =
-            Shards::fitting(device, data.rows(), data.features().max(target_width), batch)?;
+        let (words, width) =
+            (paging.map_or(device.whole_shard(), |p| p.words), data.features().max(target_width));
+        let shards = Shards::fitting(words, data.rows(), width, batch)?.streamed(paging.is_some());
         let mut members = data.members.to_vec();
         if shards.ranges().len() > 1 {
             // A batch comes from one shard, so each must be a fair sample, even of sorted rows.
@@ -40,7 +41,11 @@ impl Resident {
         for rows in shards.ranges().map(|range| &members[range]) {
             let standardizer = scaling.features.clone();
             let matrix = data.matrix.clone();
-            tables.push(device.table(HostRows { matrix, rows: rows.to_vec(), standardizer })?);
+            tables.push(device.table(
+                stream,
+                HostRows { matrix, rows: rows.to_vec(), standardizer },
+                paging,
+            )?);
             let words = target_rows(data, scaling, rows, mean_weight);
             heaviest = words
                 .chunks(target_width)

@@ -2,6 +2,7 @@
 
 use std::time::Instant;
 
+use crate::device::Peak;
 use crate::{Counters, Device, Residuals, Round};
 
 /// What a run has done so far.
@@ -74,12 +75,14 @@ pub struct Report {
     history: History,
     seconds: f64,
     counters: Counters,
+    peak_device_bytes: u64,
 }
 
 /// The clock and the counters at a run's start.
 pub(crate) struct Started<'a> {
     device: &'a Device,
     time: Instant,
+    peak: Peak,
     counters: Counters,
 }
 
@@ -90,13 +93,18 @@ impl Started<'_> {
 
     pub fn finish(self, history: History) -> Report {
         let counters = self.device.counters().since(&self.counters);
-        Report { history, seconds: self.seconds(), counters }
+        Report { history, seconds: self.seconds(), counters, peak_device_bytes: self.peak.bytes() }
     }
 }
 
 impl Report {
     pub(crate) fn start(device: &Device) -> Started<'_> {
-        Started { device, time: Instant::now(), counters: device.counters() }
+        Started {
+            device,
+            time: Instant::now(),
+            peak: device.watch_peak(),
+            counters: device.counters(),
+        }
     }
 
     /// The epochs run, one that an observer cut short included. For a solver: its passes over the data.
@@ -139,6 +147,12 @@ impl Report {
     /// The time from the data in host memory to the finished result.
     pub fn seconds(&self) -> f64 {
         self.seconds
+    }
+
+    /// The most that gradwell's buffers on the device held at once in that time. It leaves out a caller's
+    /// own buffers, the driver's, and transfers that wait in host memory.
+    pub fn peak_device_bytes(&self) -> u64 {
+        self.peak_device_bytes
     }
 
     /// The work done on the device in that time.

@@ -1,6 +1,7 @@
 //! The methods by name, and what sets their families apart.
 
 use crate::Sampling;
+use crate::models::linear::Keeps;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(super) enum Kind {
@@ -77,6 +78,18 @@ impl Kind {
     pub fn takes_full_gradients(self) -> bool {
         matches!(self, Auto | Lbfgs | NewtonCg | Fista | GradientDescent | Multiplier | HessianFree)
             || matches!(self, Admm | LinearizedAdmm)
+    }
+
+    /// Whether it reads the rows in passes, or in batches that lose nothing by coming shard by shard.
+    pub fn streams(self) -> bool {
+        self.takes_full_gradients() || matches!(self, Svrg | Catalyst | SvrgAdmm)
+    }
+
+    pub fn keeps(self) -> Keeps {
+        match self {
+            Auto | Lbfgs | Multiplier => Keeps { vectors: 76, hessian: true },
+            _ => Keeps { hessian: self == LinearizedAdmm, ..Keeps::LITTLE },
+        }
     }
 
     /// Whether its point is a function of the rows' remembered slopes.

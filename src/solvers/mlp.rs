@@ -8,8 +8,8 @@ use super::Workbench;
 use super::choice::Subject;
 use crate::bounds::at_least_one;
 use crate::data::{Labels, Schema, dense_size};
-use crate::device::PORTABLE_BINDING;
 use crate::device::op::MAX_OUTPUTS;
+use crate::device::{HostMatrix, Needs, PORTABLE_BINDING, Paging, padded};
 use crate::models::{Resident, Scaling, Validator, check_size};
 use crate::scheduler::{Observer, Run, Selection};
 use crate::storage::{Checkpoints, Identity};
@@ -209,29 +209,29 @@ impl Mlp {
         data: &Dataset,
         mut observer: impl FnMut(&Progress<'_>) -> ControlFlow<()>,
     ) -> Result<Fit> {
-        self.check_memory(device, data)?;
+        self.plan_memory(device, data)?;
         let untrained = self.untrained(data)?;
         self.check_precision(device, data)?;
-        let checkpoints = self
-            .trainer
-            .checkpoints(device, |identity| self.identify(&untrained, data, identity))?;
-        match self.early_stopping {
-            None => self.fit(device, untrained, (data, None), checkpoints, &mut observer),
-            Some((fraction, patience)) => {
-                at_least_one("patience", patience as u64)?;
-                if self.trainer.solver.is_some() {
-                    return Err(Error::setting("early stopping", "it is for rules, not solvers"));
-                }
-                let (data, held) = data.split(fraction, self.trainer.seed)?;
-                self.fit(
-                    device,
-                    untrained,
-                    (&data, Some((&held, patience))),
-                    checkpoints,
-                    &mut observer,
-                )
+        let mut split = None;
+        if let Some((fraction, patience)) = self.early_stopping {
+            at_least_one("patience", patience as u64)?;
+            if self.trainer.solver.is_some() {
+                return Err(Error::setting("early stopping", "it is for rules, not solvers"));
             }
+            split = Some((data.split(fraction, self.trainer.seed)?, patience));
         }
+        let rows = split
+            .as_ref()
+            .map_or((data, None), |((kept, held), patience)| (kept, Some((held, *patience))));
+        device.or_streamed(|device, begun| {
+            let identify = |identity: &mut Identity| self.identify(&untrained, data, identity);
+            let (checkpoints, paging) =
+                (self.trainer.checkpoints(device, identify)?, self.plan_memory(device, data)?);
+            self.fit((device, paging), &untrained, rows, checkpoints, &mut |progress| {
+                begun.set(true);
+                observer(progress)
+            })
+        })
     }
 
     /// Checks the settings against the data, and gives the model that training starts from.
@@ -266,13 +266,16 @@ impl Mlp {
 
     /// The features, then each layer's units, unless they are past a limit.
     fn widths(&self, data: &Dataset) -> Result<Vec<usize>> {
-        dense_size(data.rows(), data.features())?;
+        if let HostMatrix::Sparse(_) = data.matrix {
+            dense_size(data.rows(), data.features())?;
+        }
         let widths = [&[data.features()], &self.hidden[..], &[data.outputs()]].concat();
         check_size(&widths).map(|()| widths)
     }
 
-    /// Counts only what every such run holds, so that nothing which fits is refused.
-    fn check_memory(&self, device: &Device, data: &Dataset) -> Result<()> {
+    /// How to stream the data, if that is needed. Counts only what every such run holds, so that nothing
+    /// which fits is refused.
+    fn plan_memory(&self, device: &Device, data: &Dataset) -> Result<Option<Paging>> {
         let widths = self.widths(data)?;
         let weights: f64 = widths.windows(2).map(|pair| pair[0] as f64 * pair[1] as f64).sum();
         let state = match &self.trainer.solver {
@@ -281,14 +284,20 @@ impl Mlp {
         };
         let rows = self.trainer.batch_size().min(data.rows()) as f64;
         let pass = |&width: &usize| (rows * width as f64).min(PORTABLE_BINDING as f64);
-        let mut on_device = (2.0 + state) * weights + widths.iter().map(pass).sum::<f64>();
-        if !device.info().is_cpu() {
-            on_device += data.rows() as f64 * data.features() as f64;
-        }
+        let on_device = (2.0 + state) * weights + widths.iter().map(pass).sum::<f64>();
         let saved = if self.trainer.checkpoint_paths().any() { 1.0 + state } else { 0.0 };
         let words =
             (2.0 + saved) * weights + if device.shares_host_memory() { on_device } else { 0.0 };
-        crate::memory::check(4.0 * words, || format!("training a network of widths {widths:?}"))
+        crate::memory::check(4.0 * words, || format!("training a network of widths {widths:?}"))?;
+        let vectors = self.trainer.solver.as_ref().map_or(0, |solver| solver.kind.keeps().vectors);
+        let on_device = on_device + vectors as f64 * weights;
+        // Each row has its target and its weight, and a place in two orders.
+        let targets = if data.labels().is_some() { 1 } else { data.outputs() };
+        let (row, state) =
+            (padded(data.features()), on_device as usize + data.rows() * (targets + 3));
+        let needs =
+            Needs { data: data.rows() * row, longest_row: row.max(padded(targets + 1)), state };
+        Ok(device.paging(needs).filter(|_| !device.info().is_cpu()))
     }
 
     fn check_precision(&self, device: &Device, data: &Dataset) -> Result<()> {
@@ -351,22 +360,25 @@ impl Mlp {
 
     fn fit(
         &self,
-        device: &Device,
-        mut model: Model,
+        (device, paging): (&Device, Option<Paging>),
+        untrained: &Model,
         (data, held): (&Dataset, Option<(&Dataset, usize)>),
         mut checkpoints: Checkpoints,
         observer: Observer<'_>,
     ) -> Result<Fit> {
         let (started, mut stream) = (Report::start(device), device.stream());
+        let mut model = untrained.clone();
         let scaling = Scaling::new(data, model.loss, self.standardize, self.start.is_some());
         if self.start.is_some() {
             scaling.unfold(&mut model.weights);
         }
-        let bench = Workbench::new(device, &mut stream, &model, (data, scaling), &self.trainer)?;
+        let bench =
+            Workbench::new(device, &mut stream, &model, (data, scaling), &self.trainer, paging)?;
         let mut final_pass = bench.full_pass(&mut stream, &bench.data)?;
         let (held_rows, mut validator, mut selection);
         if let Some((held, patience)) = held {
-            held_rows = Resident::upload(device, &mut stream, held, &bench.scaling, 1, 0)?;
+            held_rows =
+                Resident::upload(device, &mut stream, held, &bench.scaling, (1, 0), paging)?;
             validator = bench.full_pass(&mut stream, &held_rows)?;
             let room = [bench.layout.alloc(device)?, bench.layout.alloc(device)?];
             selection = Some(Selection::new(&mut validator, patience, room));

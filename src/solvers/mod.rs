@@ -14,14 +14,18 @@ mod rival;
 mod solution;
 mod solver;
 mod stochastic;
+#[cfg(test)]
+mod tests;
 mod trainer;
+mod uploaded;
 mod variance_reduced;
 
 pub use acceleration::Acceleration;
 pub use mlp::{Fit, Mlp};
 pub(crate) use network::Workbench;
-pub use problem::{Problem, Uploaded};
+pub use problem::Problem;
 pub use solution::Solution;
 pub use solver::Solver;
 pub use trainer::Trainer;
+pub use uploaded::Uploaded;
 pub use variance_reduced::Snapshot;

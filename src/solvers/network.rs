@@ -2,7 +2,7 @@
 
 use crate::data::Batch;
 use crate::device::op::{Operands, Parts};
-use crate::device::{Buffer, Span, Stream};
+use crate::device::{Buffer, Paging, Span, Stream};
 use crate::models::{
     Bending, Curvature, Evaluation, FullPass, Layout, Network, Objective, Resident, Scaling,
 };
@@ -31,6 +31,7 @@ impl Workbench {
         model: &Model,
         (data, scaling): (&Dataset, Scaling),
         trainer: &Trainer,
+        paging: Option<Paging>,
     ) -> Result<Self> {
         let (batch, seed) = (trainer.batch_size(), trainer.seed);
         let layout = Layout::new(device, &model.weights.widths())?;
@@ -40,7 +41,7 @@ impl Workbench {
             batch: batch.min(data.rows()),
             parameters: layout.upload(device, stream, &model.weights)?,
             gradients: layout.alloc(device)?,
-            data: Resident::upload(device, stream, data, &scaling, batch, seed)?,
+            data: Resident::upload(device, stream, data, &scaling, (batch, seed), paging)?,
             scaling,
             layout,
         })

@@ -1,4 +1,4 @@
-//! A convex problem, before and after its data is on a device.
+//! A convex problem, and how it is solved.
 
 use std::ops::ControlFlow;
 use std::sync::Arc;
@@ -9,7 +9,7 @@ use super::kind::Kind;
 use super::linear::{self, Job};
 use super::rival::{outweighs_steps, rival};
 use super::variance_reduced::Finito;
-use super::{Solution, Solver};
+use super::{Solution, Solver, Uploaded};
 use crate::bounds::Bounds;
 use crate::data::Labeler;
 use crate::device::Stream;
@@ -138,20 +138,53 @@ impl Problem {
         solver: impl Into<Solver>,
         mut observer: impl FnMut(&Round) -> ControlFlow<()>,
     ) -> Result<Solution> {
-        let (started, specification) = (Report::start(device), self.specification()?);
-        let (choice, checkpoints) = self.prepare(device, &specification, &solver.into())?;
-        let design = Design::upload(device, &specification)?;
-        self.run(&design, &choice, checkpoints, started, &mut observer)
+        let (specification, solver) = (self.specification()?, solver.into());
+        device.or_streamed(|device, begun| {
+            let started = Report::start(device);
+            let (choice, checkpoints) =
+                self.prepare((device, device.is_tight()), &specification, &solver)?;
+            let kind = choice.solver.kind;
+            if device.has_run_out() {
+                self.check_streams(&specification, &choice.solver)?;
+            }
+            let design =
+                Design::upload(device, &specification, kind.streams().then(|| kind.keeps()))?;
+            self.run(&design, &choice, checkpoints, started, &mut |round| {
+                begun.set(true);
+                observer(round)
+            })
+        })
     }
 
-    /// Puts the data on a device, for several solves.
+    /// Puts the data on a device, for several solves. If it does not fit, each solve streams it: see
+    /// [`Device::with_memory_budget`].
     pub fn upload(&self, device: &Device) -> Result<Uploaded> {
-        let specification = self.specification()?;
-        Ok(Uploaded {
-            design: Arc::new(Design::upload(device, &specification)?),
-            specification,
-            problem: self.clone(),
-        })
+        let (specification, keeps) = (self.specification()?, Some(Kind::Auto.keeps()));
+        let design =
+            device.or_streamed(|device, _| Design::upload(device, &specification, keeps))?;
+        Ok(Uploaded { design: Arc::new(design), specification, problem: self.clone() })
+    }
+
+    /// Refuses a solver that cannot stream its data.
+    pub(super) fn check_streams(
+        &self,
+        specification: &Specification,
+        solver: &Solver,
+    ) -> Result<()> {
+        if solver.kind.streams() {
+            return Ok(());
+        }
+        let fits =
+            |other: &Solver| other.kind.streams() && self.resolve(specification, other).is_ok();
+        let others = Solver::names().flat_map(Solver::named).filter(fits).map(|other| other.name);
+        Err(Error::setting(
+            "solver",
+            format!(
+                "{} needs all of the data on the device, which has too little memory; these stream it: {}",
+                solver.name,
+                Vec::from_iter(others).join(", ")
+            ),
+        ))
     }
 
     fn specification(&self) -> Result<Specification> {
@@ -191,7 +224,7 @@ impl Problem {
         Ok(weights)
     }
 
-    fn resolve(&self, specification: &Specification, solver: &Solver) -> Result<Choice> {
+    pub(super) fn resolve(&self, specification: &Specification, solver: &Solver) -> Result<Choice> {
         let widths = [self.data.features(), specification.classes()];
         let task = Task::new(self.loss, &self.penalty, &self.structure, widths.into())?;
         if let Some(start) = &self.start {
@@ -217,9 +250,9 @@ impl Problem {
 
     /// The solver, with its checkpoints. What `auto` takes may depend on the device, so a run that
     /// another device began goes on with the solver that it had there.
-    fn prepare(
+    pub(super) fn prepare(
         &self,
-        device: &Device,
+        (device, may_stream): (&Device, bool),
         specification: &Specification,
         solver: &Solver,
     ) -> Result<(Choice, Checkpoints)> {
@@ -227,7 +260,7 @@ impl Problem {
         let is_free = solver.kind == Kind::Auto && self.start.is_none();
         let mut solvers = vec![choice.solver.clone()];
         if let Some(rival) = is_free.then(|| rival(&choice, specification)).flatten() {
-            solvers.insert(usize::from(!outweighs_steps(&self.data, device)), rival);
+            solvers.insert(usize::from(may_stream || !outweighs_steps(&self.data, device)), rival);
         }
         let mut opened = solvers
             .into_iter()
@@ -266,7 +299,7 @@ impl Problem {
         Job::new(design, choice, self.start.as_ref().map(|model| &model.weights.layers[0]))
     }
 
-    fn run(
+    pub(super) fn run(
         &self,
         design: &Design,
         choice: &Choice,
@@ -291,7 +324,7 @@ impl Problem {
     pub(crate) fn sample(&self, device: &Device, solver: &Solver) -> Result<Vec<f32>> {
         let specification = self.specification()?;
         let choice = self.resolve(&specification, solver)?;
-        self.job(&Design::upload(device, &specification)?, &choice).sample()
+        self.job(&Design::upload(device, &specification, None)?, &choice).sample()
     }
 
     /// See [`Job::lend_rounds`].
@@ -303,97 +336,6 @@ impl Problem {
     ) -> Result<T> {
         let specification = self.specification()?;
         let choice = self.resolve(&specification, solver)?;
-        self.job(&Design::upload(device, &specification)?, &choice).lend_rounds(take)
-    }
-}
-
-/// A [`Problem`] whose data is on a device. Clones share that data, and may differ in their penalty
-/// and their start.
-///
-/// ```
-/// # use gradwell::{Dataset, Device, Loss, Problem, Solver, ndarray::array};
-/// # let data = Dataset::values(array![[1.0, 0.0], [0.0, 1.0], [1.0, 1.0]], array![3.0, 1.0, 4.0])?;
-/// let uploaded = Problem::new(&data, Loss::Square).upload(&Device::auto()?)?;
-/// let lasso_path = uploaded.path(Solver::auto(), [1.0, 0.1, 0.01].map(|l1| (0.0, l1)))?;
-/// assert!(lasso_path.iter().all(|solution| solution.converged()));
-/// # Ok::<(), gradwell::Error>(())
-/// ```
-#[derive(Clone)]
-pub struct Uploaded {
-    problem: Problem,
-    specification: Specification,
-    design: Arc<Design>,
-}
-
-impl Uploaded {
-    /// See [`Problem::l2`].
-    #[must_use]
-    pub fn l2(self, l2: f64) -> Self {
-        Self { problem: self.problem.l2(l2), ..self }
-    }
-
-    /// See [`Problem::l1`].
-    #[must_use]
-    pub fn l1(self, l1: f64) -> Self {
-        Self { problem: self.problem.l1(l1), ..self }
-    }
-
-    /// See [`Problem::structure`].
-    #[must_use]
-    pub fn structure(self, structure: impl Into<Structure>) -> Self {
-        Self { problem: self.problem.structure(structure), ..self }
-    }
-
-    /// See [`Problem::start_from`].
-    #[must_use]
-    pub fn start_from(self, model: &Model) -> Self {
-        Self { problem: self.problem.start_from(model), ..self }
-    }
-
-    /// See [`Problem::solve`].
-    pub fn solve(&self, solver: impl Into<Solver>) -> Result<Solution> {
-        self.solve_with(solver, |_| ControlFlow::Continue(()))
-    }
-
-    /// See [`Problem::solve_with`].
-    pub fn solve_with(
-        &self,
-        solver: impl Into<Solver>,
-        mut observer: impl FnMut(&Round) -> ControlFlow<()>,
-    ) -> Result<Solution> {
-        let (device, started) = (&self.design.device, Report::start(&self.design.device));
-        let (choice, checkpoints) =
-            self.problem.prepare(device, &self.specification, &solver.into())?;
-        self.problem.run(&self.design, &choice, checkpoints, started, &mut observer)
-    }
-
-    /// Solves at each pair of an L2 and an L1 penalty in turn, starting each from the solution before.
-    /// Strongest first is fastest.
-    pub fn path(
-        &self,
-        solver: impl Into<Solver>,
-        penalties: impl IntoIterator<Item = (f64, f64)>,
-    ) -> Result<Vec<Solution>> {
-        let (solver, mut solutions) = (solver.into(), Vec::<Solution>::new());
-        if solver.checkpoints.any() {
-            return Err(Error::setting("checkpoint", "it holds one run, and a path has several"));
-        }
-        let stops: Vec<_> =
-            penalties.into_iter().map(|(l2, l1)| self.clone().l2(l2).l1(l1)).collect();
-        stops
-            .iter()
-            .try_for_each(|stop| stop.problem.resolve(&self.specification, &solver).map(drop))?;
-        for stop in stops {
-            let stop =
-                solutions.last().map(Solution::model).into_iter().fold(stop, Self::start_from);
-            solutions.push(stop.solve(solver.clone())?);
-        }
-        Ok(solutions)
-    }
-}
-
-impl std::fmt::Debug for Uploaded {
-    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        f.debug_tuple("Uploaded").field(&self.problem).field(&self.design.device).finish()
+        self.job(&Design::upload(device, &specification, None)?, &choice).lend_rounds(take)
     }
 }

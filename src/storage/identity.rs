@@ -79,9 +79,7 @@ impl Digest {
 
     pub fn rows(&mut self, matrix: &HostMatrix, rows: impl Iterator<Item = usize>) -> &mut Self {
         rows.fold(self, |digest, row| match matrix {
-            HostMatrix::Dense(matrix) => {
-                digest.list(matrix.row(row).to_slice().expect("standard layout"))
-            }
+            HostMatrix::Dense(matrix) => digest.list(matrix.row(row)),
             HostMatrix::Sparse(matrix) => {
                 let range = matrix.starts[row]..matrix.starts[row + 1];
                 digest.list(&matrix.indices[range.clone()]).list(&matrix.values[range])

@@ -174,3 +174,38 @@ fn a_network_trains_by_svrg() {
     shell.fails("train mlp --solver saga", 2, "svrg");
     shell.fails("train mlp --solver svrg --clip-norm 1", 2, "--clip-norm");
 }
+
+#[test]
+fn a_budget_streams_a_mapped_file_to_the_same_optimum() {
+    use gradwell::ndarray::{Array1, Array2};
+
+    let shell = Shell::new();
+    let x = Array2::from_shape_fn((3000, 350), |(row, at)| {
+        ((row * row + 3 * row * at) % 101) as f32 / 99.0
+    });
+    let y = Array1::from_shape_fn(3000, |row| i64::from(x[(row, 1)] + x[(row, 2)] > 1.0));
+    let path = |name| shell.folder.path().join(name);
+    ndarray_npy::write_npy(path("x.npy"), &x).unwrap();
+    ndarray_npy::write_npy(path("y.npy"), &y).unwrap();
+    // These two cannot be mapped, and are read.
+    ndarray_npy::write_npy(path("double.npy"), &x.mapv(f64::from)).unwrap();
+    ndarray_npy::write_npy(path("fortran.npy"), &x.t().as_standard_layout().t()).unwrap();
+    let train = |flags: &str| {
+        shell.json(&format!("train linear --labels y.npy --l2 0.1 --out model {flags}"))
+    };
+    let (whole, labels) = (train("x.npy"), shell.ok("predict model x.npy"));
+    assert!(whole["peak_device_bytes"].as_u64().unwrap() > 4 << 20);
+    for file in ["x.npy", "double.npy", "fortran.npy"] {
+        let streamed =
+            train(&format!("{file} --device-memory 1MiB --test x.npy --test-labels y.npy"));
+        let [found, wanted] =
+            [&streamed, &whole].map(|report| report["objective"].as_f64().unwrap());
+        assert!((found / wanted - 1.0).abs() < 1e-6 && streamed["converged"] == true);
+        assert!(streamed["peak_device_bytes"].as_u64().unwrap() <= 1 << 20);
+    }
+    train("x.npy");
+    assert_eq!(shell.ok("predict model x.npy --device-memory 1mb --device gpu"), labels);
+    shell.fails("train linear x.npy --labels y.npy --device-memory 1MiB --solver saga", 2, "svrg");
+    shell.fails("train mlp --device-memory lots", 2, "--device-memory");
+    shell.fails("train mlp --device-memory 2", 2, "256 KiB");
+}

@@ -12,6 +12,7 @@ mod optimizer;
 mod real_data;
 mod rig;
 mod solvers;
+mod streaming;
 
 /// The tests that need wgpu's types, once for each version.
 macro_rules! versioned {

@@ -67,7 +67,7 @@ pub fn run(arguments: &Arguments, global: &Global) -> Result<()> {
     let Arguments { plot, problem: flags, settings, .. } = arguments;
     let inputs: Vec<_> = flags.paths().into_iter().flatten().collect();
     plot.iter().try_for_each(|plot| output::check_plot(plot, &inputs))?;
-    let (data, problem) = flags.read(None)?;
+    let (data, problem) = flags.read(None, global)?;
     problem.check(&Solver::auto())?;
     let fits = |name: &&str| Solver::named(name).is_ok_and(|solver| problem.check(&solver).is_ok());
     let splits = !fits(&"sgd");
@@ -82,7 +82,7 @@ pub fn run(arguments: &Arguments, global: &Global) -> Result<()> {
     let solvers: Vec<_> = names.iter().map(configure).collect::<Result<_>>()?;
     solvers.iter().try_for_each(|solver| problem.check(solver))?;
 
-    let device = global.device.open()?;
+    let device = global.open()?;
     let uncaught = Interrupt::default();
     let spinner = |name| progress::spinner(name, &uncaught);
     let uploaded = problem.upload(&device)?;

@@ -39,6 +39,23 @@ impl Choice {
     }
 }
 
+impl Global {
+    pub fn open(&self) -> Result<Device> {
+        self.budgeted(self.device.open()?)
+    }
+
+    pub fn budgeted(&self, device: Device) -> Result<Device> {
+        Ok(self
+            .device_memory
+            .map_or(Ok(device.clone()), |bytes| device.with_memory_budget(bytes))?)
+    }
+
+    /// A budget says that the data is large, and a mapped file takes no memory of its own.
+    pub fn maps(&self) -> bool {
+        self.device_memory.is_some()
+    }
+}
+
 pub fn kind(info: &DeviceInfo) -> &'static str {
     match (info.is_cpu(), info.is_software()) {
         (true, _) => "CPU",

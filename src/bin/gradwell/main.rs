@@ -39,6 +39,9 @@ struct Global {
     /// Where to run. `auto` takes a hardware GPU, else the CPU; `gpu` takes a software adapter too
     #[arg(long, global = true, value_enum, ignore_case = true, default_value = "auto")]
     device: devices::Choice,
+    /// The most that the device may hold, such as 2GiB. Larger data is streamed, and a .npy is mapped
+    #[arg(long, global = true, value_name = "SIZE", value_parser = |given: &str| parse_size::parse_size(given))]
+    device_memory: Option<u64>,
     /// Print the result as one JSON value
     #[arg(long, global = true)]
     json: bool,
@@ -88,6 +91,9 @@ fn main() -> ExitCode {
         Command::Compare(arguments) => compare::run(&arguments, &global),
         Command::Predict(arguments) => predict::run(&arguments, &global),
         Command::Bench(arguments) => bench::run(&arguments, &global),
+        Command::Check | Command::Devices if global.device_memory.is_some() => {
+            Err(BadInput("--device-memory is for train, compare, predict and bench".into()).into())
+        }
         Command::Check => check::run(&global),
         Command::Devices => devices::run(&global),
     };

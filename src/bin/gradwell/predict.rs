@@ -31,8 +31,12 @@ enum Answer<'a> {
 
 pub fn run(arguments: &Arguments, global: &Global) -> Result<()> {
     let model = Model::load(&arguments.model)?;
-    let features = arguments.reading.reader(model.loss()).read_features(&arguments.data, &model)?;
-    let predictions = model.predict(&global.device.open()?, features)?;
+    let features = arguments
+        .reading
+        .reader(model.loss())
+        .map(global.maps())
+        .read_features(&arguments.data, &model)?;
+    let predictions = model.predict(&global.open()?, features)?;
     let answer = match predictions.labels().filter(|_| !arguments.scores) {
         Some(labels) => Answer::Labels(labels),
         None => Answer::Scores(predictions.scores().outer_iter().map(|row| row.to_vec()).collect()),

@@ -7,7 +7,7 @@ use gradwell::files::Reader;
 use gradwell::{Dataset, Loss, Model, Problem};
 
 use crate::reading::Reading;
-use crate::{BadInput, structure};
+use crate::{BadInput, Global, structure};
 
 #[derive(clap::Args)]
 #[group(id = "problem")]
@@ -58,8 +58,8 @@ impl Flags {
         self.reading.reader(self.loss(start).unwrap_or(Loss::Softmax))
     }
 
-    pub fn read(&self, start: Option<&Model>) -> Result<(Dataset, Problem)> {
-        let data = self.reading.read(self.reader(start), &self.data, start)?;
+    pub fn read(&self, start: Option<&Model>, global: &Global) -> Result<(Dataset, Problem)> {
+        let data = self.reading.read(self.reader(start).map(global.maps()), &self.data, start)?;
         let classes = data.labels().map_or(0, <[String]>::len);
         if self.loss(start).is_none() && classes > 20.max(data.rows() / 10) {
             log::warn!(

@@ -95,18 +95,15 @@ pub(super) fn line(op: &Line<'_>, room: &mut Room) -> Result<()> {
     let step = words.as_ref().map_or(0.0, |words| words[board::STEP]);
     let (all, z, directions, mut out) =
         (read(op.targets), read(op.z.buffer), read(u.buffer), write(op.out.buffer));
-    let all: &[Target] = bytemuck::cast_slice(&all[..op.targets.len()]);
+    let all: &[Target] = &bytemuck::cast_slice(&all[..op.targets.len()])[op.first_row..];
     let (rows, block) = (op.z.len / op.classes, BLOCK.div_ceil(op.classes));
     let (totals, listed) = (8 * rows.div_ceil(block), op.list.map_or(0, |_| 4 * rows));
     let (totals, listed) = room.take(totals + listed)?.split_at_mut(totals);
     let (totals, listed): (&mut [[f64; 4]], &mut [Target]) =
         (bytemuck::cast_slice_mut(totals), bytemuck::cast_slice_mut(listed));
-    if let Some((list, first)) = op.list {
+    if let Some(list) = op.list {
         let rows = read(list.buffer);
-        listed
-            .iter_mut()
-            .zip(rows.indices(list))
-            .for_each(|(to, &row)| *to = all[first + row as usize]);
+        listed.iter_mut().zip(rows.indices(list)).for_each(|(to, &row)| *to = all[row as usize]);
     }
     let targets = if op.list.is_some() { listed } else { &all[..rows] };
     let (z, u) = (&z[op.z.range()], &directions[u.range()]);

@@ -30,7 +30,7 @@ pub(super) use vector::{RunMap, run_map};
 
 use super::op::{Op, SelectRows};
 use super::{
-    Backend, Buffer, Count, DeviceInfo, HostRows, Limits, Meter, Pace, Readback, Recorder, Span,
+    Backend, Budget, Buffer, Count, DeviceInfo, Limits, Meter, Pace, Readback, Recorder, Span,
 };
 use crate::Result;
 
@@ -92,11 +92,7 @@ impl Backend for Cpu {
         memory::alloc(len)
     }
 
-    fn table(self: Arc<Self>, rows: HostRows) -> Result<Buffer> {
-        Ok(Buffer::new(0, rows))
-    }
-
-    fn recorder(self: Arc<Self>) -> Box<dyn Recorder> {
+    fn recorder(self: Arc<Self>, _: &Arc<Budget>) -> Box<dyn Recorder> {
         Box::new(Immediate { cpu: self, room: Room::default(), laps: None })
     }
 }

@@ -7,8 +7,9 @@
 use std::sync::Arc;
 
 use super::{Gpu, wgpu};
-use crate::device::Count;
+use crate::device::budget::Lease;
 use crate::device::kernels::ARGS_WORDS;
+use crate::device::{Budget, Count};
 use crate::{Error, Result};
 
 const PAGE_WORDS: usize = 1 << 13;
@@ -18,16 +19,21 @@ pub(super) struct Page {
     words: usize,
     /// In the order of [`Pipelines::constants`](super::pipelines::Pipelines).
     pub groups: [wgpu::BindGroup; 2],
+    _lease: Lease,
 }
 
-#[derive(Default)]
 pub(super) struct Constants {
+    budget: Arc<Budget>,
     /// The last is being filled.
     pages: Vec<Arc<Page>>,
     used: usize,
 }
 
 impl Constants {
+    pub fn new(budget: &Arc<Budget>) -> Self {
+        Self { budget: budget.clone(), pages: Vec::new(), used: 0 }
+    }
+
     /// Finds room for `words`. It is kept for as long as the page is held.
     pub fn reserve(&mut self, gpu: &Gpu, words: usize) -> Result<(Arc<Page>, usize)> {
         let is_free = |page: &Arc<Page>| Arc::strong_count(page) == 1;
@@ -37,7 +43,7 @@ impl Constants {
         if self.pages.last().is_none_or(|page| self.used + words > page.words) {
             let page = match self.pages.iter().position(|p| is_free(p) && words <= p.words) {
                 Some(index) => self.pages.swap_remove(index),
-                None => Arc::new(Page::new(gpu, words)?),
+                None => Arc::new(Page::new(gpu, &self.budget, words)?),
             };
             self.pages.push(page);
             self.used = 0;
@@ -48,9 +54,10 @@ impl Constants {
 }
 
 impl Page {
-    fn new(gpu: &Gpu, least: usize) -> Result<Self> {
+    fn new(gpu: &Gpu, budget: &Arc<Budget>, least: usize) -> Result<Self> {
         use wgpu::BufferUsages as Usage;
         let words = least.next_power_of_two().max(PAGE_WORDS);
+        let _lease = budget.lease(words)?;
         let buffer = gpu.create_buffer(words, Usage::UNIFORM | Usage::STORAGE | Usage::COPY_DST)?;
         let bind = |binding, len: usize| wgpu::BindGroupEntry {
             binding,
@@ -71,7 +78,7 @@ impl Page {
                 })
             })
         })?;
-        Ok(Self { buffer, words, groups })
+        Ok(Self { buffer, words, groups, _lease })
     }
 
     /// Writes `words` at `start`. Tables must end by `tables_end`, counted from there.

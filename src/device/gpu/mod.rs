@@ -20,7 +20,7 @@ use super::{submit, wgpu};
 use crate::device::kernels::{ALIGNMENT, Target, Tiles};
 use crate::device::op::CHUNK;
 use crate::device::{
-    Backend, Buffer, Device, DeviceInfo, HostRows, Limits, Meter, Recorder, padded,
+    Backend, Budget, Buffer, Count, Device, DeviceInfo, Limits, Meter, Recorder, Span,
 };
 use crate::{Error, Result};
 
@@ -83,6 +83,14 @@ impl Gpu {
         })
     }
 
+    /// Writes before the next submit. Returns the number of words.
+    fn send(&self, to: Span<'_>, words: &[f32]) -> Result<usize> {
+        let bytes = bytemuck::cast_slice(words);
+        self.guarded(|| self.queue.write_buffer(raw(to.buffer), 4 * to.start as u64, bytes))?;
+        self.meter.add(Count::BytesUploaded, bytes.len());
+        Ok(words.len())
+    }
+
     fn create_buffer(&self, words: usize, usage: wgpu::BufferUsages) -> Result<wgpu::Buffer> {
         self.meter.allocated(words);
         self.guarded(|| {
@@ -122,24 +130,8 @@ impl Backend for Gpu {
         Ok(Buffer::new(len, raw))
     }
 
-    fn table(self: Arc<Self>, source: HostRows) -> Result<Buffer> {
-        let (rows, stride) = (source.rows.len(), padded(source.matrix.columns()));
-        let table = self.alloc(rows * stride)?;
-        let mut recorder = GpuRecorder::new(self);
-        let at_once = UPLOAD_WORDS.div_ceil(stride).min(rows);
-        let mut staged = vec![0.0; at_once * stride];
-        for first in (0..rows).step_by(at_once) {
-            let staged = &mut staged[..at_once.min(rows - first) * stride];
-            for (index, row) in (first..).zip(staged.chunks_exact_mut(stride)) {
-                source.copy_row(index, row);
-            }
-            recorder.write(table.span(first * stride..first * stride + staged.len()), staged)?;
-        }
-        Ok(table)
-    }
-
-    fn recorder(self: Arc<Self>) -> Box<dyn Recorder> {
-        Box::new(GpuRecorder::new(self))
+    fn recorder(self: Arc<Self>, budget: &Arc<Budget>) -> Box<dyn Recorder> {
+        Box::new(GpuRecorder::new(self, budget))
     }
 
     fn tiles(&self) -> Option<Tiles> {

@@ -16,7 +16,7 @@ use super::stopwatch::Stopwatch;
 use super::{Gpu, UPLOAD_WORDS, raw, submit, wgpu};
 use crate::device::kernels::{self, ALIGNMENT, Command, Launch};
 use crate::device::op::Op;
-use crate::device::{Count, Readback, Recorder, Span};
+use crate::device::{Budget, Count, Readback, Recorder, Span};
 use crate::{Error, Result};
 
 enum Pending {
@@ -50,6 +50,8 @@ pub(crate) struct GpuRecorder {
     words: Vec<u32>,
     groups: HashMap<GroupKey, CachedGroup>,
     constants: Constants,
+    /// Where a streamed shard is made.
+    shard: Vec<f32>,
     staging: Staging,
     /// The library's own encoder, and the pages that it reads.
     encoder: Option<wgpu::CommandEncoder>,
@@ -61,13 +63,14 @@ pub(crate) struct GpuRecorder {
 }
 
 impl GpuRecorder {
-    pub(super) fn new(gpu: Arc<Gpu>) -> Self {
+    pub(super) fn new(gpu: Arc<Gpu>, budget: &Arc<Budget>) -> Self {
         Self {
             gpu,
             pending: Vec::new(),
             words: Vec::new(),
             groups: HashMap::default(),
-            constants: Constants::default(),
+            constants: Constants::new(budget),
+            shard: Vec::new(),
             staging: Staging::default(),
             encoder: None,
             pages: Vec::new(),
@@ -287,11 +290,17 @@ impl Recorder for GpuRecorder {
             if self.has_commands() || self.written >= UPLOAD_WORDS {
                 self.submit()?;
             }
-            let (gpu, bytes) = (&self.gpu, bytemuck::cast_slice(words));
-            gpu.guarded(|| gpu.queue.write_buffer(raw(to.buffer), 4 * at as u64, bytes))?;
-            gpu.meter.add(Count::BytesUploaded, bytes.len());
-            self.written += words.len();
+            self.written += self.gpu.send(to.buffer.span(at..at + words.len()), words)?;
         }
+        Ok(())
+    }
+
+    /// The shard goes in one write, since a submit between its parts would wait for the work before it.
+    fn refill(&mut self, to: Span<'_>, fill: &dyn Fn(&mut [f32])) -> Result<()> {
+        self.submit()?;
+        self.shard.resize(self.shard.len().max(to.len), 0.0);
+        fill(&mut self.shard[..to.len]);
+        self.written += self.gpu.send(to, &self.shard[..to.len])?;
         Ok(())
     }
 

@@ -182,7 +182,7 @@ pub(super) fn line<'a>(op: &Line<'a>, target: Target) -> Launch<'a> {
         Along::Bent(u) | Along::Expanded(u) => (u, op.out.buffer),
         Along::Slopes | Along::Curvatures => (op.z, op.out.buffer),
     };
-    let (list, slots) = (op.list.map(|(list, _)| list), op.z.len / op.classes);
+    let (list, slots) = (op.list, op.z.len / op.classes);
     let groups = target.tiles.strided_groups(slots, 16_usize.div_ceil(op.classes));
     let mut sources = vec![
         wgsl!("kernels/linear/args"),
@@ -191,7 +191,7 @@ pub(super) fn line<'a>(op: &Line<'a>, target: Target) -> Launch<'a> {
     ];
     let args = Args {
         slots: slots as u32,
-        first_row: op.list.map_or(0, |(_, first)| first as u32),
+        first_row: op.first_row as u32,
         x: op.z.start as u32,
         u: u.start as u32,
         parts: groups as u32,

@@ -40,11 +40,7 @@ impl Backend for Spy {
         Ok(Buffer::new(len.max(4), ()))
     }
 
-    fn table(self: Arc<Self>, source: HostRows) -> Result<Buffer> {
-        self.alloc(source.rows.len() * padded(source.matrix.columns()))
-    }
-
-    fn recorder(self: Arc<Self>) -> Box<dyn Recorder> {
+    fn recorder(self: Arc<Self>, _: &Arc<Budget>) -> Box<dyn Recorder> {
         Box::new(self)
     }
 }

@@ -3,12 +3,12 @@
 
 use std::ops::Range;
 
-use super::{Line, Map, Op, Product, Sums, Table, Visit};
+use super::{Along, Line, Map, Op, Product, Sums, Table, Visit};
 use crate::Result;
 use crate::device::{Buffer, MapKernel, Span};
 
-/// The products of all rows, a line, and the sums, which can share one read of the tables. Every span
-/// starts its buffer.
+/// The products of all rows, a line, and the sums, which can share one read of the tables. Values
+/// by row lie at their row's place in their buffer, and every other span starts its buffer.
 #[derive(Clone, Copy)]
 pub(crate) struct Pass<'a> {
     pub x: Span<'a>,
@@ -23,13 +23,19 @@ pub(crate) struct Pass<'a> {
 
 impl<'a> Pass<'a> {
     pub fn expand(self, mut record: impl FnMut(Op<'a, 'a>) -> Result<()>) -> Result<()> {
-        let classes = self.sums.classes();
-        for table in self.sums.tables {
-            let rows = table.first_row * classes..(table.first_row + table.rows) * classes;
-            let product = Product::new(table, self.x, self.products.part(rows));
+        let Self { x, products, sums, .. } = self;
+        for table in sums.tables {
+            let rows =
+                table.first_row * sums.classes()..(table.first_row + table.rows) * sums.classes();
+            let product = Product::new(table, x, products.buffer.span(rows));
             record(Op::Product(Product { targets: self.offsets, ..product }))?;
         }
-        self.line.map_or(Ok(()), |line| record(Op::Line(line)))?;
+        if let Some(line) = self.line {
+            let along =
+                if let Along::Bent(_) = line.along { Along::Bent(products) } else { line.along };
+            let (first_row, z) = (sums.tables[0].first_row, line.z.buffer.span(products.range()));
+            record(Op::Line(Line { first_row, z, along, out: sums.coefficients, ..line }))?;
+        }
         record(Op::Sums(self.sums))
     }
 }

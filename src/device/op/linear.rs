@@ -47,12 +47,12 @@ impl Table {
         self.sparse.as_ref().map_or(self.width, |sparse| sparse.mean)
     }
 
-    /// The words of [`Sums::scratch`] for a result of `len` values. Dense sums make do with what a
-    /// `binding` holds, and sparse ones may need more.
-    pub fn scratch_len(&self, len: usize, binding: usize) -> usize {
+    /// The words of [`Sums::scratch`] for a result of `len` values. Dense sums make do with
+    /// `most`, and sparse ones may need more.
+    pub fn scratch_len(&self, len: usize, most: usize) -> usize {
         match self.sparse {
             Some(_) => self.width + 2 * len + 64,
-            None => (512 * len).min(1 << 21).min(binding),
+            None => (512 * len).min(1 << 21).min(most),
         }
     }
 
@@ -182,8 +182,9 @@ impl<'a> Sums<'a> {
 pub(crate) struct Line<'a> {
     pub loss: MarginKernel,
     pub targets: &'a Buffer,
-    /// The rows that `z` belongs to, counted from this row; or the leading ones.
-    pub list: Option<(Span<'a>, usize)>,
+    /// The rows that `z` belongs to, counted from `first_row`; or the leading ones from there.
+    pub list: Option<Span<'a>>,
+    pub first_row: usize,
     pub classes: usize,
     pub z: Span<'a>,
     pub along: Along<'a>,

@@ -109,6 +109,14 @@ impl Op<'_, '_> {
         }
     }
 
+    /// About the words of its kernels' arguments.
+    pub fn arguments(&self) -> usize {
+        match self {
+            Self::Steps(op) => 16 * op.blocks.len() + 128 * op.runs().count(),
+            _ => 128,
+        }
+    }
+
     /// A rough cost in floating-point operations, with a word of memory traffic counted as eight.
     pub fn work(&self) -> u64 {
         let product = |rows: usize, w: &super::Matrix<'_>| 2 * rows * w.rows * w.cols;

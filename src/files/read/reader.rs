@@ -34,6 +34,7 @@ pub struct Reader {
     classes: bool,
     options: Options,
     first_index: Option<u32>,
+    maps: bool,
     /// Files of arrays, each with the file of its labels.
     label_files: Vec<[PathBuf; 2]>,
 }
@@ -45,6 +46,7 @@ impl Reader {
             classes: true,
             options: Options::default(),
             first_index: None,
+            maps: false,
             label_files: Vec::new(),
         }
     }
@@ -103,6 +105,17 @@ impl Reader {
     #[must_use]
     pub fn labels_of(mut self, data: impl Into<PathBuf>, labels: impl Into<PathBuf>) -> Self {
         self.label_files.push([data.into(), labels.into()]);
+        self
+    }
+
+    /// Maps a `.npy` matrix of `float32` in C order into memory, and does not copy it. One that is too
+    /// large for memory is mapped anyway. Other files are read as ever.
+    ///
+    /// The file must not be changed while the data is in use: if it is cut short, the system ends the
+    /// process.
+    #[must_use]
+    pub fn map(mut self, map: bool) -> Self {
+        self.maps = map;
         self
     }
 
@@ -176,7 +189,7 @@ impl Reader {
         let labels = self.label_files.iter().rfind(|[data, _]| data == place.0);
         let labels = labels.map(|[_, labels]| labels.as_path());
         let rows = match format {
-            Format::Npy | Format::Npz => numpy::read(source, labels, wanted),
+            Format::Npy | Format::Npz => numpy::read(source, labels, wanted, self.maps),
             _ if labels.is_some() => {
                 Err(place.fault("only a .npz or .npy file takes its labels from another file"))
             }

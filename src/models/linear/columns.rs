@@ -82,7 +82,7 @@ fn bulks(data: &Dataset) -> Vec<Option<Bulk>> {
     };
     entries.par_sort_unstable_by_key(|entry| entry.0);
     let sample = |column: usize| match &data.matrix {
-        HostMatrix::Dense(matrix) => rows().map(|row| matrix[(row, column)]).collect(),
+        HostMatrix::Dense(matrix) => rows().map(|row| matrix.row(row)[column]).collect(),
         HostMatrix::Sparse(_) => {
             let [start, end] =
                 [column, column + 1].map(|bound| entries.partition_point(|entry| entry.0 < bound));

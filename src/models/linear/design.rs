@@ -10,19 +10,35 @@ use rand::seq::SliceRandom;
 
 use super::columns::survey;
 use crate::data::{Draw, Labels, Packing, Schema, Targets, generator};
-use crate::device::op::{MAX_CLASSES, Op, Product, Table, Target};
-use crate::device::{Buffer, HostMatrix, Stream, padded};
+use crate::device::op::{MAX_CLASSES, Op, Product, Table, Target, board};
+use crate::device::{Buffer, HostMatrix, Needs, Stream, padded};
 use crate::models::{Layer, Model, Penalty, Weights};
 use crate::{Dataset, Device, Error, Loss, Result};
 
 /// The most weights in a linear model.
 const MAX_WEIGHTS: usize = 1 << 24;
-/// Larger data sets are shuffled, so that their leading rows are a fair sample.
+/// The rows that stand for all, in an estimate.
 pub(super) const SAMPLE: usize = 1 << 13;
+/// More rows than this are shuffled, so that the leading ones and each table are a fair sample. Their
+/// order is part of a checkpoint, so it must not depend on the device or on its memory.
+const FEW_ROWS: usize = 64;
 /// The largest mean square of a column or of the targets. Sums of such squares still fit an `f32`.
 const MAX_SQUARE: f64 = 1e28;
 /// A column's mean square is warned of at this many times its usual one.
 const NOTABLE: f64 = 1e4;
+
+/// What a solver keeps besides its values for each row.
+#[derive(Clone, Copy)]
+pub(crate) struct Keeps {
+    /// Each the size of the weights.
+    pub vectors: usize,
+    pub hessian: bool,
+}
+
+impl Keeps {
+    /// What any solver does.
+    pub const LITTLE: Self = Self { vectors: 16, hessian: false };
+}
 
 /// All of a problem but its penalty.
 #[derive(Clone, Debug)]
@@ -71,9 +87,10 @@ impl Specification {
     }
 
     /// The words for each weight and feature are fitted to the default solver's peak.
-    fn check_memory(&self, device: &Device) -> Result<()> {
+    fn check_memory(&self, device: &Device, may_stream: bool) -> Result<()> {
         let (rows, classes) = (self.data.rows(), self.classes());
         let stored = match &self.data.matrix {
+            _ if may_stream => 0.0,
             HostMatrix::Dense(_) => rows as f64 * self.data.features() as f64,
             HostMatrix::Sparse(matrix) => {
                 2.0 * matrix.values.len() as f64 * rows as f64 / matrix.rows() as f64
@@ -89,6 +106,18 @@ impl Specification {
                 self.data.features()
             )
         })
+    }
+
+    /// About the words on the device besides the data. A Hessian that would crowd it out is done without.
+    fn state(&self, device: &Device, Keeps { vectors, hessian }: Keeps) -> usize {
+        let width = self.weights() / self.classes();
+        let is_kept =
+            hessian && width <= super::hessian::WIDEST && device.has_room(6 * width * width);
+        let by_row = self.data.rows() * (10 + 4 * self.classes());
+        by_row
+            + vectors * self.weights()
+            + board::LIST
+            + if is_kept { 3 * width * width } else { 0 }
     }
 
     /// A row's label, weight and value.
@@ -150,6 +179,7 @@ pub(crate) struct Design {
     pub features: usize,
     pub classes: usize,
     pub tables: Vec<Table>,
+    pub is_streamed: bool,
     pub(super) targets: Vec<Target>,
     pub(super) device_targets: Buffer,
     /// The mean square of each column of the tables.
@@ -168,9 +198,14 @@ pub(crate) struct Design {
 }
 
 impl Design {
-    pub fn upload(device: &Device, specification: &Specification) -> Result<Self> {
+    /// Given what its solver `keeps`, the data is streamed if it does not fit beside that.
+    pub fn upload(
+        device: &Device,
+        specification: &Specification,
+        keeps: Option<Keeps>,
+    ) -> Result<Self> {
         let &Specification { loss, intercept, .. } = specification;
-        specification.check_memory(device)?;
+        specification.check_memory(device, keeps.is_some())?;
         let data = &specification.weighted_rows()?;
         let (statistics, count, mut stream) = (&data.statistics, data.rows(), device.stream());
         let columns = survey(data, intercept);
@@ -203,7 +238,7 @@ impl Design {
         });
 
         let mut rows = data.members.to_vec();
-        if count > SAMPLE || packing.cut(device, &rows)?.len() > 1 {
+        if count > FEW_ROWS {
             rows.shuffle(&mut generator(0, Draw::Placement));
         }
         let (targets, centre) = specification.targets(&rows);
@@ -213,9 +248,18 @@ impl Design {
         let device_targets = device.upload(&mut stream, &targets)?;
         let norm = |square: &f64| (1.01 * (square * count as f64).sqrt()).max(1e-18) as f32;
         let norms = device.upload(&mut stream, &squares.iter().map(norm).collect::<Vec<_>>())?;
-        let runs = packing.cut(device, &rows)?.into_iter();
-        let tables = runs
-            .map(|run| packing.table(device, &mut stream, &rows, run, &norms))
+        let (words, longest_row) = packing.words(&rows);
+        let paging = keeps.and_then(|keeps| {
+            device.paging(Needs {
+                data: words,
+                longest_row,
+                state: specification.state(device, keeps),
+            })
+        });
+        let runs =
+            packing.cut(paging.map_or(device.whole_shard(), |paging| paging.words), &rows)?;
+        let tables = (runs.into_iter())
+            .map(|run| packing.table((device, &mut stream), (&rows, run), &norms, paging))
             .collect::<Result<_>>()?;
         stream.submit()?;
         Ok(Self {
@@ -225,6 +269,7 @@ impl Design {
             features: data.features(),
             classes: specification.classes(),
             tables,
+            is_streamed: paging.is_some(),
             targets,
             device_targets,
             squares,
@@ -268,9 +313,12 @@ impl Design {
         })
     }
 
-    /// The leading rows, at most `most`.
-    pub(super) fn sample(&self, most: usize) -> Table {
-        Table { rows: self.tables[0].rows.min(most), ..self.tables[0].clone() }
+    /// The leading rows, at most `most`, and their number.
+    pub(super) fn sample(&self, most: usize) -> (Vec<Table>, usize) {
+        let leading = self.tables.iter().take_while(|table| table.first_row < most);
+        let cut =
+            |table: &Table| Table { rows: table.rows.min(most - table.first_row), ..table.clone() };
+        (leading.map(cut).collect(), self.rows().min(most))
     }
 
     /// What centring adds to a class's intercept.
@@ -343,11 +391,13 @@ pub(crate) fn score(
     point.resize(packing.width * classes, 0.0);
     let (mut stream, mut scores) = (device.stream(), Vec::new());
     let x = device.upload(&mut stream, &point)?;
-    for rows in rows.chunks((MAX_WEIGHTS / classes).min(device.limits().binding / classes).max(1)) {
-        for run in packing.cut(device, rows)? {
+    for rows in rows.chunks((MAX_WEIGHTS / classes).min(device.part() / (classes + 1)).max(1)) {
+        for run in packing
+            .cut(device.part().max(2 * packing.words(rows).1).min(device.whole_shard()), rows)?
+        {
             let out = device.alloc(run.len() * classes)?;
             // Only sums need a table's norms.
-            let table = packing.table(device, &mut stream, rows, run, &x)?;
+            let table = packing.table((device, &mut stream), (rows, run), &x, None)?;
             stream.record(Op::Product(Product::new(&table, x.all(), out.all())))?;
             scores.extend(stream.fetch(out.all())?);
         }

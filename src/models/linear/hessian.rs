@@ -9,7 +9,7 @@ use crate::device::{Buffer, Span, Stream};
 use crate::{Loss, Result};
 
 /// The widest table whose Hessian is worth its d² entries.
-const WIDEST: usize = 1028;
+pub(super) const WIDEST: usize = 1028;
 /// The products worth spending on sparse rows.
 const SPARSE_WORK: usize = 1 << 26;
 /// The host's picoseconds to factor a matrix, for each d³ and each d², and for a row's share of a check
@@ -23,7 +23,7 @@ impl Linear<'_> {
         let (design, pace) = (self.design, self.design.device.limits().pace);
         let [rows, sampled, width, stored] = [
             design.rows(),
-            design.sample(self.gram_rows()).rows,
+            design.rows().min(self.gram_rows()),
             design.width(),
             design.tables[0].mean_row(),
         ]
@@ -43,12 +43,11 @@ impl Linear<'_> {
     /// The inverse of a sample's Hessian at the current margins, with any coupling's.
     pub(super) fn factor_hessian(&self, stream: &mut Stream) -> Result<Option<InverseRoot>> {
         let Some(room) = self.gram_room()? else { return Ok(None) };
-        let (design, sample) = (self.design, self.design.sample(self.gram_rows()));
-        let (z, curvatures) =
-            (self.z.span(0..sample.rows * design.classes), self.spare.span(0..sample.rows));
+        let (design, (sample, rows)) = (self.design, self.design.sample(self.gram_rows()));
+        let (z, curvatures) = (self.z.span(0..rows * design.classes), self.spare.span(0..rows));
         stream.record(Op::Line(Line { z, out: curvatures, ..self.line(Along::Curvatures) }))?;
         let sum = gram(stream, (&sample, None), curvatures, &room)?;
-        let mut hessian = self.with_ridge(sum / sample.rows as f64);
+        let mut hessian = self.with_ridge(sum / rows as f64);
         self.with_term(|term, coupling| {
             term.hessian(coupling, stream, design.width()).map(|bend| hessian += bend)
         })?;
@@ -74,7 +73,12 @@ impl Linear<'_> {
             for first in (0..table.rows).step_by(self.gram_rows()) {
                 let end = table.rows.min(first + self.gram_rows());
                 let weights = weights.part(table.first_row + first..table.first_row + end);
-                sum += gram(stream, (table, Some(list.span(first..end))), weights, &room)?;
+                sum += gram(
+                    stream,
+                    (std::slice::from_ref(table), Some(list.span(first..end))),
+                    weights,
+                    &room,
+                )?;
             }
         }
         Ok(Some(self.with_ridge(sum * (1.05 * design.loss.smoothness() / design.rows() as f64))))
@@ -96,8 +100,10 @@ impl Linear<'_> {
     fn gram_room(&self) -> Result<Option<[Buffer; 2]>> {
         let (device, width) = (&self.design.device, self.design.width());
         let binding = device.limits().binding;
-        let room = self.design.tables[0].scratch_len(width * width, binding);
-        if width > WIDEST || room.max(width * width) > binding {
+        let room = self.design.tables[0].scratch_len(width * width, device.spare());
+        // Besides these there is the factor, and the sums so far of tables that are streamed.
+        let is_affordable = device.has_room(3 * width * width + room);
+        if width > WIDEST || room.max(width * width) > binding || !is_affordable {
             return Ok(None);
         }
         Ok(Some([device.alloc(width * width)?, device.alloc(room)?]))
@@ -119,13 +125,13 @@ impl Linear<'_> {
 /// The sum of each row's outer product with itself, times its coefficient.
 fn gram(
     stream: &mut Stream,
-    (table, list): (&Table, Option<Span<'_>>),
+    (tables, list): (&[Table], Option<Span<'_>>),
     coefficients: Span<'_>,
     [result, scratch]: &[Buffer; 2],
 ) -> Result<DMatrix<f64>> {
-    let sums = Sums::new(std::slice::from_ref(table), coefficients, Some(scratch), result.all());
+    let sums = Sums::new(tables, coefficients, Some(scratch), result.all());
     let scale = coefficients.len as f64;
     stream.record(Op::Sums(Sums { gram: true, list, scale: scale.recip() as f32, ..sums }))?;
     let entries = stream.fetch(result.all())?.into_iter().map(|mean| scale * f64::from(mean));
-    Ok(DMatrix::from_iterator(table.width, table.width, entries))
+    Ok(DMatrix::from_iterator(tables[0].width, tables[0].width, entries))
 }

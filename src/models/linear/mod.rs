@@ -14,7 +14,7 @@ mod sampled;
 mod spectrum;
 
 pub(crate) use constants::Constants;
-pub(crate) use design::{Design, Specification, score};
+pub(crate) use design::{Design, Keeps, Specification, score};
 pub(crate) use inverse::{InverseRoot, invert};
 pub(crate) use metric::Metric;
 pub(crate) use objective::Linear;

@@ -51,7 +51,7 @@ impl<'a> Linear<'a> {
         let (device, classes, mut host_rates) =
             (&design.device, design.classes, metric.rates(design, penalty));
         let (len, by_row) = (design.width() * classes, || device.alloc(design.rows() * classes));
-        let scratch = device.alloc(design.tables[0].scratch_len(len, device.limits().binding))?;
+        let scratch = device.alloc(design.tables[0].scratch_len(len, device.spare().max(len)))?;
         design.tables[0].prime(&scratch).map_or(Ok(()), |op| stream.record(op))?;
         let (space, coupling) = match terms {
             Some(terms) => {
@@ -91,6 +91,7 @@ impl<'a> Linear<'a> {
             loss,
             targets: &self.targets,
             list: None,
+            first_row: 0,
             classes,
             z: self.z.all(),
             along,

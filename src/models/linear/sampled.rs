@@ -66,7 +66,9 @@ impl<'a> Sampled<'a> {
             convexity: linear.penalty.l2 * slowest,
         };
         let size = (batching.size)(&constants);
-        let blocks = Blocks::new(&design.device, &design.tables, size)?;
+        let blocks = Blocks::new(&design.device, &design.tables, size, design.is_streamed)?;
+        // A small table makes it less than was asked for.
+        let size = blocks.largest;
         constants.batch = rows / blocks.count() as f64;
         let odds = || sizes().map(|size| size + mean).collect::<Vec<_>>();
         let scheme = if batching.importance {
@@ -161,8 +163,9 @@ impl<'a> Sampled<'a> {
         kernel_at: impl Fn(usize) -> MapKernel + Sync,
     ) -> Result<()> {
         let (batches, visit, map) = (self.batches(), self.deferring(visit), self.after_batch(map));
-        for (index, blocks) in self.blocks.drawn[..count].chunks(STEPS_AT_ONCE).enumerate() {
-            let kernel_at = &|step| kernel_at(index * STEPS_AT_ONCE + step);
+        let at_once = STEPS_AT_ONCE.min(self.linear.space.device.spare().div_ceil(64));
+        for (index, blocks) in self.blocks.drawn[..count].chunks(at_once).enumerate() {
+            let kernel_at = &|step| kernel_at(index * at_once + step);
             stream.record(Op::Steps(Steps { batches, blocks, visit, map, kernel_at }))?;
         }
         Ok(())
@@ -252,7 +255,8 @@ impl<'a> Sampled<'a> {
         let (first, len) =
             (linear.design.tables[table].first_row, list.len * linear.design.classes);
         Line {
-            list: Some((list, first)),
+            list: Some(list),
+            first_row: first,
             z: linear.z.span(0..len),
             out: linear.spare.span(0..len),
             ..linear.line(along)

@@ -21,7 +21,7 @@ impl Linear<'_> {
     }
 
     pub(super) fn sampled_eigenvalue(&self, stream: &mut Stream) -> Result<f64> {
-        self.top_eigenvalue(stream, &[self.design.sample(4 * SAMPLE)])
+        self.top_eigenvalue(stream, &self.design.sample(4 * SAMPLE).0)
     }
 
     fn top_eigenvalue(&self, stream: &mut Stream, tables: &[Table]) -> Result<f64> {

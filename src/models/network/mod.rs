@@ -13,7 +13,7 @@ use crate::device::op::{
     Finish, Forward, Fused, FusedInput, Gather, InputGradient, Loss, MAX_PASS_ROWS, Op, Parts,
     Scoring, WeightGradient,
 };
-use crate::device::{Buffer, Device, Matrix, PORTABLE_BINDING, Stream, padded};
+use crate::device::{Buffer, Device, Matrix, Stream, padded};
 
 /// The most words for the parts of a split product.
 const SCRATCH_WORDS: usize = 1 << 21;
@@ -47,7 +47,7 @@ impl Network {
         activations: &[Activation],
         rows: usize,
     ) -> Result<Self> {
-        let rows = rows.min(SCORING_WORDS.div_ceil(widest(layout)));
+        let rows = rows.min(SCORING_WORDS.min(device.spare()).div_ceil(widest(layout)));
         Self::bare(device, layout, activations, rows).with_room(device)
     }
 
@@ -66,11 +66,10 @@ impl Network {
     }
 
     fn bare(device: &Device, layout: &Layout, activations: &[Activation], rows: usize) -> Self {
-        let binding = device.limits().binding.min(PORTABLE_BINDING);
         Self {
             layout: layout.clone(),
             activations: activations.to_vec(),
-            pass_rows: rows.min(MAX_PASS_ROWS).min(binding / widest(layout)),
+            pass_rows: rows.min(MAX_PASS_ROWS).min((device.part() / widest(layout)).max(1)),
             head: layout.blocks.len(),
             tail: None,
             values: Vec::new(),
@@ -86,7 +85,7 @@ impl Network {
         let weights = pairs.map(|pair| padded(pair[0] + 1) * padded(pair[1])).max().unwrap_or(0);
         let words = (weights.saturating_mul(self.pass_rows) / 64).min(SCRATCH_WORDS);
         if device.limits().queued && words > 0 {
-            self.scratch = Some(device.alloc(padded(words).min(device.limits().binding))?);
+            self.scratch = Some(device.alloc(padded(words.min(device.spare())))?);
         }
         Ok(self)
     }

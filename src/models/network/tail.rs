@@ -32,7 +32,7 @@ impl Tail {
         let Some(count) = (1..=layers.len()).take_while(fits).last() else { return Ok(None) };
         layers.drain(..layers.len() - count);
         let (len, limits) = (len - layers[0].start, device.limits());
-        let room = limits.binding.min(PLANE_WORDS) / len;
+        let room = (device.spare().min(PLANE_WORDS) / len).max(1);
         let count = rows.div_ceil(limits.part_rows).min(limits.parts).min(room);
         Ok(Some(Self {
             layers,

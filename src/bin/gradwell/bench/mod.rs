@@ -85,9 +85,15 @@ pub fn run(arguments: &Arguments, global: &Global) -> Result<()> {
                 "--sweep and --crossover time a wgpu adapter, and the device is cpu".into()
             ))
         }
+        (_, true) if global.device_memory.is_some() => {
+            bail!(BadInput("--sweep and --crossover take no --device-memory".into()))
+        }
         (_, true) if arguments.sweep => tuning::sweep(&Device::gpu()?, budget, global.json),
         (_, true) => tuning::crossover(&Device::gpu()?, &workloads, budget, global.json),
-        (choice, false) => rates::run(&open(choice)?, &workloads, budget, global.json),
+        (choice, false) => {
+            let devices = open(choice)?.into_iter().map(|device| global.budgeted(device));
+            rates::run(&devices.collect::<Result<Vec<_>>>()?, &workloads, budget, global.json)
+        }
     }
 }
 

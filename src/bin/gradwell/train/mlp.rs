@@ -104,9 +104,9 @@ pub fn run(arguments: &Arguments, global: &Global) -> Result<()> {
         .files
         .check(&[&arguments.data, &arguments.reading.labels], &arguments.network.init)?;
     let (mlp, loss, start) = arguments.network.mlp()?;
-    let (data, test) = arguments.read(loss, start)?;
+    let (data, test) = arguments.read(loss, start, global)?;
     let mlp = arguments.configure(mlp, &data)?;
-    let device = global.device.open()?;
+    let device = global.open()?;
     let fit = arguments.files.guard(|interrupt| {
         mlp.train_with(&device, &data, progress::bar(mlp.planned_epochs(), interrupt))
     })?;
@@ -126,8 +126,13 @@ pub fn run(arguments: &Arguments, global: &Global) -> Result<()> {
 }
 
 impl Arguments {
-    fn read(&self, loss: Loss, start: Option<Model>) -> Result<(Dataset, Option<Dataset>)> {
-        let reader = self.reading.reader(loss);
+    fn read(
+        &self,
+        loss: Loss,
+        start: Option<Model>,
+        global: &Global,
+    ) -> Result<(Dataset, Option<Dataset>)> {
+        let reader = self.reading.reader(loss).map(global.maps());
         let (data, held) = match &self.data {
             Some(path) => (self.reading.read(reader.clone(), path, start.as_ref())?, None),
             None => reader.digits().map(|(data, held)| (data, Some(held)))?,

@@ -30,8 +30,8 @@ pub struct Files {
     /// Save the run's state after every epoch or round, and at Ctrl-C
     #[arg(long, value_name = "FILE")]
     checkpoint: Option<PathBuf>,
-    /// Carry on from a checkpoint. Give the data and the flags again; --epochs, --tol and --device
-    /// may differ
+    /// Carry on from a checkpoint. Give the data and the flags again; --epochs, --tol, --device and
+    /// --device-memory may differ
     #[arg(long, value_name = "FILE")]
     resume: Option<PathBuf>,
 }
@@ -104,6 +104,7 @@ struct Summary<'a> {
     dispatches: u64,
     submits: u64,
     readbacks: u64,
+    peak_device_bytes: u64,
     objective: f64,
     losses: &'a [f64],
     #[serde(skip_serializing_if = "<[f64]>::is_empty")]
@@ -136,6 +137,7 @@ impl<'a> Summary<'a> {
             dispatches: report.counters().dispatches,
             submits: report.counters().submits,
             readbacks: report.counters().readbacks,
+            peak_device_bytes: report.peak_device_bytes(),
             objective,
             losses: report.losses(),
             validation_losses: report.validation_losses(),

@@ -50,13 +50,22 @@ impl<'a> Array<'a> {
             );
         };
         let count = shape.iter().fold(1, |count: usize, &side| count.saturating_mul(side));
-        dense_size(count, 1).map_err(|_| {
-            place.past(format!("{name} has shape {shape:?}, past the limit of 2³² values"))
-        })?;
-        if count as u64 * element.size as u64 > most {
+        if (count as u64).saturating_mul(element.size as u64) > most {
+            Self::check_count(place, name, &shape, count)?;
             return Err(place.fault(format!("the file is cut short: {name} has shape {shape:?}")));
         }
         Ok(Self { place, shape, name, count, element, fortran: layout.is_fortran(), data })
+    }
+
+    /// The limit of an array that is read into memory.
+    fn check_count(place: Place<'_>, name: &str, shape: &[usize], count: usize) -> Result<()> {
+        let past =
+            |_| place.past(format!("{name} has shape {shape:?}, past the limit of 2³² values"));
+        dense_size(count, 1).map(drop).map_err(past)
+    }
+
+    pub fn fits_memory(&self) -> bool {
+        dense_size(self.count, 1).is_ok() && memory::is_free(4.0 * self.count as f64)
     }
 
     pub fn reshaped(self, shape: &[usize]) -> Self {
@@ -101,6 +110,7 @@ impl<'a> Array<'a> {
         convert: impl Fn(f64) -> Option<T>,
     ) -> Result<Vec<T>> {
         let Self { place, name, count, element, .. } = self;
+        Self::check_count(place, name, &self.shape, count)?;
         let decode = element.decode.ok_or_else(|| place.fault(format!("{name} holds text")))?;
         let mut all = memory::zeros(count).map_err(|limit| place.past(limit))?;
         let (mut block, mut done) = (Vec::new(), 0);
@@ -122,6 +132,7 @@ impl<'a> Array<'a> {
     /// Gives each element's spelling to `take`, which may fail with a reason.
     pub fn each_text(self, mut take: impl FnMut(&str) -> Result<(), String>) -> Result<()> {
         let Self { place, name, count, element: Element { size, spell, .. }, .. } = self;
+        Self::check_count(place, name, &self.shape, count)?;
         memory::check(8.0 * count as f64, || name.into()).map_err(|limit| place.past(limit))?;
         let mut positions = 0..;
         Source::items(place, self.data, (count, size), |bytes| {

@@ -3,6 +3,7 @@
 mod archive;
 mod array;
 mod element;
+mod mapped;
 mod sparse;
 
 use std::path::Path;
@@ -16,12 +17,21 @@ use super::rows::{Collector, Rows, Wanted};
 use super::source::{Format, Source};
 use crate::{Features, Result};
 
-/// `labels` is a file that holds `y`.
-pub(super) fn read(mut source: Source<'_>, labels: Option<&Path>, wanted: Wanted) -> Result<Rows> {
+/// `labels` is a file that holds `y`. A plain `.npy` is mapped if that is asked for, or if it must be.
+pub(super) fn read(
+    mut source: Source<'_>,
+    labels: Option<&Path>,
+    wanted: Wanted,
+    maps: bool,
+) -> Result<Rows> {
     let place = source.place;
     if source.format()? == Format::Npy {
-        let x = Array::alone(source, "X")?;
+        let (is_plain, x) = (source.is_plain, Array::alone(source, "X")?);
         let targets = targets(place, None, labels, wanted, x.rows()?)?;
+        let map = (is_plain && (maps || !x.fits_memory())).then(|| mapped::matrix(place));
+        if let Some(features) = map.transpose()?.flatten() {
+            return Ok(rows(features, targets));
+        }
         return Ok(rows(x.matrix()?.into(), targets));
     }
     let mut archive = Archive::open(source)?;

@@ -1,0 +1,21 @@
+//! A `.npy` matrix that is read where it lies, through the system's cache of the file.
+
+use std::fs::File;
+use std::sync::Arc;
+
+use ndarray::ArrayView2;
+use ndarray_npy::ViewNpyExt;
+
+use crate::device::{DenseMatrix, HostMatrix};
+use crate::files::read::place::Place;
+use crate::{Error, Features, Result};
+
+/// Nothing, unless its values lie as a device takes them. The header must have been checked.
+pub(super) fn matrix(Place(path): Place<'_>) -> Result<Option<Features>> {
+    // SAFETY: the map is only read, and `Reader::map` asks that the file stay as it is.
+    let map = File::open(path).and_then(|file| unsafe { memmap2::Mmap::map(&file) });
+    let map = map.map_err(|cause| Error::io(path, cause))?;
+    let view = ArrayView2::<f32>::view_npy(&map).ok().filter(|view| view.is_standard_layout());
+    let shape = view.map(|view| view.dim());
+    Ok(shape.map(|shape| Features(HostMatrix::Dense(DenseMatrix::Mapped(Arc::new(map), shape)))))
+}
