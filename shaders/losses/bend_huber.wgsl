@@ -1,7 +1,10 @@
-// Huber's loss bends where the error is within δ. For the square loss, δ is past every error.
+// Past δ, Huber's loss does not bend, and where most errors lie there a step would have nothing to go
+// by. So it takes the curvature of the least parabola above the loss. For the square loss, δ is past
+// every error.
 fn row_bend(row: Row, scale: f32, delta: f32) {
     for (var col = 0u; col < row.len; col += 4u) {
-        let bends = abs(scores(row, col) - four_wanted(row, col)) <= vec4f(delta);
-        store_out(row.index, col, select(vec4f(0.0), scale * load_out(row.index, col), bends));
+        let size = abs(scores(row, col) - four_wanted(row, col));
+        let curvature = select(delta / size, vec4f(1.0), size <= vec4f(delta));
+        store_out(row.index, col, scale * curvature * load_out(row.index, col));
     }
 }

@@ -150,6 +150,6 @@ fn bend_softmax(moves: &mut [f32], scores: &[f32], _wanted: &[f32], scale: f32, 
 
 fn bend_huber(moves: &mut [f32], scores: &[f32], wanted: &[f32], scale: f32, delta: f32) {
     for (by, (z, y)) in moves.iter_mut().zip(scores.iter().zip(wanted)) {
-        *by = if (z - y).abs() <= delta { scale * *by } else { 0.0 };
+        *by *= if (z - y).abs() <= delta { scale } else { scale * delta / (z - y).abs() };
     }
 }

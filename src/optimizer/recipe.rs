@@ -104,8 +104,9 @@ impl Recipe {
     /// the step's own, with its schedule. The device draws the noise, and every backend draws the same.
     ///
     /// With plain [`Sgd`](crate::Sgd) and a small rate, the values then wander with a density
-    /// proportional to exp(−loss/`temperature`). Momentum and scaled steps change that density. FTRL,
-    /// which works each value out afresh, is refused.
+    /// proportional to exp(−loss/`temperature`). Momentum and scaled steps change that density, and
+    /// for an [`Mlp`](crate::Mlp) the loss is that of the standardised targets. FTRL, which works each
+    /// value out afresh, is refused.
     ///
     /// ```
     /// # use gradwell::{Recipe, Sgd, host};

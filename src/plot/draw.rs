@@ -51,9 +51,10 @@ impl Chart {
         if self.is_plane {
             let reach = 1.05 * self.range(|(x, y)| x.abs().max(y.abs())).1.max(1e-30);
             self.draw(&above, -reach..reach, -reach..reach)
-        } else if left >= right {
-            self.draw_over(&above, left - 1.0..right + 1.0)
-        } else if self.logarithmic[0] && left > 0.0 {
+        } else if right - left <= 1e-9 * right.abs() + 1e-300 {
+            let margin = (1e-3 * right.abs()).max(1.0);
+            self.draw_over(&above, left - margin..right + margin)
+        } else if self.logarithmic[0] && left > 1e-300 && right >= 2.0 * left {
             self.draw_over(&above, logarithmic(left, right))
         } else {
             self.draw_over(&above, left..right)
@@ -70,7 +71,7 @@ impl Chart {
         X: AsRangedCoord<Value = f64, CoordDescType: ValueFormatter<f64>>,
     {
         let (low, high) = self.range(|point| point.1);
-        if low > 0.0 && (self.logarithmic[1] || high > 10.0 * low) {
+        if low > 1e-300 && (self.logarithmic[1] || high > 10.0 * low) {
             return self.draw(area, x_range, logarithmic(low / 1.2, high * 1.2));
         }
         let margin = 0.05 * (high - low).max(1e-3 * high.abs()).max(1e-30);
@@ -106,8 +107,8 @@ impl Chart {
                         let dot = if path.len() <= 20 { 3 } else { 0 };
                         chart.draw_series(LineSeries::new(points, style).point_size(dot))?
                     }
-                    Stroke::Dashed => {
-                        chart.draw_series(DashedLineSeries::new(points, 8, 5, style))?
+                    Stroke::Dashed(dash) => {
+                        chart.draw_series(DashedLineSeries::new(points, dash, 5, style))?
                     }
                     Stroke::Trail => {
                         chart.draw_series(LineSeries::new(points, style.color.mix(0.45)))?;
@@ -125,9 +126,10 @@ impl Chart {
             self.width().saturating_sub(each * (self.curves.len() as u32).div_ceil(rows)) / 2;
         for (index, curve) in (0..).zip(&self.curves) {
             let (x, y) = ((left + each * (index / rows)) as i32, (ROW * (index % rows) + 6) as i32);
-            let gap = if curve.stroke == Stroke::Dashed { 3 } else { 0 };
-            for ends in [[x, x + 14 - gap], [x + 14 + gap, x + 28]] {
-                area.draw(&PathElement::new(ends.map(|x| (x, y)), curve.style()))?;
+            let dash = if let Stroke::Dashed(dash) = curve.stroke { dash } else { 28 };
+            for start in (0..28).step_by(dash as usize + 4) {
+                let ends = [start, (start + dash).min(28)].map(|along| (x + along, y));
+                area.draw(&PathElement::new(ends, curve.style()))?;
             }
             area.draw(&Text::new(curve.name.as_str(), (x + 34, y - 6), FONT))?;
         }
@@ -143,15 +145,15 @@ impl Curve {
 
 /// An axis whose marks are as fine as leaves at most ten.
 fn logarithmic(low: f64, high: f64) -> WithKeyPoints<LogCoord<f64>> {
-    let decades = low.log10().floor() as i32..=high.log10().min(308.0) as i32;
-    let marks = |digits: &[u8], every: i32| {
+    let decades = low.log10().floor() as i32..=high.log10() as i32;
+    let marks = |digits: &[f64], every: i32| {
         let powers = decades.clone().filter(|power| power % every == 0);
-        let all =
-            powers.flat_map(|power| digits.iter().map(move |&d| f64::from(d) * 10_f64.powi(power)));
+        let all = powers.flat_map(|power| digits.iter().map(move |&d| d * 10_f64.powi(power)));
         Vec::from_iter(all.filter(|mark| (0.999 * low..=1.001 * high).contains(mark)))
     };
-    let fine = [marks(&[1, 2, 3, 4, 5, 6, 8], 1), marks(&[1, 2, 5], 1)];
-    let mut choices = fine.into_iter().chain((1..).map(|every| marks(&[1], every)));
+    let fine =
+        [marks(&[1.0, 1.2, 1.5, 2.0, 2.5, 3.0, 4.0, 5.0, 6.0, 8.0], 1), marks(&[1.0, 2.0, 5.0], 1)];
+    let mut choices = fine.into_iter().chain((1..).map(|every| marks(&[1.0], every)));
     (low..high)
         .log_scale()
         .with_key_points(choices.find(|marks| marks.len() <= 10).unwrap_or_default())

@@ -38,7 +38,8 @@ struct Curve {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 enum Stroke {
     Solid,
-    Dashed,
+    /// With dashes of so many pixels.
+    Dashed(i32),
     /// Faint, with a dot at its end.
     Trail,
 }
@@ -62,7 +63,7 @@ impl Chart {
         Self { logarithmic: [self.logarithmic[0], true], ..self }
     }
 
-    /// Makes each axis logarithmic, if its values are positive.
+    /// Makes each axis logarithmic, if its values are positive and, for x, span a factor of two.
     #[must_use]
     pub fn log_log(self) -> Self {
         Self { logarithmic: [true; 2], ..self }
@@ -74,20 +75,23 @@ impl Chart {
         Self { is_plane: true, ..self }
     }
 
-    /// Adds a curve through these points. Those that are not finite are left out. After eight curves
-    /// the colours come round again, with dashes.
+    /// Adds a curve through these points. Those that are NaN or past ±1e300 are left out. After every
+    /// eight curves the colours come round again, with other dashes.
     #[must_use]
     pub fn curve(mut self, name: &str, points: impl IntoIterator<Item = (f64, f64)>) -> Self {
+        let stroke = match self.colours / draw::COLOURS.len() {
+            0 => Stroke::Solid,
+            round => Stroke::Dashed([8, 2, 16, 5][(round - 1) % 4]),
+        };
         self.colours += 1;
-        let is_first_round = self.colours <= draw::COLOURS.len();
-        self.add(name, [points], if is_first_round { Stroke::Solid } else { Stroke::Dashed })
+        self.add(name, [points], stroke)
     }
 
     /// Adds a dashed curve in the colour of the one before, as its companion.
     #[must_use]
     pub fn dashed(mut self, name: &str, points: impl IntoIterator<Item = (f64, f64)>) -> Self {
         self.colours = self.colours.max(1);
-        self.add(name, [points], Stroke::Dashed)
+        self.add(name, [points], Stroke::Dashed(8))
     }
 
     /// Adds faint paths of one colour and name, each with a dot where it ends.
@@ -113,7 +117,7 @@ impl Chart {
         paths: impl IntoIterator<Item: IntoIterator<Item = (f64, f64)>>,
         stroke: Stroke,
     ) -> Self {
-        let is_finite = |(x, y): &(f64, f64)| x.is_finite() && y.is_finite();
+        let is_finite = |(x, y): &(f64, f64)| x.abs() <= 1e300 && y.abs() <= 1e300;
         let paths =
             paths.into_iter().map(|path| Vec::from_iter(path.into_iter().filter(is_finite)));
         let paths: Vec<_> = paths.filter(|path| !path.is_empty()).collect();
@@ -157,4 +161,26 @@ impl Chart {
 /// plotters escapes markup, but XML has no way to hold a control character, or these two.
 fn printable(text: &str) -> String {
     text.replace(|c: char| c.is_control() || matches!(c, '\u{fffe}' | '\u{ffff}'), " ")
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn any_values_give_a_picture_with_marks_on_its_axes() {
+        let folder = tempfile::tempdir().unwrap();
+        let values =
+            [0.0, 5e-324, 1e-299, 1.3, 1.5, 1e17, 1e17 + 16.0, 1e300, -1e300, f64::MAX, f64::NAN];
+        let blank = || Chart::new("", "", "");
+        for (a, b) in values.into_iter().flat_map(|a| values.map(|b| (a, b))) {
+            for chart in [blank(), blank().log_log(), blank().plane()] {
+                let path = folder.path().join("chart.svg");
+                chart.curve("", [(a, a), (b, b)]).save(&path).unwrap();
+                let svg = std::fs::read_to_string(path).unwrap();
+                let is_marked = svg.contains("text-anchor=\"end\"") && !svg.contains("NaN");
+                assert!(is_marked, "{a:e} to {b:e}");
+            }
+        }
+    }
 }

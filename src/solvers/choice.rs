@@ -27,7 +27,7 @@ impl Subject {
             }
             (HessianFree, Self::Own) => Some("needs Gauss-Newton products, which only an Mlp has"),
             (_, Self::Linear) => None,
-            (Svrg, _) if solver.acceleration.is_some() => Some("accelerates only linear models"),
+            _ if solver.acceleration.is_some() => Some("is for linear models"),
             (Auto | Svrg | Lbfgs | Fista | GradientDescent | SvrgAdmm | LinearizedAdmm, _) => None,
             _ => Some("is for linear models"),
         }
@@ -84,12 +84,6 @@ impl Task {
             let reason = format!("{} {why}; these fit: {}", solver.name, others.join(", "));
             return Err(Error::setting("solver", reason));
         }
-        let solver = match solver.kind {
-            Kind::Catalyst => {
-                Solver { kind: Kind::Svrg, ..solver }.acceleration(Acceleration::Catalyst)
-            }
-            _ => solver,
-        };
         let splits = solver.kind.is_admm() || solver.kind == Kind::Multiplier && self.has_norms();
         let terms =
             splits.then(|| Terms::new(&self.penalty, &self.structure, self.shape)).transpose()?;
@@ -129,13 +123,10 @@ impl Task {
             {
                 Some("takes no L1 penalty, groups or bounds")
             }
-            Sdca if is_hinge && is_accelerated => {
-                Some("needs a smooth loss within Catalyst, which the hinge is not")
-            }
             Sdca | DualFreeSdca | Miso | PointSaga if penalty.l2 == 0.0 && !is_accelerated => {
                 Some("needs an L2 penalty")
             }
-            Sgd | Sdca | Rule | SdcaAdmm => None,
+            Sgd | Sdca | Rule | SdcaAdmm if !is_accelerated => None,
             kind => (is_hinge && !kind.is_online_admm())
                 .then_some("needs a smooth loss, which the hinge is not"),
         }
@@ -161,6 +152,9 @@ impl Solver {
     fn check_sampling(&self, sampling: Sampling) -> Result<()> {
         let names: Vec<_> = self.kind.samplings().iter().map(Sampling::to_string).collect();
         let reason = match self.kind.samplings() {
+            [] if self.kind == Kind::HessianFree => {
+                "hessian-free draws a new sample for each update".into()
+            }
             [] => format!("{} takes every row at every step", self.name),
             _ if self.importance && sampling != Sampling::WithReplacement => {
                 "importance sampling draws with replacement".into()
@@ -173,7 +167,7 @@ impl Solver {
 
     fn check_options(&self) -> Result<()> {
         use Kind::*;
-        let (svrg, plain) = (matches!(self.kind, Svrg | Catalyst), matches!(self.kind, Sgd | Rule));
+        let (svrg, plain) = (self.kind == Svrg, matches!(self.kind, Sgd | Rule));
         let splits = self.kind.is_admm() || self.kind == Multiplier;
         let tethers = svrg || self.kind == Saga || self.kind.is_dual();
         let has = |acceleration| self.acceleration == Some(acceleration);
@@ -181,7 +175,7 @@ impl Solver {
             ("rho", self.rho.is_some(), splits, "the ADMMs and multiplier"),
             ("line search", self.line_search, self.kind == Sag, "sag"),
             ("catalyst", has(Acceleration::Catalyst), tethers, "svrg, saga, the SDCAs and miso"),
-            ("nonlinear acceleration", has(Acceleration::Nonlinear), self.kind == Svrg, "svrg"),
+            ("nonlinear acceleration", has(Acceleration::Nonlinear), svrg, "svrg"),
             ("snapshot", self.snapshot != Snapshot::Last, svrg, "svrg"),
             ("SGD start", self.sgd_start, svrg, "svrg"),
             ("importance sampling", self.importance, svrg, "svrg"),

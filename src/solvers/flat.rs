@@ -28,7 +28,7 @@ impl Trainer {
         let Choice { solver, penalty, terms, structured } =
             self.resolve(solver, Flat::parameters(objective))?;
         let mut journal = Journal::new(objective);
-        solver.warn_of_unused_step();
+        solver.warn_of_unused_settings();
         let (batch, seed) = (self.batch_size(), self.batch_seed());
         let (mut flat, x) = Flat::new(
             device,

@@ -1,7 +1,7 @@
 //! The methods by name, and what sets their families apart.
 
-use crate::Sampling;
 use crate::models::linear::Keeps;
+use crate::{Acceleration, Sampling};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(super) enum Kind {
@@ -19,8 +19,6 @@ pub(super) enum Kind {
     Finito,
     Svrg,
     Katyusha,
-    /// Stands for SVRG within Catalyst, until a solver is chosen.
-    Catalyst,
     Sdca,
     DualFreeSdca,
     Miso,
@@ -41,7 +39,7 @@ pub(super) enum Kind {
 
 use Kind::*;
 
-pub(super) const NAMED: [(&str, Kind); 30] = [
+pub(super) const NAMED: [(&str, Kind); 29] = [
     ("auto", Auto),
     ("lbfgs", Lbfgs),
     ("newton-cg", NewtonCg),
@@ -56,7 +54,6 @@ pub(super) const NAMED: [(&str, Kind); 30] = [
     ("finito", Finito),
     ("svrg", Svrg),
     ("katyusha", Katyusha),
-    ("catalyst", Catalyst),
     ("sdca", Sdca),
     ("dual-free-sdca", DualFreeSdca),
     ("miso", Miso),
@@ -74,6 +71,16 @@ pub(super) const NAMED: [(&str, Kind); 30] = [
     ("svrg-admm", SvrgAdmm),
 ];
 
+/// The methods that each outer loop goes around.
+pub(super) const ACCELERATED: [(&str, Kind, Acceleration); 6] = [
+    ("catalyst", Svrg, Acceleration::Catalyst),
+    ("catalyst-saga", Saga, Acceleration::Catalyst),
+    ("catalyst-sdca", Sdca, Acceleration::Catalyst),
+    ("catalyst-dual-free-sdca", DualFreeSdca, Acceleration::Catalyst),
+    ("catalyst-miso", Miso, Acceleration::Catalyst),
+    ("nonlinear-svrg", Svrg, Acceleration::Nonlinear),
+];
+
 impl Kind {
     pub fn takes_full_gradients(self) -> bool {
         matches!(self, Auto | Lbfgs | NewtonCg | Fista | GradientDescent | Multiplier | HessianFree)
@@ -82,7 +89,7 @@ impl Kind {
 
     /// Whether it reads the rows in passes, or in batches that lose nothing by coming shard by shard.
     pub fn streams(self) -> bool {
-        self.takes_full_gradients() || matches!(self, Svrg | Catalyst | SvrgAdmm)
+        self.takes_full_gradients() || matches!(self, Svrg | SvrgAdmm)
     }
 
     pub fn keeps(self) -> Keeps {
@@ -124,11 +131,9 @@ impl Kind {
             _ if self.takes_full_gradients() => &[],
             Iag => &[Cyclic],
             Sag => &[WithReplacement],
-            SdcaAdmm => &[WithReplacement, WithoutReplacement],
+            Finito | SagAdmm | SdcaAdmm => &[WithReplacement, WithoutReplacement],
             Saga | PointSaga | Sdca | DualFreeSdca | Miso => &[WithoutReplacement, WithReplacement],
-            Finito | SagAdmm | AveragedSgd | OnlineNewton => {
-                &[WithReplacement, WithoutReplacement, Cyclic]
-            }
+            AveragedSgd | OnlineNewton => &[WithReplacement, WithoutReplacement, Cyclic],
             _ => &Sampling::ALL,
         }
     }

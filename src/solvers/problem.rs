@@ -115,7 +115,7 @@ impl Problem {
     }
 
     /// Starts from a linear model of the same features and classes. SDCA and MISO, whose state is the
-    /// dual, take only the intercept.
+    /// dual, take only the intercept unless they are within Catalyst.
     #[must_use]
     pub fn start_from(self, model: &Model) -> Self {
         Self { start: Some(model.clone()), ..self }
@@ -290,7 +290,8 @@ impl Problem {
             self.structure.identify(identity);
             self.start.iter().for_each(|model| model.weights.identify_as_start(identity));
             solver.identify(identity);
-            identity.optional("sampling", solver.sampling);
+            let own = solver.kind.samplings().first();
+            identity.optional("sampling", solver.sampling.filter(|set| Some(set) != own));
             identity.optional("batch", solver.batch).add("seed", solver.seed.unwrap_or(0));
         })
     }

@@ -2,7 +2,7 @@
 
 use std::path::PathBuf;
 
-use super::kind::{Kind, NAMED};
+use super::kind::{ACCELERATED, Kind, NAMED};
 use super::{Acceleration, Snapshot};
 use crate::scheduler::Guard;
 use crate::storage::{CheckpointPaths, Identity};
@@ -98,8 +98,6 @@ impl Solver {
         svrg => Svrg,
         /// Accelerated SVRG, for a smooth loss.
         katyusha => Katyusha,
-        /// SVRG with [`Acceleration::Catalyst`], for a smooth loss.
-        catalyst => Catalyst,
         /// Stochastic dual coordinate ascent, for any loss with an L2 penalty.
         sdca => Sdca,
         /// SDCA with gradient steps in the dual, for a smooth loss with an L2 penalty.
@@ -159,8 +157,6 @@ impl Solver {
         /// Sets how a stochastic method draws its batches. Each has a default of its own, and refuses
         /// a way under which it may not converge.
         sampling: Sampling,
-        /// Puts an outer loop around a variance-reduced method.
-        acceleration: Acceleration,
         /// Whether SAG searches for its step on each batch.
         line_search: bool,
         /// Sets where SVRG's stages start.
@@ -174,6 +170,24 @@ impl Solver {
         schedule: Schedule,
         /// Makes SGD or a rule return an average of its iterates.
         average: Average,
+    }
+
+    /// SVRG with [`Acceleration::Catalyst`], for a smooth loss.
+    pub fn catalyst() -> Self {
+        Self::svrg().acceleration(Acceleration::Catalyst)
+    }
+
+    /// Puts an outer loop around a variance-reduced method. Its name then says so, as `catalyst-saga` and
+    /// `nonlinear-svrg` do.
+    #[must_use]
+    pub fn acceleration(self, acceleration: Acceleration) -> Self {
+        let named =
+            ACCELERATED.iter().find(|named| (named.1, named.2) == (self.kind, acceleration));
+        Self {
+            name: named.map_or(self.name, |named| named.0),
+            acceleration: Some(acceleration),
+            ..self
+        }
     }
 
     /// Saves the run's whole state to this file after every round, replacing the file only by a whole
@@ -210,6 +224,9 @@ impl Solver {
     /// The solver or update rule of one of [`names`](Self::names), in any letter case.
     pub fn named(name: &str) -> Result<Self> {
         let name = crate::bounds::one_of("solver", name, &Self::names().collect::<Vec<_>>())?;
+        if let Some(&(_, kind, acceleration)) = ACCELERATED.iter().find(|named| named.0 == name) {
+            return Ok(Self::of(kind).acceleration(acceleration));
+        }
         match NAMED.iter().find(|(known, _)| *known == name) {
             Some(&(_, kind)) => Ok(Self::of(kind)),
             None => Ok(Self { name, step: None, ..Rule::named(name)?.into() }),
@@ -218,7 +235,9 @@ impl Solver {
 
     /// The names of the solvers, then those of the update rules.
     pub fn names() -> impl Iterator<Item = &'static str> {
-        NAMED.into_iter().map(|(name, _)| name).chain(Rule::names().filter(|&name| name != "sgd"))
+        let solvers =
+            NAMED.map(|named| named.0).into_iter().chain(ACCELERATED.map(|named| named.0));
+        solvers.chain(Rule::names().filter(|&name| name != "sgd"))
     }
 
     /// Its name, as [`named`](Self::named) takes it.
@@ -274,7 +293,6 @@ impl Solver {
             .optional("step", self.step)
             .optional("preconditioning", self.precondition)
             .optional("rho", self.rho)
-            .optional("acceleration", self.acceleration)
             .flag("line search", self.line_search)
             .optional("snapshot", (self.snapshot != Snapshot::Last).then_some(self.snapshot))
             .flag("SGD start", self.sgd_start)
@@ -284,7 +302,13 @@ impl Solver {
         self.recipe.iter().for_each(|recipe| recipe.identify(identity));
     }
 
-    pub(super) fn warn_of_unused_step(&self) {
+    pub(super) fn warn_of_unused_settings(&self) {
+        if self.precondition == Some(true) && (self.kind.is_dual() || self.kind == Kind::Rule) {
+            log::warn!(
+                "{} never scales its steps by column, so it is not preconditioned",
+                self.name
+            );
+        }
         if self.step.is_some() && self.kind.takes_full_gradients() {
             log::warn!("{} finds its own steps, so the one given is not used", self.name);
         }

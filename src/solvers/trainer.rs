@@ -84,7 +84,8 @@ impl Trainer {
     /// no dropout.
     ///
     /// The run ends at the cap on epochs, which L-BFGS may pass by a line search, or when the gradient
-    /// has shrunk by the solver's tolerance. It keeps its best point. Epochs, batch size, sampling,
+    /// has shrunk by the solver's tolerance and the objective has stopped falling by more. It keeps its best
+    /// point. Epochs, batch size, sampling,
     /// seed and checkpoints are the trainer's unless the solver sets them.
     #[must_use]
     pub fn solver(self, solver: Solver) -> Self {

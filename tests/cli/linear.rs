@@ -209,3 +209,23 @@ fn a_budget_streams_a_mapped_file_to_the_same_optimum() {
     shell.fails("train mlp --device-memory lots", 2, "--device-memory");
     shell.fails("train mlp --device-memory 2", 2, "256 KiB");
 }
+
+#[test]
+fn accelerated_solvers_have_names_of_their_own() {
+    let shell = shell();
+    let flags = "--solver saga --acceleration catalyst --sampling with-replacement";
+    assert_eq!(shell.json(&format!("train linear train.csv {flags}"))["solver"], "catalyst-saga");
+    let names = |flags: &str| {
+        let report = shell.json(&format!("compare train.csv {flags}"));
+        Vec::from_iter(report["solvers"].as_array().unwrap().iter().map(|s| s["solver"].clone()))
+    };
+    assert_eq!(
+        names("--solver svrg,catalyst,nonlinear-svrg"),
+        ["svrg", "catalyst", "nonlinear-svrg"]
+    );
+    assert_eq!(names("--sampling cyclic"), ["svrg", "katyusha", "sgd"]);
+    shell.fails("compare train.csv --solver miso,saga --lr 1e9 --loss logistic", 1, "diverged");
+    let trained = shell.json("train mlp train.csv --hidden 4 --solver hessian-free --tol 0.5");
+    assert!(trained["epochs"].as_u64().unwrap() < 100);
+    shell.fails("train mlp train.csv --optimizer ftrl --langevin 0.1", 2, "Langevin");
+}

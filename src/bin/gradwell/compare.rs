@@ -2,7 +2,7 @@
 
 use std::path::PathBuf;
 
-use anyhow::Result;
+use anyhow::{Context, Result};
 use gradwell::plot::Chart;
 use gradwell::{DeviceInfo, Round, Solution, Solver};
 
@@ -69,17 +69,18 @@ pub fn run(arguments: &Arguments, global: &Global) -> Result<()> {
     plot.iter().try_for_each(|plot| output::check_plot(plot, &inputs))?;
     let (data, problem) = flags.read(None, global)?;
     problem.check(&Solver::auto())?;
-    let fits = |name: &&str| Solver::named(name).is_ok_and(|solver| problem.check(&solver).is_ok());
-    let splits = !fits(&"sgd");
+    let configure = |name: &str| settings.apply(Solver::named(name)?.epochs(EPOCHS), data.rows());
+    let splits = problem.check(&Solver::sgd()).is_err();
     let is_usual = |name: &&str| if splits { *name != "auto" } else { USUAL.contains(name) };
-    let fitting = Solver::names().filter(is_usual).filter(fits);
-    let names: Vec<_> = if arguments.solver.is_empty() {
-        fitting.collect()
-    } else {
-        arguments.solver.iter().map(String::as_str).collect()
+    let mut solvers: Vec<_> = match &arguments.solver[..] {
+        [] => Solver::names().filter(is_usual).map(configure).collect::<Result<_>>()?,
+        named => named.iter().map(|name| configure(name)).collect::<Result<_>>()?,
     };
-    let configure = |name: &&str| settings.apply(Solver::named(name)?.epochs(EPOCHS), data.rows());
-    let solvers: Vec<_> = names.iter().map(configure).collect::<Result<_>>()?;
+    // If the settings fit none of the usual ones, the first says why.
+    let fits = |solver: &Solver| problem.check(solver).is_ok();
+    if arguments.solver.is_empty() && solvers.iter().any(fits) {
+        solvers.retain(fits);
+    }
     solvers.iter().try_for_each(|solver| problem.check(solver))?;
 
     let device = global.open()?;
@@ -99,7 +100,8 @@ pub fn run(arguments: &Arguments, global: &Global) -> Result<()> {
         }
         uploaded.solve_with(solver.clone(), spinner(solver.name()))
     };
-    let solutions: Vec<_> = solvers.into_iter().map(solve).collect::<Result<_, _>>()?;
+    let named = |solver: Solver| solve(solver.clone()).context(solver.name());
+    let solutions: Vec<_> = solvers.into_iter().map(named).collect::<Result<_>>()?;
 
     let optimum = solutions.iter().map(Solution::objective).fold(reference.objective(), f64::min);
     let mut comparison = Comparison {

@@ -15,6 +15,9 @@ pub struct Flags {
     /// Train by hessian-free, svrg, lbfgs, fista or gd instead; --weight-decay is then an L2 penalty
     #[arg(long, value_name = "NAME", conflicts_with = "optimizer")]
     solver: Option<String>,
+    /// A solver stops once its gradient has shrunk by this, and the loss falls by less [default: 1e-6]
+    #[arg(long, value_name = "X")]
+    tol: Option<f64>,
     /// The learning rate [default: the rule's own; 0.001 for adam]
     #[arg(long, value_name = "X")]
     lr: Option<f64>,
@@ -50,6 +53,9 @@ impl Flags {
 
     /// The recipe for a run of `epochs` epochs of `per_epoch` steps.
     pub fn recipe(&self, rule: &str, epochs: usize, per_epoch: u64) -> Result<Recipe> {
+        if self.tol.is_some() {
+            bail!(BadInput(format!("--tol is for a solver, and {rule} is an update rule")));
+        }
         let mut rule = Rule::named(rule)?;
         rule = self.lr.into_iter().fold(rule, Rule::lr);
         rule = self.weight_decay.into_iter().fold(rule, Rule::weight_decay);
@@ -78,6 +84,7 @@ impl Flags {
         if let Some((flag, _)) = for_rules.iter().find(|(_, given)| *given) {
             bail!(BadInput(format!("{flag} is for an --optimizer, not a --solver")));
         }
+        let solver = self.tol.into_iter().fold(solver, Solver::tolerance);
         Ok(mlp
             .solver(self.lr.into_iter().fold(solver, Solver::step))
             .penalty(self.weight_decay.unwrap_or(0.0), 0.0))

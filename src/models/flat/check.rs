@@ -11,6 +11,8 @@ use crate::models::{Audit, Check, Coupling, Split};
 
 /// The passes that an estimate of the curvature takes, after the first.
 const PROBES: usize = 4;
+/// A fit is exact, as far as `f32` can tell, at this share of the first objective.
+const EXACT_FIT: f64 = 1e-13;
 
 impl Flat<'_> {
     /// About the loss's greatest curvature at `x`, by power iteration on differences of gradients.
@@ -35,7 +37,8 @@ impl Flat<'_> {
         Ok(Some(norm(&change) / length).filter(|curvature| curvature.is_normal()).unwrap_or(1.0))
     }
 
-    /// The distance is the length of a proximal gradient step, against that at the start.
+    /// The distance is the length of a proximal gradient step, against that at the start. A huge first
+    /// gradient would make that small too soon, so it is also at least the share that the objective last fell by.
     pub(super) fn judge(
         &mut self,
         stream: &mut Stream,
@@ -62,6 +65,11 @@ impl Flat<'_> {
         let owed = audit.as_ref().map_or(0.0, Audit::slack);
         let (slack, distance) =
             (Check::relative(owed, value.abs()), size / scale.max(f64::MIN_POSITIVE));
+        let (first, last) = self.objectives.unwrap_or((value, value));
+        let fall = (last - value) / value.abs().max(EXACT_FIT * first.abs()).max(f64::MIN_POSITIVE);
+        if given.is_none() && value.is_finite() {
+            self.objectives = Some((first, value));
+        }
         let residuals = audit.as_ref().map(|audit| audit.residuals(&w, gradient, self.penalty.l2));
         let coupled =
             audit.as_ref().zip(residuals).map_or(0.0, |(audit, r)| audit.distance(&r, value.abs()));
@@ -73,7 +81,7 @@ impl Flat<'_> {
         Ok(Check {
             point,
             objective,
-            distance: distance.max(slack).max(coupled),
+            distance: distance.max(slack).max(coupled).max(fall),
             certified: false,
             slack,
             binding: audit.as_ref().is_some_and(Audit::is_binding),

@@ -49,6 +49,8 @@ pub(crate) struct Flat<'a> {
     latest_is_next: bool,
     /// The gradient's size at the first check.
     first_size: Option<f64>,
+    /// The objective at the first check, and at the last.
+    objectives: Option<(f64, f64)>,
 }
 
 impl<'a> Flat<'a> {
@@ -93,6 +95,7 @@ impl<'a> Flat<'a> {
             latest,
             latest_is_next: false,
             first_size: None,
+            objectives: None,
         };
         Ok((flat, start))
     }
@@ -204,6 +207,7 @@ impl Judged for Flat<'_> {
         keeper.value("spent", &mut self.spent)?;
         keeper.value("shuffled", &mut self.shuffled)?;
         keeper.value("first_size", &mut self.first_size)?;
+        keeper.value("objectives", &mut self.objectives)?;
         keeper.value("latest_is_next", &mut self.latest_is_next)?;
         // The current gradient is always taken afresh, or else from the latest.
         keeper.value("latest_loss", &mut self.latest.loss)?;

@@ -34,8 +34,8 @@ fn bent(problem: &Problem, mut moves: Array2<f64>) -> Array2<f64> {
                 Array2::from_diag(&p.column(0)) - p.dot(&p.t())
             }
             Targets::Values(wanted) => {
-                let bends =
-                    |e: f64| f64::from(problem.model.loss == Loss::Square || e.abs() <= 1.0);
+                let delta = if problem.model.loss == Loss::Huber { 1.0 } else { f64::MAX };
+                let bends = |e: f64| (delta / e.abs()).min(1.0);
                 Array2::from_diag(&(&z - &wanted.row(row).mapv(f64::from)).mapv(bends))
             }
         };

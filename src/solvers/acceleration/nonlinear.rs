@@ -42,7 +42,10 @@ impl<'a> Nonlinear<'a> {
             let offsets = points[1..].iter().map(|point| f64::from(point[index] - last[index]));
             last[index] + offsets.zip(&shares).map(|(by, share)| by * share).sum::<f64>() as f32
         };
-        Some((0..last.len()).map(at).collect())
+        // The zeros that a penalty has just made stay exact.
+        Some(
+            (0..last.len()).map(|index| if last[index] == 0.0 { 0.0 } else { at(index) }).collect(),
+        )
     }
 }
 

@@ -14,7 +14,7 @@ use crate::storage::Keeper;
 /// A solve stops at this share of the gradient, or after so many products.
 const RESIDUAL: f32 = 0.1;
 const MAX_PRODUCTS: usize = 50;
-const TRIALS: u32 = 10;
+const TRIALS: usize = 10;
 /// The least and the most damping. Below the first, `f32` products are noise.
 const DAMPING: (f64, f64) = (1e-8, 1e20);
 
@@ -43,7 +43,7 @@ impl Method<Flat<'_>> for HessianFree {
         let Self { x, gradient, step, solver, damping } = self;
         problem.gradient(stream, x, true, gradient)?;
         let (share, mut products) = (problem.draw_sample(stream, x)?, 0);
-        let most = (cap - problem.spent().epochs - 1) as f64 / share;
+        let passes = cap - problem.spent().epochs - 1;
         let bend = |problem: &mut Flat<'_>, stream: &mut Stream, along: &Buffer, to: &Buffer| {
             problem.bend(stream, along, products > 0, to)?;
             products += 1;
@@ -54,9 +54,16 @@ impl Method<Flat<'_>> for HessianFree {
                 along.all(),
             )
         };
-        let ending = solver.solve(problem, stream, [gradient, step], most as usize, bend)?;
-        problem.spent().epochs += (f64::from(products) * share).ceil() as usize;
-        search(problem, stream, problem.terrain(), [x, gradient, step], TRIALS)?;
+        let ending = solver.solve(
+            problem,
+            stream,
+            [gradient, step],
+            (passes as f64 / share) as usize,
+            bend,
+        )?;
+        problem.spent().epochs += ((f64::from(products) * share).ceil() as usize).min(passes);
+        let trials = (cap - problem.spent().epochs).min(TRIALS);
+        search(problem, stream, problem.terrain(), [x, gradient, step], trials as u32)?;
 
         // The share of the promised fall that came about, or none if the step had to be shortened.
         let scalars = problem.space().scalars(stream)?;
@@ -69,7 +76,7 @@ impl Method<Flat<'_>> for HessianFree {
             _ => 1.5,
         };
         *damping = (*damping * factor).clamp(DAMPING.0, DAMPING.1);
-        Ok(ending)
+        Ok(if trials < TRIALS && accepted(&scalars).is_none() { Ending::Hurried } else { ending })
     }
 
     fn point(&self) -> &Buffer {

@@ -43,7 +43,7 @@ impl<'a> Job<'a> {
         watcher: Watcher<'_>,
     ) -> Result<Outcome> {
         let (stream, plan) = (&mut self.design.device.stream(), self.plan());
-        self.solver.warn_of_unused_step();
+        self.solver.warn_of_unused_settings();
         if self.solver.kind.takes_full_gradients() {
             let (mut problem, mut method) = self.full_gradient_method(stream)?;
             plan.run((&mut problem, &mut *method), (stream, checkpoints), started, watcher)

@@ -7,7 +7,6 @@ use gradwell::{
 use super::{scratch, stop_if};
 use crate::close::assert_close;
 use crate::rig::{DEVICES, fixture};
-use crate::solvers::problems::accelerated;
 use crate::solvers::reference::{Reference, layer};
 
 /// Every named solver, and every option that has a state of its own.
@@ -25,7 +24,7 @@ fn solvers() -> impl Iterator<Item = Solver> {
         Recipe::new(Adam::new(0.02)).average(Average::uniform()).into(),
     ];
     let named = Solver::names().map(|name| Solver::named(name).unwrap());
-    named.chain(options).chain(accelerated()).map(|solver| solver.epochs(24))
+    named.chain(options).map(|solver| solver.epochs(24))
 }
 
 const WIDE: [usize; 2] = [1, 6];
@@ -118,7 +117,8 @@ fn a_run_that_met_its_cap_or_its_tolerance_goes_on_under_new_ones() {
     });
     let (problem, saga) = (&problems()[0], Solver::saga());
     let loose = problem.solve(cpu, saga.clone().tolerance(1e-2).checkpoint(&path)).unwrap();
-    let tight = problem.solve(cpu, saga.clone().resume(&path)).unwrap();
+    let spelt_out = saga.clone().sampling(Sampling::WithoutReplacement);
+    let tight = problem.solve(cpu, spelt_out.resume(&path)).unwrap();
     assert!(loose.report().epochs() < tight.report().epochs());
     assert_same_bits(&tight, &problem.solve(cpu, saga).unwrap());
 }

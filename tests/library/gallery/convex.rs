@@ -65,7 +65,7 @@ fn acceleration_gains_under_a_weak_ridge_and_not_under_the_usual_one() {
             fast / plain
         });
         // The theory gives √(condition/rows), which is 3.5, up to a constant.
-        assert_within(format!("{}, weak", fast.0), weak, 2.0..f64::MAX);
+        assert_within(format!("{}, weak", fast.0), weak, 2.0..5.5);
         // Full gradients always gain, since no number of rows makes up for their condition.
         if plain.0 != "GD" {
             assert_within(format!("{}, usual", fast.0), usual, 0.5..1.5);
@@ -84,6 +84,8 @@ fn online_admms_lead_at_first_and_the_others_converge_linearly() {
         assert_within(name, middle(&courses, |course| power(course, 20.0)), -1.0..-0.3);
         assert_within(name, middle(&courses, |course| end(course).1), 1e-5..1e-3);
     }
+    let ends = admm::ONLINE.map(|name| middle(&courses(name), |course| end(course).1));
+    assert!(ends[2..].iter().all(|other| (other / ends[1] - 1.0).abs() < 0.05), "{ends:?}");
     for (name, courses) in admm::VARIANCE_REDUCED.map(|name| (name, courses(name))) {
         assert!(middle(&courses, after(1.0)) > 1e-2, "{name}");
         assert_eq!(middle(&courses, after(60.0)), FLOOR, "{name}");

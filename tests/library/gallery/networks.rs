@@ -27,7 +27,7 @@ fn more_neurons_find_the_teacher() {
         [(5, 21), (10, 21), (100, 9)].map(|(neurons, seeds)| flows(neurons, 0.0, seeds));
     assert_within("5 neurons", five[0], 1e-3..0.3);
     assert_within("their best", five[2], 5e-4..0.3);
-    assert_within("10 neurons", ten[0], 10.0 * hundred[0]..0.5 * five[0]);
+    assert_within("10 neurons", ten[0], 3e-5..3e-4);
     assert_within("100 neurons", hundred[0], 1e-6..9e-6);
     assert_within("their alignment", hundred[1], 0.93..1.0);
 }

@@ -176,6 +176,19 @@ fn catalyst_changes_nothing_under_a_strong_ridge() {
     }
 }
 
+#[test]
+fn a_blend_keeps_the_zeros_of_the_last_stage() {
+    let (problem, solver) = (problem(true).0.problem(false), Solver::svrg().batch(256));
+    let [stages, blend] = [10, 11].map(|epochs| {
+        let solver = solver.clone().acceleration(Acceleration::Nonlinear).epochs(epochs);
+        problem.solve(&DEVICES[0], solver).unwrap()
+    });
+    assert!(blend.objective() < stages.objective());
+    let [before, after] =
+        [stages, blend].map(|solution| layer(solution.model()).0.mapv(|w| w == 0.0));
+    assert!(before == after && before.iter().any(|&is_zero| is_zero));
+}
+
 /// With no penalty, and so no strong convexity to go by.
 #[test]
 fn constant_step_averaging_reaches_its_known_levels() {

@@ -53,3 +53,30 @@ fn no_update_raises_the_objective_even_on_a_tiny_sample() {
         assert!(losses[losses.len() - 1] < 0.7 * losses[0], "{losses:?}");
     }
 }
+
+#[test]
+fn huge_errors_and_columns_do_not_end_it_early_and_it_keeps_its_cap() {
+    let mut large = Reference::correlated(300, Loss::Huber);
+    large.targets.iter_mut().for_each(|target| *target *= 1e4);
+    let mut uneven = Reference::correlated(300, Loss::Square);
+    uneven.rows.iter_mut().for_each(|row| row[0].1 *= 1e4);
+    for reference in [large, uneven] {
+        let (data, loss) = (reference.dataset(false), reference.loss);
+        let minimum = Problem::new(&data, loss).l2(0.0).solve(&DEVICES[0], Solver::auto()).unwrap();
+        let mlp = Mlp::new(&[])
+            .loss(loss)
+            .standardize(loss == Loss::Huber)
+            .solver(Solver::hessian_free());
+        let fit = mlp.clone().epochs(400).train(&DEVICES[0], &data).unwrap();
+        assert!(
+            fit.objective() < 1.01 * minimum.objective(),
+            "{loss}: {fit:?} for {}",
+            minimum.objective()
+        );
+        for cap in 2..30 {
+            assert!(
+                mlp.clone().epochs(cap).train(&DEVICES[0], &data).unwrap().report().epochs() <= cap
+            );
+        }
+    }
+}

@@ -7,7 +7,7 @@ mod hessian_free;
 mod networks;
 #[cfg(feature = "files")]
 mod optima;
-pub mod problems;
+mod problems;
 pub mod reference;
 mod refusals;
 mod runs;

@@ -1,7 +1,7 @@
 //! Every kind of problem, by every solver that takes it.
 
 use gradwell::ndarray::array;
-use gradwell::{Acceleration, Dataset, Loss, Problem, Solution, Solver};
+use gradwell::{Dataset, Loss, Problem, Solution, Solver};
 
 use super::reference::{Reference, draws, layer};
 use crate::rig::DEVICES;
@@ -34,11 +34,9 @@ const CERTIFIED: [&str; 16] = [
     "catalyst",
 ];
 
-/// Each outer loop, around each method that it takes.
-pub fn accelerated() -> impl Iterator<Item = Solver> {
-    let inner = [Solver::saga(), Solver::sdca(), Solver::dual_free_sdca(), Solver::miso()];
-    let catalysts = inner.map(|solver| solver.acceleration(Acceleration::Catalyst));
-    catalysts.into_iter().chain([Solver::svrg().acceleration(Acceleration::Nonlinear)])
+fn accelerated() -> impl Iterator<Item = Solver> {
+    let is_wrapped = |name: &&str| name.starts_with("catalyst-") || name.starts_with("nonlinear-");
+    Solver::names().filter(is_wrapped).flat_map(Solver::named)
 }
 
 /// With uneven weights, a third of the values zero, and each penalty in turn.

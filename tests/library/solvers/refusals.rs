@@ -53,17 +53,17 @@ fn bad_problems_and_unfit_solvers_are_named() {
         (plain.clone().l1(0.1), Solver::point_saga(), &["point-saga takes no L1", "catalyst"]),
         (plain.clone().l1(0.1), Solver::online_newton(), &["online-newton takes no L1"]),
         (of(Loss::Hinge), Solver::averaged_sgd(), &["averaged-sgd needs a smooth loss"]),
-        (of(Loss::Hinge), Solver::sdca().acceleration(Catalyst), &["smooth loss within Catalyst"]),
+        (
+            of(Loss::Hinge),
+            Solver::sdca().acceleration(Catalyst),
+            &["catalyst-sdca needs a smooth loss"],
+        ),
         (
             plain.clone(),
             Solver::katyusha().acceleration(Catalyst),
             &["catalyst", "not of katyusha"],
         ),
-        (
-            plain.clone(),
-            Solver::catalyst().acceleration(Nonlinear),
-            &["nonlinear", "not of catalyst"],
-        ),
+        (plain.clone(), Solver::saga().acceleration(Nonlinear), &["nonlinear", "not of saga"]),
         (plain.clone(), Solver::hessian_free(), &["hessian-free is for networks", "newton-cg"]),
         (wide, Solver::sag_admm().batch(1), &["1.5 GiB", "at least 2", "svrg-admm"]),
         (plain.clone().class_weight("cat", 2.0), auto(), &["no class \"cat\""]),
@@ -87,7 +87,10 @@ fn bad_problems_and_unfit_solvers_are_named() {
     );
     let by = |solver| Mlp::new(&[]).solver(solver).penalty(0.0, 0.1).train(&device, &three);
     assert_names(by(Solver::hessian_free()), &["hessian-free takes no L1"]);
-    assert_names(by(Solver::svrg().acceleration(Nonlinear)), &["only linear models"]);
+    assert_names(
+        by(Solver::svrg().acceleration(Nonlinear)),
+        &["nonlinear-svrg is for linear models"],
+    );
 }
 
 #[test]

@@ -60,7 +60,7 @@ fn every_way_that_a_solver_takes_reaches_the_minimum_by_a_course_of_its_own() {
             pairs += courses.len();
         }
     }
-    assert_eq!(pairs, 2 * 53);
+    assert_eq!(pairs, 2 * 62);
 }
 
 #[test]
@@ -93,6 +93,7 @@ fn a_way_that_a_solver_cannot_take_is_named() {
     for (solver, words) in [
         (Solver::sag().sampling(fresh), "sag takes with-replacement, not without-replacement"),
         (Solver::iag().sampling(replaced), "iag takes cyclic"),
+        (Solver::finito().sampling(cyclic), "not cyclic"),
         (Solver::saga().sampling(cyclic), "not cyclic"),
         (Solver::auto().sampling(cyclic), "lbfgs takes every row"),
         (Solver::svrg().importance(true).sampling(cyclic), "importance"),

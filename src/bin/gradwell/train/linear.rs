@@ -105,7 +105,7 @@ fn warn_unless_converged(solution: &Solution) {
         None => "the gradient is above the tolerance".into(),
     };
     let why = if solution.capped() {
-        "which is the cap: raise --epochs, or try another --solver"
+        "and the cap allows no more: raise --epochs, or try another --solver"
     } else {
         "and f32 arithmetic gains no more"
     };

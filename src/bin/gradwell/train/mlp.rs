@@ -122,7 +122,11 @@ pub fn run(arguments: &Arguments, global: &Global) -> Result<()> {
         return output::json(&summary);
     }
     let network = format!("{}, on {} rows", shape(fit.model()), data.rows());
-    summary.print(("network", network), &[("training loss", format!("{:.6}", fit.objective()))])
+    let loss = match fit.objective() {
+        loss @ 1e-3.. => format!("{loss:.6}"),
+        loss => format!("{loss:.3e}"),
+    };
+    summary.print(("network", network), &[("training loss", loss)])
 }
 
 impl Arguments {
