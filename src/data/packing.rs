@@ -10,6 +10,7 @@ use crate::device::op::{MAX_ROW, Sparse, Table};
 use crate::device::{
     Buffer, Csr, Device, HostMatrix, HostRows, Paging, Standardizer, Stream, padded,
 };
+use crate::memory::prefetch;
 use crate::{Error, Result};
 
 /// The words that are staged on the host at once.
@@ -198,7 +199,9 @@ impl Packing {
             );
             return;
         }
-        for (&row, start) in rows.iter().zip(starts) {
+        for (index, (&row, start)) in rows.iter().zip(starts).enumerate() {
+            rows.get(index + 8).into_iter().for_each(|&row| prefetch(&matrix.starts[row as usize]));
+            rows.get(index + 4).into_iter().for_each(|&row| self.matrix.prefetch(row as usize));
             let (full, rest) = to[(start - starts[0]) as usize..].split_at_mut(self.full.len());
             full.iter_mut()
                 .zip(&self.full)

@@ -59,6 +59,22 @@ impl HostMatrix {
         }
     }
 
+    /// Starts bringing a row into the cache, since shuffled rows lie anywhere.
+    #[inline(always)]
+    pub fn prefetch(&self, row: usize) {
+        fn lines<T>(values: &[T]) {
+            values.iter().step_by(16).take(32).for_each(crate::memory::prefetch);
+        }
+        match self {
+            Self::Dense(matrix) => lines(matrix.row(row)),
+            Self::Sparse(matrix) => {
+                let stored = matrix.starts[row]..matrix.starts[row + 1];
+                lines(&matrix.indices[stored.clone()]);
+                lines(&matrix.values[stored]);
+            }
+        }
+    }
+
     /// Writes a row, standardised, to the start of `to`.
     #[inline(always)]
     pub fn copy_row(
@@ -113,6 +129,10 @@ impl HostRows {
     pub fn fill(&self, first: usize, (stride, with_one): (usize, bool), to: &mut [f32]) {
         let rows = to.par_chunks_mut(stride).with_min_len(GRAIN.div_ceil(stride)).enumerate();
         rows.for_each(|(index, to)| {
+            self.rows
+                .get(first + index + 2)
+                .into_iter()
+                .for_each(|&row| self.matrix.prefetch(row as usize));
             self.copy_row(first + index, to);
             let rest = to[self.standardizer.mean.len()..].iter_mut().enumerate();
             rest.for_each(|(at, to)| *to = f32::from(with_one && at == 0));

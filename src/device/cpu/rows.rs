@@ -13,6 +13,7 @@ use super::memory::{Words, read, write};
 use super::vectorized;
 use crate::device::Span;
 use crate::device::op::{Product, Table, Target, Visit};
+use crate::memory::prefetch;
 
 /// The stored values worth a thread.
 pub(super) const GRAIN: usize = 1 << 15;
@@ -243,16 +244,5 @@ fn gather(row: &[Entry], x: &[f32], out: &mut [f32], shape: impl Fn(f32) -> f32)
 pub(super) fn axpy(sum: &mut [f32], factor: f32, row: &[f32]) {
     for (sum, value) in sum.iter_mut().zip(row) {
         *sum += factor * value;
-    }
-}
-
-/// Asks for the line of memory that holds `value`, where stable Rust can.
-#[inline(always)]
-pub(super) fn prefetch<T>(_value: &T) {
-    #[cfg(target_arch = "x86_64")]
-    // SAFETY: every x86-64 has the instruction, and it changes nothing that a program sees.
-    unsafe {
-        use std::arch::x86_64::{_MM_HINT_T0, _mm_prefetch};
-        _mm_prefetch::<_MM_HINT_T0>(std::ptr::from_ref(_value).cast());
     }
 }

@@ -1,10 +1,11 @@
 //! The twin of `shaders/kernels/steps`: small steps in a tight loop, with every buffer opened once.
 
 use super::memory::{read, write};
-use super::rows::{GRAIN, Locked, Products, offset_and_visit, prefetch};
+use super::rows::{GRAIN, Locked, Products, offset_and_visit};
 use super::terms::Terms;
 use super::vector::{Job, lock_vectors, open_vectors};
 use crate::device::op::{Steps, Target, board};
+use crate::memory::prefetch;
 
 /// Larger steps are worth threads, which the separate operations use.
 pub(super) fn fit(op: &Steps<'_>) -> bool {

@@ -14,6 +14,8 @@ use crate::{Loss, Result};
 
 /// The relative rounding of an `f32`.
 const ROUNDING: f64 = f32::EPSILON as f64 / 2.0;
+/// The most rows that are summed one by one in `f32`.
+const RUN: usize = 256;
 /// No gap is reported below this, which covers the rounding of `f64` and of the data to `f32`.
 const FLOOR: f64 = 1e-12;
 /// A fit is exact, as far as `f32` can tell, at this share of an idle model's loss.
@@ -159,7 +161,9 @@ impl Linear<'_> {
     ) -> (f64, f64) {
         let (design, penalty, classes) = (self.design, self.penalty, self.design.classes);
         let (mean, mut v) = (&mean[..w.len()], v[..w.len()].to_vec());
-        let spread = 8.0 * (mean_slope / design.rows() as f64).sqrt();
+        // A run's error grows as its length, and this is three deviations of it.
+        let run = design.rows().clamp(RUN / 4, RUN);
+        let spread = (mean_slope * run as f64 / design.rows() as f64).sqrt();
         let noise_of = |v: f64, square: f64| ROUNDING * (2.0 * v.abs() + spread * square.sqrt());
         let noises =
             mean.iter().enumerate().map(|(at, &v)| noise_of(v, design.squares[at / classes]));

@@ -84,12 +84,17 @@ fn online_admms_lead_at_first_and_the_others_converge_linearly() {
         assert_within(name, middle(&courses, |course| power(course, 20.0)), -1.0..-0.3);
         assert_within(name, middle(&courses, |course| end(course).1), 1e-5..1e-3);
     }
+    let firsts = admm::ONLINE.map(|name| middle(&courses(name), after(1.0)));
+    let online_after_one = firsts.into_iter().fold(0.0, f64::max);
     let ends = admm::ONLINE.map(|name| middle(&courses(name), |course| end(course).1));
     assert!(ends[2..].iter().all(|other| (other / ends[1] - 1.0).abs() < 0.05), "{ends:?}");
     for (name, courses) in admm::VARIANCE_REDUCED.map(|name| (name, courses(name))) {
-        assert!(middle(&courses, after(1.0)) > 1e-2, "{name}");
+        assert!(middle(&courses, after(1.0)) > online_after_one, "{name}");
         assert_eq!(middle(&courses, after(60.0)), FLOOR, "{name}");
-        assert_within(name, middle(&courses, kept_pace), 0.55..1.8);
+        // On logarithmic axes it grows ever steeper, as no power of the passes does.
+        let steepness =
+            |share: f64| middle(&courses, |course| power(course, share * end(course).0));
+        assert!(steepness(0.5) < steepness(0.01).min(-4.0), "{name}");
     }
     for (name, courses) in admm::BATCH.map(|name| (name, courses(name))) {
         assert_within(name, middle(&courses, after(60.0)), 1e-5..1e-3);

@@ -136,8 +136,12 @@ fn sgd_reaches_the_known_level_of_each_schedule_and_average() {
                 let solver = average
                     .into_iter()
                     .fold(Solver::sgd().schedule(schedule).epochs(30), Solver::average);
-                let solution = reference.problem(false).solve(device, solver).unwrap();
-                let excess = solution.rounds()[30].objective() / minimum - 1.0;
+                // A last iterate's excess varies tenfold from seed to seed.
+                let excess = median((0..5).map(|seed| {
+                    let solution =
+                        reference.problem(false).solve(device, solver.clone().seed(seed));
+                    solution.unwrap().rounds()[30].objective() / minimum - 1.0
+                }));
                 assert!(
                     (level / 5.0..level * 3.0).contains(&excess),
                     "{excess:e} for {level:e}: {schedule:?} {average:?}"
