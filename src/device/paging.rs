@@ -16,9 +16,11 @@ pub(crate) struct Paging {
     pub slots: usize,
 }
 
+type Fill = dyn Fn(&mut [f32]) + Send + Sync;
+
 struct Paged {
     paging: Paging,
-    fill: Box<dyn Fn(&mut [f32]) + Send + Sync>,
+    fill: Box<Fill>,
 }
 
 impl Paging {

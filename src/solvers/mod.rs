@@ -8,7 +8,6 @@ mod flat;
 mod kind;
 mod linear;
 mod mlp;
-mod network;
 mod problem;
 mod rival;
 mod solution;
@@ -21,8 +20,8 @@ mod uploaded;
 mod variance_reduced;
 
 pub use acceleration::Acceleration;
+pub(crate) use mlp::Workbench;
 pub use mlp::{Fit, Mlp};
-pub(crate) use network::Workbench;
 pub use problem::Problem;
 pub use solution::Solution;
 pub use solver::Solver;

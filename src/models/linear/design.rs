@@ -9,14 +9,13 @@ use ndarray::{Array1, Array2};
 use rand::seq::SliceRandom;
 
 use super::columns::survey;
-use crate::data::{Draw, Labels, Packing, Schema, Targets, generator};
-use crate::device::op::{MAX_CLASSES, Op, Product, Table, Target, board};
-use crate::device::{Buffer, HostMatrix, Needs, Stream, padded};
+use super::{Keeps, Specification};
+use crate::data::{Draw, Labels, Packing, Schema, generator};
+use crate::device::op::{Op, Product, Table, Target};
+use crate::device::{Buffer, Needs, Stream};
 use crate::models::{Layer, Model, Penalty, Weights};
-use crate::{Dataset, Device, Error, Loss, Result};
+use crate::{Device, Error, Loss, Result};
 
-/// The most weights in a linear model.
-const MAX_WEIGHTS: usize = 1 << 24;
 /// The rows that stand for all, in an estimate.
 pub(super) const SAMPLE: usize = 1 << 13;
 /// More rows than this are shuffled, so that the leading ones and each table are a fair sample. Their
@@ -26,151 +25,6 @@ const FEW_ROWS: usize = 64;
 const MAX_SQUARE: f64 = 1e28;
 /// A column's mean square is warned of at this many times its usual one.
 const NOTABLE: f64 = 1e4;
-
-/// What a solver keeps besides its values for each row.
-#[derive(Clone, Copy)]
-pub(crate) struct Keeps {
-    /// Each the size of the weights.
-    pub vectors: usize,
-    pub hessian: bool,
-}
-
-impl Keeps {
-    /// What any solver does.
-    pub const LITTLE: Self = Self { vectors: 16, hessian: false };
-}
-
-/// All of a problem but its penalty.
-#[derive(Clone, Debug)]
-pub(crate) struct Specification {
-    pub data: Dataset,
-    pub loss: Loss,
-    pub intercept: bool,
-    /// Each class's. Empty if they are equal.
-    pub class_weights: Vec<f64>,
-}
-
-impl Specification {
-    /// The margins of each row.
-    pub fn classes(&self) -> usize {
-        if self.loss == Loss::Softmax { self.data.outputs() } else { 1 }
-    }
-
-    /// The values in a point.
-    pub fn weights(&self) -> usize {
-        padded(self.data.features() + usize::from(self.intercept)) * self.classes()
-    }
-
-    pub fn check(&self) -> Result<()> {
-        let (loss, outputs) = (self.loss, self.data.outputs());
-        loss.check_suits(&self.data)?;
-        if loss != Loss::Softmax && outputs > 1 + usize::from(loss.takes_classes()) {
-            let reason = match loss.takes_classes() {
-                true => {
-                    format!("{loss} is for two classes, and the data has {outputs}: use softmax")
-                }
-                false => format!("a linear model takes one target, and the data has {outputs}"),
-            };
-            return Err(Error::setting("loss", reason));
-        }
-        if outputs > MAX_CLASSES {
-            return Err(Error::Limit(format!(
-                "{outputs} classes are past the limit of {MAX_CLASSES}"
-            )));
-        }
-        match self.weights() {
-            ..=MAX_WEIGHTS => Ok(()),
-            weights => Err(Error::Limit(format!(
-                "{weights} weights are past a linear model's limit of {MAX_WEIGHTS}"
-            ))),
-        }
-    }
-
-    /// The words for each weight and feature are fitted to the default solver's peak.
-    fn check_memory(&self, device: &Device, may_stream: bool) -> Result<()> {
-        let (rows, classes) = (self.data.rows(), self.classes());
-        let stored = match &self.data.matrix {
-            _ if may_stream => 0.0,
-            HostMatrix::Dense(_) => rows as f64 * self.data.features() as f64,
-            HostMatrix::Sparse(matrix) => {
-                2.0 * matrix.values.len() as f64 * rows as f64 / matrix.rows() as f64
-            }
-        };
-        let vectors = 4.0 * rows as f64 * classes as f64 + 16.0 * self.weights() as f64;
-        // A check on the host holds as much again as a solver's vectors.
-        let host = vectors + 16.0 * self.data.features() as f64;
-        let words = host + if device.shares_host_memory() { stored + vectors } else { 0.0 };
-        crate::memory::check(4.0 * words, || {
-            format!(
-                "a linear model of {rows} rows, {} features and {classes} outputs",
-                self.data.features()
-            )
-        })
-    }
-
-    /// About the words on the device besides the data. A Hessian that would crowd it out is done without.
-    fn state(&self, device: &Device, Keeps { vectors, hessian }: Keeps) -> usize {
-        let width = self.weights() / self.classes();
-        let is_kept =
-            hessian && width <= super::hessian::WIDEST && device.has_room(6 * width * width);
-        let by_row = self.data.rows() * (10 + 4 * self.classes());
-        by_row
-            + vectors * self.weights()
-            + board::LIST
-            + if is_kept { 3 * width * width } else { 0 }
-    }
-
-    /// A row's label, weight and value.
-    fn row(&self, row: u32) -> (f32, f64, f64) {
-        let weight =
-            self.data.weights.as_ref().map_or(1.0, |weights| f64::from(weights[row as usize]));
-        match &self.data.targets {
-            Targets::Values(values) => (0.0, weight, f64::from(values[(row as usize, 0)])),
-            Targets::Classes { of_row, .. } => {
-                let class = of_row[row as usize];
-                let label = if self.loss == Loss::Softmax {
-                    class as f32
-                } else {
-                    2.0 * class as f32 - 1.0
-                };
-                (label, weight * self.class_weights.get(class as usize).unwrap_or(&1.0), 0.0)
-            }
-        }
-    }
-
-    /// The data without its rows of no weight, whose values must change nothing.
-    fn weighted_rows(&self) -> Result<Dataset> {
-        let rows: Vec<_> =
-            self.data.members.iter().copied().filter(|&row| self.row(row).1 > 0.0).collect();
-        let mut labels = rows.iter().map(|&row| self.row(row).0);
-        let first = labels.next();
-        if first.is_none() || self.loss.takes_classes() && labels.all(|label| Some(label) == first)
-        {
-            return Err(Error::Data(
-                "too few rows have any weight: a classifier needs two classes with some".into(),
-            ));
-        }
-        Ok(if rows.len() < self.data.rows() { self.data.select(&rows) } else { self.data.clone() })
-    }
-
-    /// Each listed row's target, with weights of mean 1, and what regression targets are centred on.
-    fn targets(&self, rows: &[u32]) -> (Vec<Target>, f64) {
-        let row = |&row: &u32| self.row(row);
-        let (total, sum) = rows
-            .iter()
-            .map(row)
-            .fold((0.0, 0.0), |(total, sum), (_, w, y)| (total + w, sum + w * y));
-        let (centre, unit) =
-            (if self.intercept { sum / total } else { 0.0 }, rows.len() as f64 / total);
-        let target = |(label, weight, y): (f32, f64, f64)| Target {
-            label,
-            weight: (weight * unit) as f32,
-            offset: (y - centre) as f32,
-            norm: 0.0,
-        };
-        (rows.iter().map(row).map(target).collect(), centre)
-    }
-}
 
 pub(crate) struct Design {
     pub device: Device,
@@ -376,31 +230,4 @@ impl Design {
 
 fn too_large(what: &str) -> Error {
     Error::Data(format!("{what} too large for f32 arithmetic: scale them to below 1e14"))
-}
-
-/// A linear model's scores for the listed rows. The device holds one table of them at a time.
-pub(crate) fn score(
-    device: &Device,
-    layer: &Layer,
-    matrix: &HostMatrix,
-    rows: &[u32],
-) -> Result<Vec<f32>> {
-    let (packing, classes) =
-        (Packing::new(matrix, vec![0.0; matrix.columns()], true), layer.bias.len());
-    let mut point: Vec<_> = layer.weight.t().iter().chain(&layer.bias).copied().collect();
-    point.resize(packing.width * classes, 0.0);
-    let (mut stream, mut scores) = (device.stream(), Vec::new());
-    let x = device.upload(&mut stream, &point)?;
-    for rows in rows.chunks((MAX_WEIGHTS / classes).min(device.part() / (classes + 1)).max(1)) {
-        for run in packing
-            .cut(device.part().max(2 * packing.words(rows).1).min(device.whole_shard()), rows)?
-        {
-            let out = device.alloc(run.len() * classes)?;
-            // Only sums need a table's norms.
-            let table = packing.table((device, &mut stream), (rows, run), &x, None)?;
-            stream.record(Op::Product(Product::new(&table, x.all(), out.all())))?;
-            scores.extend(stream.fetch(out.all())?);
-        }
-    }
-    Ok(scores)
 }

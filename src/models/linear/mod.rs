@@ -11,11 +11,15 @@ mod margins;
 mod metric;
 mod objective;
 mod sampled;
+mod scores;
+mod specification;
 mod spectrum;
 
 pub(crate) use constants::Constants;
-pub(crate) use design::{Design, Keeps, Specification, score};
+pub(crate) use design::Design;
 pub(crate) use inverse::{InverseRoot, invert};
 pub(crate) use metric::Metric;
 pub(crate) use objective::Linear;
 pub(crate) use sampled::{Batching, Sampled};
+pub(crate) use scores::score;
+pub(crate) use specification::{Keeps, Specification};

@@ -1,0 +1,154 @@
+//! A linear model's data and loss on the host, and the room that they need.
+
+use crate::data::Targets;
+use crate::device::op::{MAX_CLASSES, Target, board};
+use crate::device::{HostMatrix, padded};
+use crate::{Dataset, Device, Error, Loss, Result};
+
+/// The most weights in a linear model.
+pub(super) const MAX_WEIGHTS: usize = 1 << 24;
+
+/// What a solver keeps besides its values for each row.
+#[derive(Clone, Copy)]
+pub(crate) struct Keeps {
+    /// Each the size of the weights.
+    pub vectors: usize,
+    pub hessian: bool,
+}
+
+impl Keeps {
+    /// What any solver does.
+    pub const LITTLE: Self = Self { vectors: 16, hessian: false };
+}
+
+/// All of a problem but its penalty.
+#[derive(Clone, Debug)]
+pub(crate) struct Specification {
+    pub data: Dataset,
+    pub loss: Loss,
+    pub intercept: bool,
+    /// Each class's. Empty if they are equal.
+    pub class_weights: Vec<f64>,
+}
+
+impl Specification {
+    /// The margins of each row.
+    pub fn classes(&self) -> usize {
+        if self.loss == Loss::Softmax { self.data.outputs() } else { 1 }
+    }
+
+    /// The values in a point.
+    pub fn weights(&self) -> usize {
+        padded(self.data.features() + usize::from(self.intercept)) * self.classes()
+    }
+
+    pub fn check(&self) -> Result<()> {
+        let (loss, outputs) = (self.loss, self.data.outputs());
+        loss.check_suits(&self.data)?;
+        if loss != Loss::Softmax && outputs > 1 + usize::from(loss.takes_classes()) {
+            let reason = match loss.takes_classes() {
+                true => {
+                    format!("{loss} is for two classes, and the data has {outputs}: use softmax")
+                }
+                false => format!("a linear model takes one target, and the data has {outputs}"),
+            };
+            return Err(Error::setting("loss", reason));
+        }
+        if outputs > MAX_CLASSES {
+            return Err(Error::Limit(format!(
+                "{outputs} classes are past the limit of {MAX_CLASSES}"
+            )));
+        }
+        match self.weights() {
+            ..=MAX_WEIGHTS => Ok(()),
+            weights => Err(Error::Limit(format!(
+                "{weights} weights are past a linear model's limit of {MAX_WEIGHTS}"
+            ))),
+        }
+    }
+
+    /// The words for each weight and feature are fitted to the default solver's peak.
+    pub(super) fn check_memory(&self, device: &Device, may_stream: bool) -> Result<()> {
+        let (rows, classes) = (self.data.rows(), self.classes());
+        let stored = match &self.data.matrix {
+            _ if may_stream => 0.0,
+            HostMatrix::Dense(_) => rows as f64 * self.data.features() as f64,
+            HostMatrix::Sparse(matrix) => {
+                2.0 * matrix.values.len() as f64 * rows as f64 / matrix.rows() as f64
+            }
+        };
+        let vectors = 4.0 * rows as f64 * classes as f64 + 16.0 * self.weights() as f64;
+        // A check on the host holds as much again as a solver's vectors.
+        let host = vectors + 16.0 * self.data.features() as f64;
+        let words = host + if device.shares_host_memory() { stored + vectors } else { 0.0 };
+        crate::memory::check(4.0 * words, || {
+            format!(
+                "a linear model of {rows} rows, {} features and {classes} outputs",
+                self.data.features()
+            )
+        })
+    }
+
+    /// About the words on the device besides the data. A Hessian that would crowd it out is done without.
+    pub(super) fn state(&self, device: &Device, Keeps { vectors, hessian }: Keeps) -> usize {
+        let width = self.weights() / self.classes();
+        let is_kept =
+            hessian && width <= super::hessian::WIDEST && device.has_room(6 * width * width);
+        let by_row = self.data.rows() * (10 + 4 * self.classes());
+        by_row
+            + vectors * self.weights()
+            + board::LIST
+            + if is_kept { 3 * width * width } else { 0 }
+    }
+
+    /// A row's label, weight and value.
+    fn row(&self, row: u32) -> (f32, f64, f64) {
+        let weight =
+            self.data.weights.as_ref().map_or(1.0, |weights| f64::from(weights[row as usize]));
+        match &self.data.targets {
+            Targets::Values(values) => (0.0, weight, f64::from(values[(row as usize, 0)])),
+            Targets::Classes { of_row, .. } => {
+                let class = of_row[row as usize];
+                let label = if self.loss == Loss::Softmax {
+                    class as f32
+                } else {
+                    2.0 * class as f32 - 1.0
+                };
+                (label, weight * self.class_weights.get(class as usize).unwrap_or(&1.0), 0.0)
+            }
+        }
+    }
+
+    /// The data without its rows of no weight, whose values must change nothing.
+    pub(super) fn weighted_rows(&self) -> Result<Dataset> {
+        let rows: Vec<_> =
+            self.data.members.iter().copied().filter(|&row| self.row(row).1 > 0.0).collect();
+        let mut labels = rows.iter().map(|&row| self.row(row).0);
+        let first = labels.next();
+        if first.is_none() || self.loss.takes_classes() && labels.all(|label| Some(label) == first)
+        {
+            return Err(Error::Data(
+                "too few rows have any weight: a classifier needs two classes with some".into(),
+            ));
+        }
+        Ok(if rows.len() < self.data.rows() { self.data.select(&rows) } else { self.data.clone() })
+    }
+
+    /// Each listed row's target, with weights of mean 1, and what regression targets are centred on.
+    pub(super) fn targets(&self, rows: &[u32]) -> (Vec<Target>, f64) {
+        let row = |&row: &u32| self.row(row);
+        let (total, sum) = rows
+            .iter()
+            .map(row)
+            .fold((0.0, 0.0), |(total, sum), (_, w, y)| (total + w, sum + w * y));
+        let (centre, unit) =
+            (if self.intercept { sum / total } else { 0.0 }, rows.len() as f64 / total);
+        let target = |(label, weight, y): (f32, f64, f64)| Target {
+            label,
+            weight: (weight * unit) as f32,
+            offset: (y - centre) as f32,
+            norm: 0.0,
+        };
+        (rows.iter().map(row).map(target).collect(), centre)
+    }
+}

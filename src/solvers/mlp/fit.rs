@@ -1,0 +1,102 @@
+//! A network's run, and what it gives.
+
+use super::{Mlp, Workbench};
+use crate::device::Paging;
+use crate::models::{Resident, Scaling, Validator};
+use crate::scheduler::{Observer, Run, Selection};
+use crate::storage::Checkpoints;
+use crate::{Dataset, Device, Model, Report, Result};
+
+/// A trained model, with the report of its run.
+#[derive(Clone, Debug)]
+pub struct Fit {
+    model: Model,
+    objective: f64,
+    report: Report,
+}
+
+impl Mlp {
+    pub(super) fn fit(
+        &self,
+        (device, paging): (&Device, Option<Paging>),
+        untrained: &Model,
+        (data, held): (&Dataset, Option<(&Dataset, usize)>),
+        mut checkpoints: Checkpoints,
+        observer: Observer<'_>,
+    ) -> Result<Fit> {
+        let (started, mut stream) = (Report::start(device), device.stream());
+        let mut model = untrained.clone();
+        let scaling = Scaling::new(data, model.loss, self.standardize, self.start.is_some());
+        if self.start.is_some() {
+            scaling.unfold(&mut model.weights);
+        }
+        let bench =
+            Workbench::new(device, &mut stream, &model, (data, scaling), &self.trainer, paging)?;
+        let mut final_pass = bench.full_pass(&mut stream, &bench.data)?;
+        let (held_rows, mut validator, mut selection);
+        if let Some((held, patience)) = held {
+            held_rows =
+                Resident::upload(device, &mut stream, held, &bench.scaling, (1, 0), paging)?;
+            validator = bench.full_pass(&mut stream, &held_rows)?;
+            let room = [bench.layout.alloc(device)?, bench.layout.alloc(device)?];
+            selection = Some(Selection::new(&mut validator, patience, room));
+        } else {
+            selection = None;
+        }
+
+        let mut objective = bench.objective(&mut stream, self.precision)?;
+        let shards = &bench.data.shards;
+        let journal = match &self.trainer.solver {
+            Some(solver) => self.trainer.solve(
+                solver,
+                (device, &mut stream, &started),
+                (shards, &mut objective),
+                &mut checkpoints,
+                observer,
+            )?,
+            None => {
+                let course = self.trainer.course();
+                let mut run = Run::new(&course, device, &mut stream, shards, &mut objective)?;
+                run.train(selection.as_mut(), &mut checkpoints, observer)
+                    .map_err(|error| self.precision.explain(error, device))?;
+                run.into_journal()
+            }
+        };
+
+        let answer = selection.as_ref().map_or(&bench.parameters, |selection| &selection.best);
+        let (losses, rows) = final_pass.score(&mut stream, answer)?;
+        let spans: Vec<_> =
+            [losses].into_iter().chain(answer.iter().map(|bank| bank.all())).collect();
+        let words = stream.read(&spans)?.wait()?;
+        let (losses, banks) = words.split_at(losses.len);
+        let objective = journal.checked(losses, rows)?;
+        model.weights = bench.layout.unpack(banks);
+        bench.scaling.fold(&mut model.weights);
+        if !model.weights.is_finite() {
+            return Err(journal.diverged("a weight is no longer finite".into()));
+        }
+        Ok(Fit { model, objective, report: started.finish(journal.history) })
+    }
+}
+
+impl Fit {
+    /// The trained model.
+    pub fn model(&self) -> &Model {
+        &self.model
+    }
+
+    /// The trained model alone.
+    pub fn into_model(self) -> Model {
+        self.model
+    }
+
+    /// The model's weighted mean loss on the rows it was trained on, without weight decay.
+    pub fn objective(&self) -> f64 {
+        self.objective
+    }
+
+    /// The course and the cost of the run.
+    pub fn report(&self) -> &Report {
+        &self.report
+    }
+}

@@ -1,0 +1,230 @@
+//! A fully connected network, and the settings that it trains by.
+
+mod fit;
+mod plan;
+mod workbench;
+
+use std::ops::ControlFlow;
+use std::path::PathBuf;
+use std::sync::Arc;
+
+pub use fit::Fit;
+pub(crate) use workbench::Workbench;
+
+use super::choice::Subject;
+use crate::bounds::at_least_one;
+use crate::data::{Labels, Schema};
+use crate::storage::Identity;
+use crate::{
+    Activation, Dataset, Device, Error, Loss, Model, Precision, Progress, Recipe, Result, Sampling,
+    Solver, Trainer, Weights,
+};
+
+/// A multilayer perceptron, and how to train it.
+///
+/// ```
+/// use gradwell::ndarray::array;
+/// use gradwell::{Adam, Dataset, Device, Mlp};
+///
+/// let x = array![[0.0, 0.0], [0.0, 1.0], [1.0, 0.0], [1.0, 1.0]];
+/// let data = Dataset::classes(x.view(), ["even", "odd", "odd", "even"])?;
+/// let device = Device::auto()?;
+/// let fit = Mlp::new(&[16]).rule(Adam::new(0.05)).epochs(100).train(&device, &data)?;
+/// let predicted = fit.model().predict(&device, x.view())?;
+/// assert_eq!(predicted.labels().unwrap(), ["even", "odd", "odd", "even"]);
+/// # Ok::<(), gradwell::Error>(())
+/// ```
+#[derive(Clone, Debug)]
+pub struct Mlp {
+    hidden: Vec<usize>,
+    /// One for all hidden layers, or one each.
+    activations: Vec<Activation>,
+    loss: Option<Loss>,
+    trainer: Trainer,
+    standardize: bool,
+    precision: Precision,
+    early_stopping: Option<(f64, usize)>,
+    start: Option<Weights>,
+    /// The classes and columns of the model that `start` came from.
+    start_labels: Option<Arc<Labels>>,
+    start_schema: Arc<Schema>,
+}
+
+impl Mlp {
+    /// A network with hidden layers of these widths; with none, a linear model. It uses ReLU, and
+    /// trains as [`Trainer::default`] does.
+    pub fn new(hidden: &[usize]) -> Self {
+        let mut trainer = Trainer::default();
+        trainer.subject = Subject::Network;
+        Self {
+            hidden: hidden.to_vec(),
+            activations: vec![Activation::Relu],
+            loss: None,
+            trainer,
+            standardize: true,
+            precision: Precision::F32,
+            early_stopping: None,
+            start: None,
+            start_labels: None,
+            start_schema: Arc::default(),
+        }
+    }
+
+    /// A network of the shape of `weights`, which starts from them. They take raw features, as a
+    /// [`Model`]'s do. The optimizer starts afresh.
+    pub fn from_weights(weights: Weights) -> Self {
+        let widths = weights.widths();
+        Self { start: Some(weights), ..Self::new(&widths[1..widths.len() - 1]) }
+    }
+
+    /// A network with the shape, activations and loss of `model`, which starts from its weights.
+    /// The data must have the same classes and columns. The optimizer starts afresh.
+    pub fn from_model(model: Model) -> Self {
+        let mlp = Self::from_weights(model.weights).activations(&model.activations);
+        Self { start_labels: model.labels, start_schema: model.schema, ..mlp.loss(model.loss) }
+    }
+
+    /// Sets the activation of every hidden layer.
+    #[must_use]
+    pub fn activation(self, activation: Activation) -> Self {
+        self.activations(&[activation])
+    }
+
+    /// Sets the activation of each hidden layer.
+    #[must_use]
+    pub fn activations(self, activations: &[Activation]) -> Self {
+        Self { activations: activations.to_vec(), ..self }
+    }
+
+    /// Sets the loss. The default is softmax for classes and square for values.
+    #[must_use]
+    pub fn loss(self, loss: Loss) -> Self {
+        Self { loss: Some(loss), ..self }
+    }
+
+    /// Sets the update rule, or a whole [`Recipe`]. Weight decay reaches the biases too.
+    #[must_use]
+    pub fn rule(mut self, recipe: impl Into<Recipe>) -> Self {
+        self.trainer.recipe = recipe.into();
+        self
+    }
+
+    /// Trains by a solver and not by a rule: see [`Trainer::solver`]. A network also takes
+    /// [`Solver::hessian_free`], whose batch is the sample that gives each update its curvature. Its
+    /// defaults are 1,024 rows and 200 epochs.
+    #[must_use]
+    pub fn solver(self, solver: Solver) -> Self {
+        Self { trainer: self.trainer.solver(solver), ..self }
+    }
+
+    /// Sets a solver's penalties. They reach the biases too, and the weights as standardised.
+    #[must_use]
+    pub fn penalty(self, l2: f64, l1: f64) -> Self {
+        Self { trainer: self.trainer.penalty(l2, l1), ..self }
+    }
+
+    /// Sets the number of passes over the rows.
+    #[must_use]
+    pub fn epochs(self, epochs: usize) -> Self {
+        Self { trainer: self.trainer.epochs(epochs), ..self }
+    }
+
+    /// Sets the rows in a step. An epoch's last batch may be short.
+    #[must_use]
+    pub fn batch(self, batch: usize) -> Self {
+        Self { trainer: self.trainer.batch(batch), ..self }
+    }
+
+    /// Sets how batches are drawn.
+    #[must_use]
+    pub fn sampling(self, sampling: Sampling) -> Self {
+        Self { trainer: self.trainer.sampling(sampling), ..self }
+    }
+
+    /// Sets the seed of the first weights, the batches and the validation split.
+    #[must_use]
+    pub fn seed(self, seed: u64) -> Self {
+        Self { trainer: self.trainer.seed(seed), ..self }
+    }
+
+    /// Whether to train on features, and regression targets, brought to mean 0 and deviation 1.
+    /// This is the default. The model takes and gives raw values either way.
+    #[must_use]
+    pub fn standardize(self, standardize: bool) -> Self {
+        Self { standardize, ..self }
+    }
+
+    /// Sets how values are stored while the network trains. A solver takes only `f32`.
+    #[must_use]
+    pub fn precision(self, precision: Precision) -> Self {
+        Self { precision, ..self }
+    }
+
+    /// Holds out a `fraction` of the rows, stops after `patience` epochs in which their loss has
+    /// reached no new low, and returns the weights of the lowest.
+    #[must_use]
+    pub fn early_stopping(self, fraction: f64, patience: usize) -> Self {
+        Self { early_stopping: Some((fraction, patience)), ..self }
+    }
+
+    /// Saves the run as it goes: see [`Trainer::checkpoint`].
+    #[must_use]
+    pub fn checkpoint(self, path: impl Into<PathBuf>) -> Self {
+        Self { trainer: self.trainer.checkpoint(path), ..self }
+    }
+
+    /// Carries on from a checkpoint of the same data and settings: see [`Trainer::resume`].
+    #[must_use]
+    pub fn resume(self, path: impl Into<PathBuf>) -> Self {
+        Self { trainer: self.trainer.resume(path), ..self }
+    }
+
+    /// The epochs that it is set to, or else their default.
+    pub fn planned_epochs(&self) -> usize {
+        self.trainer.epoch_count()
+    }
+
+    /// The steps in each epoch on `data`, to size a [`Schedule`](crate::Schedule) by.
+    pub fn steps_per_epoch(&self, data: &Dataset) -> Result<u64> {
+        at_least_one("batch", self.trainer.batch_size() as u64)?;
+        let held = self.early_stopping.map_or(Ok(0), |(fraction, _)| data.held_rows(fraction))?;
+        Ok((data.rows() - held).div_ceil(self.trainer.batch_size()) as u64)
+    }
+
+    /// Trains the network. A run that diverges gives [`Error::Diverged`] and no model.
+    pub fn train(&self, device: &Device, data: &Dataset) -> Result<Fit> {
+        self.train_with(device, data, |_| ControlFlow::Continue(()))
+    }
+
+    /// [`train`](Self::train), with an observer that sees the progress and may end the run.
+    pub fn train_with(
+        &self,
+        device: &Device,
+        data: &Dataset,
+        mut observer: impl FnMut(&Progress<'_>) -> ControlFlow<()>,
+    ) -> Result<Fit> {
+        self.plan_memory(device, data)?;
+        let untrained = self.untrained(data)?;
+        self.check_precision(device, data)?;
+        let mut split = None;
+        if let Some((fraction, patience)) = self.early_stopping {
+            at_least_one("patience", patience as u64)?;
+            if self.trainer.solver.is_some() {
+                return Err(Error::setting("early stopping", "it is for rules, not solvers"));
+            }
+            split = Some((data.split(fraction, self.trainer.seed)?, patience));
+        }
+        let rows = split
+            .as_ref()
+            .map_or((data, None), |((kept, held), patience)| (kept, Some((held, *patience))));
+        device.or_streamed(|device, begun| {
+            let identify = |identity: &mut Identity| self.identify(&untrained, data, identity);
+            let (checkpoints, paging) =
+                (self.trainer.checkpoints(device, identify)?, self.plan_memory(device, data)?);
+            self.fit((device, paging), &untrained, rows, checkpoints, &mut |progress| {
+                begun.set(true);
+                observer(progress)
+            })
+        })
+    }
+}

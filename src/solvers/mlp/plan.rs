@@ -1,0 +1,136 @@
+//! What is settled before a network trains: that its settings suit the data and the device.
+
+use super::Mlp;
+use crate::bounds::at_least_one;
+use crate::data::dense_size;
+use crate::device::op::MAX_OUTPUTS;
+use crate::device::{HostMatrix, Needs, PORTABLE_BINDING, Paging, padded};
+use crate::models::check_size;
+use crate::storage::Identity;
+use crate::{Activation, Dataset, Device, Error, Loss, Model, Precision, Result, Weights};
+
+impl Mlp {
+    /// Checks the settings against the data, and gives the model that training starts from.
+    pub(crate) fn untrained(&self, data: &Dataset) -> Result<Model> {
+        self.trainer.check()?;
+        self.hidden.iter().try_for_each(|&width| at_least_one("hidden width", width as u64))?;
+        let activations = match self.activations[..] {
+            [all] => vec![all; self.hidden.len()],
+            _ if self.activations.len() == self.hidden.len() => self.activations.clone(),
+            _ => {
+                let (given, layers) = (self.activations.len(), self.hidden.len());
+                let reason = format!("{given} are given for {layers} hidden layers");
+                return Err(Error::setting("activations", reason));
+            }
+        };
+        let loss = self.loss_for(data)?;
+        data.check_matches(self.start_labels.as_deref(), &self.start_schema)?;
+        let widths = self.widths(data)?;
+        let weights = match &self.start {
+            None => Weights::random(&widths, self.trainer.seed),
+            Some(start) if start.widths() == widths => start.clone(),
+            Some(start) => {
+                return Err(Error::Shape(format!(
+                    "the starting weights have widths {:?}, and the data needs {widths:?}",
+                    start.widths()
+                )));
+            }
+        };
+        let (labels, schema) = (data.class_labels().cloned(), data.schema.clone());
+        Ok(Model { weights, activations, linear: false, loss, labels, schema })
+    }
+
+    /// The features, then each layer's units, unless they are past a limit.
+    fn widths(&self, data: &Dataset) -> Result<Vec<usize>> {
+        if let HostMatrix::Sparse(_) = data.matrix {
+            dense_size(data.rows(), data.features())?;
+        }
+        let widths = [&[data.features()], &self.hidden[..], &[data.outputs()]].concat();
+        check_size(&widths).map(|()| widths)
+    }
+
+    /// How to stream the data, if that is needed. Counts only what every such run holds, so that nothing
+    /// which fits is refused.
+    pub(super) fn plan_memory(&self, device: &Device, data: &Dataset) -> Result<Option<Paging>> {
+        let widths = self.widths(data)?;
+        let weights: f64 = widths.windows(2).map(|pair| pair[0] as f64 * pair[1] as f64).sum();
+        let state = match &self.trainer.solver {
+            Some(_) => 9.0,
+            None => self.trainer.recipe.planes().len() as f64,
+        };
+        let rows = self.trainer.batch_size().min(data.rows()) as f64;
+        let pass = |&width: &usize| (rows * width as f64).min(PORTABLE_BINDING as f64);
+        let on_device = (2.0 + state) * weights + widths.iter().map(pass).sum::<f64>();
+        let saved = if self.trainer.checkpoint_paths().any() { 1.0 + state } else { 0.0 };
+        let words =
+            (2.0 + saved) * weights + if device.shares_host_memory() { on_device } else { 0.0 };
+        crate::memory::check(4.0 * words, || format!("training a network of widths {widths:?}"))?;
+        let vectors = self.trainer.solver.as_ref().map_or(0, |solver| solver.kind.keeps().vectors);
+        let on_device = on_device + vectors as f64 * weights;
+        // Each row has its target and its weight, and a place in two orders.
+        let targets = if data.labels().is_some() { 1 } else { data.outputs() };
+        let (row, state) =
+            (padded(data.features()), on_device as usize + data.rows() * (targets + 3));
+        let needs =
+            Needs { data: data.rows() * row, longest_row: row.max(padded(targets + 1)), state };
+        Ok(device.paging(needs).filter(|_| !device.info().is_cpu()))
+    }
+
+    pub(super) fn check_precision(&self, device: &Device, data: &Dataset) -> Result<()> {
+        if self.precision == Precision::F32 {
+            return Ok(());
+        }
+        if self.trainer.solver.is_some() {
+            return Err(Error::setting(
+                "precision",
+                "mixed is for rules: a solver needs finer gradients",
+            ));
+        }
+        if device.info().is_cpu() {
+            log::warn!("mixed precision is for GPUs, and the CPU backend keeps to f32");
+        } else if !self.standardize {
+            Precision::check_fits_half(data)?;
+        }
+        Ok(())
+    }
+
+    pub(super) fn identify(&self, untrained: &Model, data: &Dataset, identity: &mut Identity) {
+        let list = |items: Vec<String>| format!("[{}]", items.join(","));
+        identity.add("model", "mlp");
+        data.identify(identity);
+        identity
+            .add("hidden layers", list(self.hidden.iter().map(usize::to_string).collect()))
+            .add(
+                "activations",
+                list(untrained.activations.iter().map(Activation::to_string).collect()),
+            )
+            .add("loss", untrained.loss)
+            .add("standardizing", self.standardize)
+            .optional("precision", (self.precision != Precision::F32).then_some(self.precision))
+            .optional("validation fraction", self.early_stopping.map(|(fraction, _)| fraction))
+            .optional("patience", self.early_stopping.map(|(_, patience)| patience));
+        self.start.iter().for_each(|weights| weights.identify_as_start(identity));
+        if self.trainer.solver.is_some() {
+            identity.add("seed of the weights", self.trainer.seed);
+        }
+    }
+
+    fn loss_for(&self, data: &Dataset) -> Result<Loss> {
+        let classes = data.labels().is_some();
+        let loss = self.loss.unwrap_or(if classes { Loss::Softmax } else { Loss::Square });
+        if !Loss::FOR_NETWORKS.contains(&loss) {
+            return Err(Error::setting(
+                "loss",
+                format!("{loss} is for linear models: a network takes softmax, square or huber"),
+            ));
+        }
+        loss.check_suits(data)?;
+        if data.outputs() > MAX_OUTPUTS {
+            let outputs = data.outputs();
+            return Err(Error::Limit(format!(
+                "{outputs} outputs are past the limit of {MAX_OUTPUTS}"
+            )));
+        }
+        Ok(loss)
+    }
+}
