@@ -38,9 +38,10 @@ impl Budget {
         let (mut usage, bytes) = (self.usage(), 4 * words as u64);
         let held = usage.held + bytes;
         if let Some(most) = self.most.filter(|&most| held > most) {
-            let [most, held] = [most, held].map(|bytes| size(bytes as f64));
+            let most = size(most as f64);
             return Err(Error::OutOfMemory(format!(
-                "the job needs at least {held} on the device, and its budget is {most}"
+                "the job needs more than the device's budget of {most}, which must hold all but the data: \
+                 the weights, the solver's state, and a few values for each row"
             )));
         }
         usage.held = held;

@@ -92,6 +92,7 @@ impl Device {
         let fills_host =
             self.shares_host_memory() && !crate::memory::is_free(4.0 * (data + state) as f64);
         let room = match self.planned {
+            Some(_) if self.has_run_out => self.part() / 4,
             Some(_) if !fills_host => {
                 self.budget.left().saturating_sub(state + self.reserve()).max(self.part())
             }

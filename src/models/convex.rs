@@ -212,6 +212,11 @@ pub(crate) trait Stochastic: Judged {
         None
     }
 
+    /// Saves a step that was fitted to the batches, or restores it if it still fits them.
+    fn keep_step(&self, keeper: &mut Keeper<'_>, eta: &mut f64) -> Result<()> {
+        keeper.value("eta", eta)
+    }
+
     /// Where steps skip indices: the chance that one reaches each.
     fn chances(&self) -> Option<&Buffer> {
         None

@@ -262,6 +262,12 @@ impl Problem {
         if let Some(rival) = is_free.then(|| rival(&choice, specification)).flatten() {
             solvers.insert(usize::from(may_stream || !outweighs_steps(&self.data, device)), rival);
         }
+        if solver.kind == Kind::Auto && choice.solver.kind == Kind::Lbfgs {
+            let Solver { kind, name, .. } = Solver::newton_cg();
+            let is_roomy =
+                device.has_room(2 * Kind::Lbfgs.keeps().vectors * specification.weights());
+            solvers.insert(usize::from(is_roomy), Solver { kind, name, ..choice.solver.clone() });
+        }
         let mut opened = solvers
             .into_iter()
             .map(|solver| Ok((self.checkpoints(device, specification, &solver)?, solver)));

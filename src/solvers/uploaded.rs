@@ -50,6 +50,15 @@ impl Uploaded {
         Self { problem: self.problem.start_from(model), ..self }
     }
 
+    /// [`Problem::check`], which also refuses a solver that cannot stream data that must be.
+    pub fn check(&self, solver: &Solver) -> Result<()> {
+        let choice = self.problem.resolve(&self.specification, solver)?;
+        match self.design.is_streamed {
+            true => self.problem.check_streams(&self.specification, &choice.solver),
+            false => Ok(()),
+        }
+    }
+
     /// See [`Problem::solve`].
     pub fn solve(&self, solver: impl Into<Solver>) -> Result<Solution> {
         self.solve_with(solver, |_| ControlFlow::Continue(()))
@@ -67,9 +76,7 @@ impl Uploaded {
             &self.specification,
             &solver.into(),
         )?;
-        if self.design.is_streamed {
-            self.problem.check_streams(&self.specification, &choice.solver)?;
-        }
+        self.check(&choice.solver)?;
         self.problem.run(&self.design, &choice, checkpoints, started, &mut observer)
     }
 

@@ -206,6 +206,9 @@ fn a_budget_streams_a_mapped_file_to_the_same_optimum() {
     train("x.npy");
     assert_eq!(shell.ok("predict model x.npy --device-memory 1mb --device gpu"), labels);
     shell.fails("train linear x.npy --labels y.npy --device-memory 1MiB --solver saga", 2, "svrg");
+    let compared =
+        shell.json("compare x.npy --labels y.npy --l2 0.1 --device-memory 1MiB --epochs 6");
+    assert_eq!(compared["solvers"].as_array().unwrap().len(), 3);
     shell.fails("train mlp --device-memory lots", 2, "--device-memory");
     shell.fails("train mlp --device-memory 2", 2, "256 KiB");
 }

@@ -137,14 +137,26 @@ fn a_run_resumes_under_another_budget() {
     let problem = Problem::new(&DENSE.dataset(Loss::Logistic).unwrap(), Loss::Logistic).l2(0.01);
     let folder = tempfile::tempdir().unwrap();
     let (path, cpu, small) = (folder.path().join("run"), &DEVICES[0], &quarter(&DEVICES[0]));
-    for solver in [Solver::fista(), Solver::lbfgs(), Solver::svrg()] {
-        let unbroken = problem.solve(small, solver.clone()).unwrap();
-        problem.solve(small, solver.clone().epochs(4).checkpoint(&path)).unwrap();
-        let [same, other] =
-            [small, cpu].map(|device| problem.solve(device, solver.clone().resume(&path)).unwrap());
-        assert_eq!(same.model().weights(), unbroken.model().weights());
-        assert!(other.converged() && other.report().epochs() <= unbroken.report().epochs() + 10);
+    for name in ["fista", "lbfgs", "svrg", "catalyst", "linearized-admm"] {
+        let solver = Solver::named(name).unwrap();
+        let unbroken = [small, cpu].map(|device| problem.solve(device, solver.clone()).unwrap());
+        let most = 2 * unbroken.iter().map(|run| run.report().epochs()).max().unwrap();
+        for ([from, to], unbroken) in [[small, cpu], [cpu, small]].into_iter().zip(unbroken) {
+            problem.solve(from, solver.clone().epochs(4).checkpoint(&path)).unwrap();
+            let [same, other] = [from, to]
+                .map(|device| problem.solve(device, solver.clone().resume(&path)).unwrap());
+            assert_eq!(same.model().weights(), unbroken.model().weights());
+            assert!(other.converged() && other.report().epochs() <= most, "{name}");
+        }
     }
+}
+
+#[test]
+fn auto_takes_a_lighter_solver_where_its_own_would_not_fit() {
+    let data = Shape { rows: 200, features: 5000, stored: None }.dataset(Loss::Logistic).unwrap();
+    let problem = Problem::new(&data, Loss::Logistic).l2(0.01);
+    let solution = problem.solve(&quarter(&DEVICES[0]), Solver::auto()).unwrap();
+    assert!(solution.converged() && solution.solver() == "newton-cg");
 }
 
 #[test]
@@ -172,7 +184,7 @@ fn what_cannot_be_streamed_is_refused_by_name() {
     let narrow =
         Shape { rows: 100_000, features: 8, stored: None }.dataset(Loss::Logistic).unwrap();
     let refused = Problem::new(&narrow, Loss::Logistic).solve(&device, Solver::auto());
-    assert!(assert_names(refused, &["budget is 977 KiB"]).is_bad_input());
+    assert!(assert_names(refused, &["budget of 977 KiB"]).is_bad_input());
     assert_names(Mlp::new(&[2000]).train(&device, &data), &["budget"]);
     assert_names(device.with_memory_budget(1000), &["256 KiB"]);
 }

@@ -76,17 +76,14 @@ pub fn run(arguments: &Arguments, global: &Global) -> Result<()> {
         [] => Solver::names().filter(is_usual).map(configure).collect::<Result<_>>()?,
         named => named.iter().map(|name| configure(name)).collect::<Result<_>>()?,
     };
-    // If the settings fit none of the usual ones, the first says why.
-    let fits = |solver: &Solver| problem.check(solver).is_ok();
-    if arguments.solver.is_empty() && solvers.iter().any(fits) {
-        solvers.retain(fits);
-    }
-    solvers.iter().try_for_each(|solver| problem.check(solver))?;
+    let is_named = !arguments.solver.is_empty();
+    winnow(&mut solvers, is_named, |solver| problem.check(solver))?;
 
     let device = global.open()?;
     let uncaught = Interrupt::default();
     let spinner = |name| progress::spinner(name, &uncaught);
     let uploaded = problem.upload(&device)?;
+    winnow(&mut solvers, is_named, |solver| uploaded.check(solver))?;
     let first = uploaded.solve_with(Solver::auto(), spinner("optimum"))?;
     let tolerance = settings.tol.unwrap_or(first.tolerance());
     let tighter =
@@ -117,6 +114,18 @@ pub fn run(arguments: &Arguments, global: &Global) -> Result<()> {
         Chart::save_grid(&[passes, comparison.chart("seconds", Round::seconds)], 2, path)?;
     }
     if global.json { output::json(&comparison) } else { comparison.print() }
+}
+
+/// Drops the usual solvers that do not fit. One that was named must, and so must one of the usual ones.
+fn winnow(
+    solvers: &mut Vec<Solver>,
+    is_named: bool,
+    check: impl Fn(&Solver) -> gradwell::Result<()>,
+) -> gradwell::Result<()> {
+    if !is_named && solvers.iter().any(|solver| check(solver).is_ok()) {
+        solvers.retain(|solver| check(solver).is_ok());
+    }
+    solvers.iter().try_for_each(check)
 }
 
 impl Comparison<'_> {

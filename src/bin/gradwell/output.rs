@@ -1,8 +1,10 @@
 //! Results go to standard output or to files, and everything else to standard error.
 
+use std::collections::BTreeSet;
 use std::fmt::Display;
 use std::io::{Write, stderr, stdout};
 use std::path::{Path, PathBuf};
+use std::sync::Mutex;
 
 use anyhow::{Result, bail};
 use comfy_table::Table;
@@ -84,7 +86,10 @@ impl log::Log for Warnings {
     }
 
     fn log(&self, record: &log::Record<'_>) {
-        if self.enabled(record.metadata()) {
+        // A job that starts again, or one of several on the same data, finds the same things.
+        static SHOWN: Mutex<BTreeSet<String>> = Mutex::new(BTreeSet::new());
+        let is_new = || SHOWN.lock().is_ok_and(|mut shown| shown.insert(record.args().to_string()));
+        if self.enabled(record.metadata()) && is_new() {
             note(format_args!("warning: {}", record.args()));
         }
     }

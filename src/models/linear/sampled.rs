@@ -31,8 +31,8 @@ pub(crate) struct Sampled<'a> {
     pub constants: Constants,
     blocks: Blocks,
     scheme: Scheme,
-    /// The batch size that the blocks were cut by.
-    size: usize,
+    /// Whether it resumed a checkpoint whose batches had another size.
+    is_recut: bool,
     seed: u64,
     drawn: usize,
     /// Where steps skip columns: the most that a batch touches, and its chance to touch each index.
@@ -67,8 +67,6 @@ impl<'a> Sampled<'a> {
         };
         let size = (batching.size)(&constants);
         let blocks = Blocks::new(&design.device, &design.tables, size, design.is_streamed)?;
-        // A small table makes it less than was asked for.
-        let size = blocks.largest;
         constants.batch = rows / blocks.count() as f64;
         let odds = || sizes().map(|size| size + mean).collect::<Vec<_>>();
         let scheme = if batching.importance {
@@ -81,7 +79,16 @@ impl<'a> Sampled<'a> {
         } else {
             None
         };
-        Ok(Self { linear, constants, blocks, scheme, size, seed: batching.seed, drawn: 0, lazy })
+        Ok(Self {
+            linear,
+            constants,
+            blocks,
+            scheme,
+            is_recut: false,
+            seed: batching.seed,
+            drawn: 0,
+            lazy,
+        })
     }
 
     /// Which of the blocks the epoch's batch `index` is.
@@ -338,7 +345,10 @@ impl Judged for Sampled<'_> {
 
     fn keep(&mut self, keeper: &mut Keeper<'_>) -> Result<()> {
         self.linear.keep_course(keeper)?;
-        keeper.value("batch", &mut self.size)?;
+        // A streamed table may hold fewer rows than a batch.
+        let mut size = self.blocks.largest;
+        keeper.value("batch", &mut size)?;
+        self.is_recut = size != self.blocks.largest;
         keeper.value("drawn", &mut self.drawn)?;
         if keeper.restores() && self.drawn > 0 {
             // The first draw is the one that fixed blocks come from.
@@ -357,6 +367,11 @@ impl Stochastic for Sampled<'_> {
 
     fn as_linear(&self) -> Option<&Sampled<'_>> {
         Some(self)
+    }
+
+    fn keep_step(&self, keeper: &mut Keeper<'_>, eta: &mut f64) -> Result<()> {
+        let mut unused = *eta;
+        keeper.value("eta", if self.is_recut { &mut unused } else { eta })
     }
 
     fn chances(&self) -> Option<&Buffer> {

@@ -4,7 +4,7 @@
 use crate::Result;
 use crate::device::{Buffer, Stream};
 use crate::models::linear::Sampled;
-use crate::models::{Check, Judged, State};
+use crate::models::{Check, Judged, State, Stochastic};
 use crate::scheduler::{Ending, Method};
 use crate::solvers::stochastic::Tether;
 use crate::storage::Keeper;
@@ -95,7 +95,7 @@ impl<'a> Method<Sampled<'a>> for Catalyst<'a> {
 
     fn keep(&mut self, problem: &mut Sampled<'a>, keeper: &mut Keeper<'_>) -> Result<()> {
         keeper.within("catalyst", |keeper| {
-            keeper.value("eta", &mut self.eta)?;
+            problem.keep_step(keeper, &mut self.eta)?;
             keeper.value("fresh", &mut self.fresh)?;
             keeper.slice("centre", &mut self.points[0])?;
             keeper.slice("last", &mut self.points[1])

@@ -132,8 +132,9 @@ impl<P: Smooth> Method<P> for Linearized {
 
     fn keep(&mut self, _: &mut P, keeper: &mut Keeper<'_>) -> Result<()> {
         match &mut self.curvature {
-            Curvature::Bound(size) | Curvature::Secant(size) => keeper.value("curvature", size),
-            Curvature::Matrix(..) => Ok(()),
+            Curvature::Secant(size) => keeper.value("curvature", size),
+            // A resumed run works these out again, and takes whichever it has room for.
+            Curvature::Bound(_) | Curvature::Matrix(..) => Ok(()),
         }
     }
 }

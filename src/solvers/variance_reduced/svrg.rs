@@ -115,8 +115,8 @@ impl<P: Stochastic> Method<P> for Svrg {
         state(&[("x", &self.x)], &[("mean", self.mean.as_ref())])
     }
 
-    fn keep(&mut self, _: &mut P, keeper: &mut Keeper<'_>) -> Result<()> {
-        keeper.value("eta", &mut self.eta)?;
+    fn keep(&mut self, problem: &mut P, keeper: &mut Keeper<'_>) -> Result<()> {
+        problem.keep_step(keeper, &mut self.eta)?;
         keeper.value("warming", &mut self.warming)
     }
 
