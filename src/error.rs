@@ -83,6 +83,17 @@ pub enum Error {
     /// The caller's own gradient failed.
     #[error("the gradient failed: {0}")]
     Gradient(BoxError),
+    /// One of several [`Ranks`](crate::Ranks) has failed, left, or fallen out of step.
+    #[error("rank {rank}: {reason}")]
+    #[non_exhaustive]
+    Rank {
+        /// Its number.
+        rank: usize,
+        /// Its own error's message, if it gave one.
+        reason: String,
+        /// That error's [`is_bad_input`](Self::is_bad_input).
+        is_bad_input: bool,
+    },
 }
 
 impl Error {
@@ -93,6 +104,7 @@ impl Error {
             Self::Io { cause, .. } => {
                 !matches!(cause.kind(), StorageFull | QuotaExceeded | FileTooLarge)
             }
+            Self::Rank { is_bad_input, .. } => *is_bad_input,
             Self::NoAdapter(_)
             | Self::OutOfMemory(_)
             | Self::DeviceLost(_)

@@ -9,6 +9,7 @@
 //! | step slices or ndarray views | [`host::Optimizer`] |
 //! | train a model that has its own gradient | [`Trainer`] |
 //! | choose a rule | [`Adam`], [`AdamW`], [`Sgd`], [`RmsProp`], [`Adagrad`], [`Ftml`] and the others |
+//! | outgrow one GPU | [`Device::with_memory_budget`] and [`Ranks`] |
 //! | add a schedule, clipping or averaging | [`Recipe`] |
 //!
 //! # Cargo features
@@ -18,6 +19,7 @@
 //! | `wgpu-31` (default), `wgpu-30` | the GPU backend and the module of that version; they combine |
 //! | `files` | readers for LIBSVM, CSV, `.npz` and IDX, and the embedded digits |
 //! | `sprs` | [`Features`] from that crate's sparse matrices |
+//! | `mpi` | [`Ranks::world`], on the system's MPI library |
 //! | `plot` | curves as SVG |
 //! | `cli` (default) | the `gradwell` command, with `files` and `plot` |
 //!
@@ -40,6 +42,7 @@ mod models;
 mod optimizer;
 #[cfg(feature = "plot")]
 pub mod plot;
+mod ranks;
 mod scheduler;
 mod solvers;
 mod spare;
@@ -61,5 +64,6 @@ pub use optimizer::{
     Adadelta, Adagrad, Adam, AdamW, Adamax, Average, Ftml, Ftrl, GroupId, NAdam, OptimizerState,
     ParamId, RAdam, Recipe, RmsProp, Rule, Schedule, Sgd,
 };
+pub use ranks::Ranks;
 pub use scheduler::{Progress, Report, Round};
 pub use solvers::{Acceleration, Fit, Mlp, Problem, Snapshot, Solution, Solver, Trainer, Uploaded};

@@ -4,6 +4,7 @@ use std::fmt::{Display, Write};
 use std::sync::Arc;
 
 use ndarray::{ArcArray2, Axis, CowArray, Dimension};
+use rand::rngs::Xoshiro256PlusPlus;
 use rand::seq::SliceRandom;
 
 use super::features::into_matrix;
@@ -11,8 +12,8 @@ use super::{
     Draw, Features, Labeler, Labels, Schema, Statistics, check_finite, check_width, generator,
 };
 use crate::device::HostMatrix;
-use crate::storage::Identity;
-use crate::{Error, Result};
+use crate::ranks::Share;
+use crate::{Error, Ranks, Result};
 
 /// Rows of features, each with a class or with values to predict.
 ///
@@ -25,6 +26,8 @@ pub struct Dataset {
     pub(crate) weights: Option<Arc<[f32]>>,
     /// The rows of the matrix that this set holds.
     pub(crate) members: Arc<[u32]>,
+    /// Their places among all ranks' rows, of which the statistics are.
+    pub(crate) share: Share,
     pub(crate) statistics: Arc<Statistics>,
     pub(crate) schema: Arc<Schema>,
 }
@@ -77,8 +80,8 @@ impl Dataset {
 
     /// Gives each row a weight in the training loss. Only their ratios matter.
     pub fn weighted(mut self, weights: &[f32]) -> Result<Self> {
-        if weights.len() != self.rows() {
-            let (rows, given) = (self.rows(), weights.len());
+        if weights.len() != self.members.len() {
+            let (rows, given) = (self.members.len(), weights.len());
             return Err(Error::Shape(format!("there are {rows} rows but {given} weights")));
         }
         if let Some(row) = weights.iter().position(|w| !(w.is_finite() && *w >= 0.0)) {
@@ -94,7 +97,7 @@ impl Dataset {
 
     /// The number of rows.
     pub fn rows(&self) -> usize {
-        self.members.len()
+        self.share.total
     }
 
     /// The number of features in a row.
@@ -110,12 +113,49 @@ impl Dataset {
     /// Holds out a random `fraction` of the rows. Returns the rest, then those.
     pub fn split(&self, fraction: f64, seed: u64) -> Result<(Self, Self)> {
         let held = self.held_rows(fraction)?;
-        let mut rows = self.members.to_vec();
-        rows.shuffle(&mut generator(seed, Draw::Split));
-        let (held, kept) = rows.split_at_mut(held);
+        let mut places = Vec::from_iter(0..self.rows() as u32);
+        places.shuffle(&mut generator(seed, Draw::Split));
+        let (held, kept) = places.split_at_mut(held);
         held.sort_unstable();
         kept.sort_unstable();
-        Ok((self.select(kept), self.select(held)))
+        Ok((self.part(kept.into())?, self.part(held.into())?))
+    }
+
+    /// The set of the rows at these rising places among all ranks'.
+    fn part(&self, places: Vec<u32>) -> Result<Self> {
+        let (members, share) = self.own_of(places);
+        let own = if members.is_empty() { self.clone() } else { self.select(&members) };
+        own.pooled(share)
+    }
+
+    /// The set of the rows of the matrix that are `kept`.
+    pub(crate) fn retain(&self, kept: impl Fn(u32) -> bool) -> Result<Self> {
+        let dropped = self.members.iter().enumerate().filter(|(_, row)| !kept(**row));
+        let dropped = Vec::from_iter(dropped.map(|(own, _)| self.share.place(own) as u32));
+        let mut dropped = self.ranks().gather(&dropped)?.concat();
+        if dropped.is_empty() {
+            return Ok(self.clone());
+        }
+        dropped.sort_unstable();
+        self.part((0..self.rows() as u32).filter(|at| dropped.binary_search(at).is_err()).collect())
+    }
+
+    /// Its rows of the matrix in a shuffle of all ranks', or else as they are, with their places there.
+    pub(crate) fn dealt(&self, random: Option<Xoshiro256PlusPlus>) -> (Vec<u32>, Share) {
+        let Some(mut random) = random else { return (self.members.to_vec(), self.share.clone()) };
+        let mut places = Vec::from_iter(0..self.rows() as u32);
+        places.shuffle(&mut random);
+        self.own_of(places)
+    }
+
+    fn own_of(&self, mut list: Vec<u32>) -> (Vec<u32>, Share) {
+        let share = self.share.narrow((0, self.rows()), &mut list);
+        list.iter_mut().for_each(|own| *own = self.members[*own as usize]);
+        (list, share)
+    }
+
+    pub(crate) fn ranks(&self) -> &Ranks {
+        &self.share.ranks
     }
 
     pub(crate) fn held_rows(&self, fraction: f64) -> Result<usize> {
@@ -155,15 +195,21 @@ impl Dataset {
             targets,
             weights: None,
             members,
+            share: Share::whole(rows),
             statistics,
             schema: Arc::default(),
         })
     }
 
-    /// The set of these rows of the matrix.
+    /// The set of these rows of the matrix, and of no other rank's.
     pub(crate) fn select(&self, members: &[u32]) -> Self {
         let statistics = Arc::new(Statistics::of_features(&self.matrix, members));
-        Self { members: members.into(), statistics, ..self.clone() }
+        Self {
+            members: members.into(),
+            share: Share::whole(members.len()),
+            statistics,
+            ..self.clone()
+        }
     }
 
     pub(crate) fn class_labels(&self) -> Option<&Arc<Labels>> {
@@ -181,15 +227,15 @@ impl Dataset {
         }
     }
 
-    /// The sum of each class's weights.
-    pub(crate) fn class_totals(&self) -> Vec<f64> {
-        let Targets::Classes { labels, of_row } = &self.targets else { return Vec::new() };
-        let mut totals = vec![0.0; labels.len()];
+    /// The sum of each class's weights, or else of its rows.
+    pub(crate) fn class_totals(&self, weighted: bool) -> Result<Vec<f64>> {
+        let Targets::Classes { labels, of_row } = &self.targets else { return Ok(Vec::new()) };
+        let (mut totals, weights) =
+            (vec![0.0; labels.len()], self.weights.as_ref().filter(|_| weighted));
         for row in self.members.iter().map(|&row| row as usize) {
-            totals[of_row[row] as usize] +=
-                self.weights.as_ref().map_or(1.0, |weights| f64::from(weights[row]));
+            totals[of_row[row] as usize] += weights.map_or(1.0, |weights| f64::from(weights[row]));
         }
-        totals
+        self.ranks().sum(&mut totals).map(|()| totals)
     }
 
     /// A starting model's weights mean nothing for classes or columns in another order.
@@ -211,31 +257,10 @@ impl Dataset {
         }
     }
 
-    pub(crate) fn identify(&self, identity: &mut Identity) {
-        let rows = || self.members.iter().map(|&row| row as usize);
-        identity.add("rows", self.rows()).add("features", self.features());
-        identity.flag("sparse storage", matches!(self.matrix, HostMatrix::Sparse(_)));
-        identity.digest("feature values", |digest| _ = digest.rows(&self.matrix, rows()));
-        match &self.targets {
-            Targets::Classes { labels, of_row } => {
-                identity.add("classes", labels.len()).digest("labels", |digest| {
-                    labels.names().iter().for_each(|name| _ = digest.list(name.as_bytes()));
-                    digest.list(&Vec::from_iter(rows().map(|row| of_row[row])));
-                })
-            }
-            Targets::Values(values) => identity.digest("targets", |digest| {
-                digest.list(&Vec::from_iter(rows().flat_map(|row| values.row(row)).copied()));
-            }),
-        };
-        if let Some(weights) = &self.weights {
-            let weights = Vec::from_iter(rows().map(|row| weights[row]));
-            identity.digest("row weights", |digest| _ = digest.list(&weights));
-        }
-    }
-
     pub(crate) fn mean_weight(&self) -> Result<f64> {
         let Some(weights) = &self.weights else { return Ok(1.0) };
-        let total: f64 = self.members.iter().map(|&row| f64::from(weights[row as usize])).sum();
+        let own = self.members.iter().map(|&row| f64::from(weights[row as usize]));
+        let total = self.ranks().total(own.sum())?;
         let zero = || Error::Data(format!("the weights of all {} rows are zero", self.rows()));
         (total > 0.0).then_some(total / self.rows() as f64).ok_or_else(zero)
     }

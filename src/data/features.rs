@@ -81,15 +81,24 @@ impl Features {
     }
 
     pub(crate) fn check_finite(&self, what: &str) -> Result<()> {
+        self.check_finite_as(what, |row| row)
+    }
+
+    /// `number` gives what a message calls each row.
+    pub(crate) fn check_finite_as(
+        &self,
+        what: &str,
+        number: impl Fn(usize) -> usize,
+    ) -> Result<()> {
         let matrix = match &self.0 {
-            HostMatrix::Dense(matrix) => return check_finite(matrix.view(), what),
+            HostMatrix::Dense(matrix) => return check_finite_as(matrix.view(), what, number),
             HostMatrix::Sparse(matrix) => matrix,
         };
         let Some(at) = matrix.values.iter().position(|value| !value.is_finite()) else {
             return Ok(());
         };
         let row = matrix.starts.partition_point(|&start| start <= at) - 1;
-        Err(not_finite(what, row, matrix.indices[at] as usize, matrix.values[at]))
+        Err(not_finite(what, number(row), matrix.indices[at] as usize, matrix.values[at]))
     }
 }
 
@@ -160,13 +169,21 @@ pub(super) fn into_matrix(matrix: ArrayBase<impl Data<Elem = f32>, Ix2>) -> ArcA
 }
 
 pub(crate) fn check_finite(matrix: ArrayView2<'_, f32>, what: &str) -> Result<()> {
+    check_finite_as(matrix, what, |row| row)
+}
+
+fn check_finite_as(
+    matrix: ArrayView2<'_, f32>,
+    what: &str,
+    number: impl Fn(usize) -> usize,
+) -> Result<()> {
     // With no early exit, this pass is vectorised.
     if matrix.fold(true, |all, value| all & value.is_finite()) {
         return Ok(());
     }
     let Some(at) = matrix.iter().position(|value| !value.is_finite()) else { return Ok(()) };
     let (row, column) = (at / matrix.ncols(), at % matrix.ncols());
-    Err(not_finite(what, row, column, matrix[(row, column)]))
+    Err(not_finite(what, number(row), column, matrix[(row, column)]))
 }
 
 fn not_finite(what: &str, row: usize, column: usize, value: f32) -> Error {

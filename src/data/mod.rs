@@ -3,8 +3,10 @@
 mod blocks;
 mod dataset;
 mod features;
+mod identity;
 mod labels;
 mod packing;
+mod pool;
 mod sampler;
 mod sampling;
 mod schema;

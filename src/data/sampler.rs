@@ -7,8 +7,9 @@ use rand::seq::SliceRandom;
 use rand::{RngExt, SeedableRng};
 
 use super::{Sampling, Shards};
-use crate::Result;
 use crate::device::{Buffer, Device, Span, Stream};
+use crate::ranks::Share;
+use crate::{Ranks, Result};
 
 /// The uses of a run's seed. Each has a sequence of its own.
 #[derive(Clone, Copy)]
@@ -41,13 +42,23 @@ pub(super) fn group_by_shard(runs: &mut [(usize, Range<usize>)], shards: usize) 
     runs.sort_by_key(|(shard, _)| firsts[*shard]);
 }
 
-/// One pass over the rows, in batches.
+/// A shard's rows in the order that they are visited.
+struct Visits {
+    places: Range<usize>,
+    /// Those that this rank holds, on the host and on the device, and which of the visits they are.
+    rows: Vec<u32>,
+    buffer: Buffer,
+    own: Share,
+}
+
+/// One pass over the rows of all ranks, in batches.
 pub(crate) struct Order {
+    device: Device,
+    share: Share,
     batch: usize,
     is_streamed: bool,
-    /// Each shard's rows in the order they are visited, on the host and on the device.
-    shards: Vec<(Vec<u32>, Buffer)>,
-    /// Places in those lists. A batch is one of these, unless it is larger than a shard.
+    shards: Vec<Visits>,
+    /// Runs of those visits. A batch is one of these, unless it is larger than a shard.
     pieces: Vec<(usize, Range<usize>)>,
     /// Where each batch's pieces start, and where the last one's end.
     starts: Vec<usize>,
@@ -60,7 +71,7 @@ pub(crate) struct Batch<'a> {
     pieces: &'a [(usize, Range<usize>)],
 }
 
-/// The rows that a batch takes from one shard, counted from the shard's start.
+/// The rows that a batch takes from this rank's part of one shard, counted from that part's start.
 #[derive(Clone, Copy)]
 pub(crate) struct Segment<'a> {
     pub shard: usize,
@@ -72,13 +83,16 @@ pub(crate) struct Segment<'a> {
 impl Order {
     /// An order with no batches until it is arranged.
     pub fn new(device: &Device, shards: &Shards, batch: usize) -> Result<Self> {
-        let lists = |rows: Range<usize>| Ok((vec![0; rows.len()], device.alloc(rows.len())?));
-        let lists = shards.ranges().map(lists).collect::<Result<_>>()?;
-        let batch = batch.min(shards.rows());
+        let visits = |places: Range<usize>| {
+            let (own, len) = (Share::whole(0), shards.share.within(places.clone()).len());
+            Ok(Visits { places, rows: Vec::with_capacity(len), buffer: device.alloc(len)?, own })
+        };
         Ok(Self {
-            batch,
+            device: device.clone(),
+            share: shards.share.clone(),
+            batch: batch.min(shards.rows()),
             is_streamed: shards.are_streamed,
-            shards: lists,
+            shards: shards.ranges().map(visits).collect::<Result<_>>()?,
             pieces: Vec::new(),
             starts: vec![0],
         })
@@ -109,16 +123,23 @@ impl Order {
         replaces: bool,
     ) -> Result<()> {
         let mut runs = Vec::new();
-        for (shard, (rows, buffer)) in self.shards.iter_mut().enumerate() {
-            rows.iter_mut().zip(0..).for_each(|(row, index)| *row = index);
-            match (&mut random, rows.len() as u32) {
-                (Some(random), len) if replaces => rows.fill_with(|| random.random_range(..len)),
-                (Some(random), _) => rows.shuffle(random),
-                (None, _) => {}
+        for (shard, Visits { places, rows, buffer, own }) in self.shards.iter_mut().enumerate() {
+            let len = places.len();
+            rows.clear();
+            rows.extend(0..len as u32);
+            match &mut random {
+                Some(random) if replaces => rows.fill_with(|| random.random_range(..len as u32)),
+                Some(random) => rows.shuffle(random),
+                None => {}
             }
-            stream.write(buffer.all(), rows)?;
-            let starts = (0..rows.len()).step_by(self.batch);
-            runs.extend(starts.map(|start| (shard, start..rows.len().min(start + self.batch))));
+            *own = self.share.narrow((places.start, len), rows);
+            // With replacement, a rank's rows may be drawn more often than it has rows.
+            if rows.len() > buffer.len() {
+                *buffer = self.device.alloc(rows.len().next_power_of_two().min(len))?;
+            }
+            stream.write(buffer.span(0..rows.len()), rows)?;
+            let starts = (0..len).step_by(self.batch);
+            runs.extend(starts.map(|start| (shard, start..len.min(start + self.batch))));
         }
         random.iter_mut().for_each(|random| runs.shuffle(random));
         if self.is_streamed {
@@ -148,6 +169,10 @@ impl Order {
         self.starts.push(self.pieces.len());
     }
 
+    pub fn ranks(&self) -> &Ranks {
+        &self.share.ranks
+    }
+
     pub fn batch(&self, index: usize) -> Batch<'_> {
         Batch { order: self, pieces: &self.pieces[self.starts[index]..self.starts[index + 1]] }
     }
@@ -158,14 +183,24 @@ impl Order {
 }
 
 impl<'a> Batch<'a> {
+    pub fn ranks(self) -> &'a Ranks {
+        self.order.ranks()
+    }
+
+    /// The rows of all ranks.
     pub fn len(self) -> usize {
         self.pieces.iter().map(|(_, run)| run.len()).sum()
     }
 
-    /// The batch in parts of at most `most` rows.
+    pub fn has_own_rows(self) -> bool {
+        self.segments(usize::MAX).next().is_some()
+    }
+
+    /// This rank's rows of the batch, which may be none, in parts of at most `most`.
     pub fn segments(self, most: usize) -> impl Iterator<Item = Segment<'a>> {
         self.pieces.iter().flat_map(move |(shard, run)| {
-            let (rows, buffer) = &self.order.shards[*shard];
+            let Visits { rows, buffer, own, .. } = &self.order.shards[*shard];
+            let run = own.within(run.clone());
             run.clone().step_by(most).map(move |start| {
                 let part = start..start + most.min(run.end - start);
                 Segment { shard: *shard, rows: &rows[part.clone()], order: buffer.span(part) }

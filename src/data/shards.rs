@@ -3,12 +3,14 @@
 use std::ops::Range;
 
 use crate::device::padded;
+use crate::ranks::Share;
 use crate::{Error, Result};
 
 /// Consecutive runs of rows, all of one size but the last.
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Debug)]
 pub(crate) struct Shards {
-    rows: usize,
+    /// The rows, and which of them this rank holds.
+    pub share: Share,
     size: usize,
     /// Whether they are streamed, so that an epoch should be done with one before the next.
     pub are_streamed: bool,
@@ -23,7 +25,7 @@ impl Shards {
         if rows > u32::MAX as usize {
             return Err(Error::Limit(format!("{rows} rows are past the limit of {}", u32::MAX)));
         }
-        Ok(Self { rows, size: rows, are_streamed: false })
+        Ok(Self { share: Share::whole(rows), size: rows, are_streamed: false })
     }
 
     /// Shards of about equal size and at most `binding` words, for rows of `width` values. They are made
@@ -41,7 +43,7 @@ impl Shards {
         let unit = if batch <= capacity { batch } else { 1 };
         let units = rows.div_ceil(unit);
         Ok(Self {
-            rows,
+            share: Share::whole(rows),
             size: units.div_ceil(units.div_ceil(capacity / unit)) * unit,
             are_streamed: false,
         })
@@ -51,12 +53,16 @@ impl Shards {
         Self { are_streamed, ..self }
     }
 
+    pub fn shared(self, share: Share) -> Self {
+        Self { share, ..self }
+    }
+
     pub fn rows(&self) -> usize {
-        self.rows
+        self.share.total
     }
 
     pub fn ranges(&self) -> impl ExactSizeIterator<Item = Range<usize>> + use<> {
-        let Self { rows, size, .. } = *self;
+        let (rows, size) = (self.rows(), self.size);
         (0..rows).step_by(size).map(move |start| start..rows.min(start + size))
     }
 }

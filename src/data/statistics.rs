@@ -3,7 +3,9 @@
 use ndarray::ArrayView2;
 use rayon::prelude::*;
 
+use crate::Result;
 use crate::device::{Csr, HostMatrix, Standardizer};
+use crate::ranks::Share;
 
 #[derive(Clone, Debug)]
 pub(crate) struct Statistics {
@@ -71,6 +73,26 @@ impl Statistics {
         };
         let (mean, deviation) = (0..origin.len()).map(column).unzip();
         Self { mean, deviation, stored: None }
+    }
+
+    /// Those of all ranks' rows, from these of its own.
+    pub fn pooled(&self, share: &Share) -> Result<Self> {
+        if share.ranks.is_alone() {
+            return Ok(self.clone());
+        }
+        // About one rank's mean, a constant column's deviation is exactly zero.
+        let (origin, columns) = (share.ranks.first(&self.mean)?, self.mean.len());
+        let offsets = || self.mean.iter().zip(&origin).map(|(mean, origin)| mean - origin);
+        let squares = offsets().zip(&self.deviation).map(|(a, b)| a * a + b * b);
+        let mut sums = Vec::from_iter(offsets().chain(squares).map(|x| share.fraction() * x));
+        sums.extend(self.stored.iter().flatten().map(|&rows| f64::from(rows)));
+        share.ranks.sum(&mut sums)?;
+        let column = |(at, origin): (usize, &f64)| {
+            (origin + sums[at], (sums[columns + at] - sums[at] * sums[at]).max(0.0).sqrt())
+        };
+        let (mean, deviation) = origin.iter().enumerate().map(column).unzip();
+        let stored = sums[2 * columns..].iter().map(|&rows| rows as u32).collect();
+        Ok(Self { mean, deviation, stored: self.stored.is_some().then_some(stored) })
     }
 
     /// The map to mean 0 and deviation 1. A constant column is multiplied by `constant`.

@@ -10,13 +10,18 @@ use super::Csr;
 /// The words worth a thread.
 const GRAIN: usize = 1 << 15;
 
-/// Values in standard layout.
+/// Values whose rows each lie in one piece.
 #[derive(Clone, Debug)]
 pub(crate) enum DenseMatrix {
     Owned(ArcArray2<f32>),
-    /// The end of a file, with its rows and columns.
+    /// Rows of a file, from the byte `start`, and `stride` values apart.
     #[cfg(feature = "files")]
-    Mapped(Arc<memmap2::Mmap>, (usize, usize)),
+    Mapped {
+        file: Arc<memmap2::Mmap>,
+        start: usize,
+        shape: (usize, usize),
+        stride: usize,
+    },
 }
 
 impl DenseMatrix {
@@ -25,9 +30,10 @@ impl DenseMatrix {
         match self {
             Self::Owned(matrix) => matrix.view(),
             #[cfg(feature = "files")]
-            Self::Mapped(file, shape) => {
-                let values = bytemuck::cast_slice(&file[file.len() - 4 * shape.0 * shape.1..]);
-                ArrayView2::from_shape(*shape, values).expect("its size")
+            Self::Mapped { file, start, shape, stride } => {
+                let layout = ndarray::ShapeBuilder::strides(*shape, (*stride, 1));
+                ArrayView2::from_shape(layout, bytemuck::cast_slice(&file[*start..]))
+                    .expect("its size")
             }
         }
     }

@@ -139,6 +139,11 @@ impl Device {
         Self { backend, ..self.clone() }
     }
 
+    /// Devices that say the same give the same bits. The CPU backend's threads change none.
+    pub(crate) fn arithmetic(&self) -> String {
+        if self.info().is_cpu() { cpu::arithmetic() } else { self.info().to_string() }
+    }
+
     /// Whether its buffers come out of the host's memory, where running out ends the process.
     pub(crate) fn shares_host_memory(&self) -> bool {
         self.info().is_cpu() || self.info().is_software()
@@ -179,6 +184,7 @@ impl Device {
         let (count, stride) = (rows.rows.len(), padded(rows.matrix.columns()));
         match paging {
             _ if self.info().is_cpu() => Ok(Buffer::new(0, rows)),
+            _ if count == 0 => self.alloc(0),
             Some(paging) => {
                 Ok(paging.buffer(count * stride, move |to| rows.fill(0, (stride, false), to)))
             }

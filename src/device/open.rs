@@ -59,10 +59,20 @@ impl Device {
 
     /// The async form of [`auto`](Self::auto).
     pub async fn auto_async() -> Result<Self> {
+        Self::auto_in_turn(0).await
+    }
+
+    /// The async form of [`gpu`](Self::gpu).
+    pub async fn gpu_async() -> Result<Self> {
+        Self::gpu_in_turn(0).await
+    }
+
+    /// Each `turn` takes the next of the adapters that are like the best.
+    pub(crate) async fn auto_in_turn(turn: usize) -> Result<Self> {
         match variable("GRADWELL_DEVICE").as_str() {
             "cpu" => Ok(Self::cpu()),
-            "gpu" => Self::gpu_async().await,
-            "" | "auto" => match newest::open(Ceiling::from_env()?, false).await {
+            "gpu" => Self::gpu_in_turn(turn).await,
+            "" | "auto" => match newest::open(Ceiling::from_env()?, false, turn).await {
                 Err(Error::NoAdapter(_)) => Ok(Self::cpu()),
                 opened => opened,
             },
@@ -72,9 +82,8 @@ impl Device {
         }
     }
 
-    /// The async form of [`gpu`](Self::gpu).
-    pub async fn gpu_async() -> Result<Self> {
-        newest::open(Ceiling::from_env()?, true).await
+    pub(crate) async fn gpu_in_turn(turn: usize) -> Result<Self> {
+        newest::open(Ceiling::from_env()?, true, turn).await
     }
 
     /// The adapters that [`gpu`](Self::gpu) chooses from, best first, then the CPU backend.
@@ -86,7 +95,7 @@ impl Device {
 
     #[cfg(test)]
     pub(crate) fn gpu_within(ceiling: Ceiling) -> Self {
-        pollster::block_on(newest::open(ceiling, true)).expect("the tests need a wgpu adapter")
+        pollster::block_on(newest::open(ceiling, true, 0)).expect("the tests need a wgpu adapter")
     }
 }
 
@@ -94,7 +103,7 @@ impl Device {
 mod newest {
     use super::*;
 
-    pub async fn open(_: Ceiling, _allow_software: bool) -> Result<Device> {
+    pub async fn open(_: Ceiling, _allow_software: bool, _turn: usize) -> Result<Device> {
         Err(Error::NoAdapter("gradwell was built without the feature wgpu-31 or wgpu-30".into()))
     }
 

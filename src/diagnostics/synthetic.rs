@@ -8,7 +8,8 @@ use crate::device::{Buffer, Csr, Stream};
 use crate::models::{Bending, Objective, Scaling, Tally};
 use crate::solvers::Workbench;
 use crate::{
-    Activation, Dataset, Device, Features, Loss, Mlp, Model, Precision, Result, Trainer, Weights,
+    Activation, Dataset, Device, Features, Loss, Mlp, Model, Precision, Ranks, Result, Trainer,
+    Weights,
 };
 
 /// Uniform in ±1.
@@ -61,6 +62,12 @@ impl Shape {
             ),
             _ => Dataset::classes(features, scores.iter().map(|&z| z > 0.0)),
         }
+    }
+
+    /// One rank's share of that set.
+    pub fn share(self, loss: Loss, ranks: &Ranks) -> Result<Dataset> {
+        let (all, start) = (self.dataset(loss)?, |rank: usize| self.rows * rank / ranks.count());
+        all.select(&all.members[start(ranks.rank())..start(ranks.rank() + 1)]).pool(ranks)
     }
 
     /// The rows, and their products with some weights.
@@ -154,7 +161,7 @@ impl Problem {
         stream: &mut Stream,
         batch: usize,
     ) -> Result<(Workbench, Order, Tally)> {
-        let scaling = Scaling::new(&self.data, self.model.loss, false, false);
+        let scaling = Scaling::new(&self.data, self.model.loss, false, false)?;
         let trainer = Trainer::default().batch(batch);
         let bench =
             Workbench::new(device, stream, &self.model, (&self.data, scaling), &trainer, None)?;
@@ -189,6 +196,6 @@ impl Problem {
         )?;
         let banks: Vec<_> = bench.gradients.iter().map(Buffer::all).collect();
         let gradient = bench.layout.unpack(&stream.read(&banks)?.wait()?);
-        Ok((Tally::mean(&stream.read(&[tally.all()])?.wait()?, rows), gradient))
+        Ok((Tally::mean(order.ranks(), &stream.fetch(tally.all())?, rows)?, gradient))
     }
 }

@@ -49,7 +49,7 @@ impl Check {
     /// All checks of a run have one shape, so any of them can take on a saved one.
     pub fn keep(&mut self, keeper: &mut Keeper<'_>) -> Result<()> {
         keeper.slice("point", &mut self.point)?;
-        keeper.slice("slopes", &mut self.slopes)?;
+        keeper.slice_by_row("slopes", &mut self.slopes)?;
         keeper.value("objective", &mut self.objective)?;
         keeper.value("distance", &mut self.distance)?;
         keeper.value("slack", &mut self.slack)?;
@@ -207,7 +207,7 @@ pub(crate) trait Stochastic: Judged {
 
     fn rates(&self) -> &Buffer;
 
-    /// A linear model can take many steps as one operation.
+    /// A linear model that holds all of its rows can take many steps as one operation.
     fn as_linear(&self) -> Option<&Sampled<'_>> {
         None
     }

@@ -66,7 +66,7 @@ impl Model {
         let predicted = self.run(device, &data.matrix, &data.members)?.classes();
         let wanted = data.members.iter().map(|&row| classes[of_row[row as usize] as usize]);
         let hits = wanted.zip(predicted).filter(|&(wanted, class)| wanted == Some(class)).count();
-        Ok(hits as f64 / data.rows() as f64)
+        Ok(data.ranks().total(hits as f64)? / data.rows() as f64)
     }
 
     /// The root of the mean squared error over all rows and outputs. Rows count equally.
@@ -83,7 +83,7 @@ impl Model {
         let wanted = data.members.iter().flat_map(|&row| values.row(row as usize));
         let squares =
             scores.iter().zip(wanted).map(|(&z, &y)| (f64::from(z) - f64::from(y)).powi(2));
-        Ok((squares.sum::<f64>() / scores.len() as f64).sqrt())
+        Ok((data.ranks().total(squares.sum())? / (data.rows() * given) as f64).sqrt())
     }
 
     fn run(&self, device: &Device, matrix: &HostMatrix, rows: &[u32]) -> Result<Predictions> {

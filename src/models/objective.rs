@@ -24,7 +24,8 @@ pub(crate) trait Objective: Send {
         all
     }
 
-    /// Records the gradient of the batch's mean loss, and adds its rows' losses to `losses`.
+    /// Records the gradient of the batch's mean loss, and adds its rows' losses to `losses`. Where ranks
+    /// share the batch, this and [`bend`](Self::bend) give one rank's term of the sum.
     fn gradient(&mut self, stream: &mut Stream, batch: Batch<'_>, losses: Span<'_>) -> Result<()>;
 
     /// The same for an update, which can add up the parts that this returns as it reads them.

@@ -144,6 +144,15 @@ impl Penalty {
         super::space::group_list(len, self.members(classes))
     }
 
+    /// Gives each group's features the mean of their stiffness, as a proximal step needs.
+    pub fn level_groups(&self, stiffness: &mut [f64]) {
+        for group in self.groups.iter() {
+            let mean =
+                group.iter().map(|&feature| stiffness[feature]).sum::<f64>() / group.len() as f64;
+            group.iter().for_each(|&feature| stiffness[feature] = mean);
+        }
+    }
+
     pub fn value(&self, w: &[f64], classes: usize) -> f64 {
         let norms: f64 = self.members(classes).map(|group| norm(group.map(|index| w[index]))).sum();
         w.iter().map(|w| 0.5 * self.l2 * w * w + self.l1 * w.abs()).sum::<f64>()

@@ -1,7 +1,5 @@
 //! A data set on a device.
 
-use rand::seq::SliceRandom;
-
 use super::Scaling;
 use crate::data::{Draw, Shards, Targets, generator};
 use crate::device::{Buffer, Device, HostRows, Paging, Stream};
@@ -28,17 +26,17 @@ impl Resident {
         paging: Option<Paging>,
     ) -> Result<Self> {
         let target_width = 1 + if data.labels().is_some() { 1 } else { data.outputs() };
-        let (words, width) =
-            (paging.map_or(device.whole_shard(), |p| p.words), data.features().max(target_width));
-        let shards = Shards::fitting(words, data.rows(), width, batch)?.streamed(paging.is_some());
-        let mut members = data.members.to_vec();
-        if shards.ranges().len() > 1 {
-            // A batch comes from one shard, so each must be a fair sample, even of sorted rows.
-            members.shuffle(&mut generator(seed, Draw::Placement));
-        }
+        // Every rank must draw the same batches, and so cut the same shards.
+        let (ranks, own) = (data.ranks(), paging.map_or(device.whole_shard(), |p| p.words));
+        let (words, width) = (ranks.each(own as u64)?.min(), data.features().max(target_width));
+        let shards = Shards::fitting(words.map_or(own, |w| w as usize), data.rows(), width, batch)?;
+        // A batch comes from one shard, so each must be a fair sample, even of sorted rows.
+        let (members, share) =
+            data.dealt((shards.ranges().len() > 1).then(|| generator(seed, Draw::Placement)));
+        let shards = shards.shared(share).streamed(!ranks.all(paging.is_none())?);
         let (mut tables, mut targets) = (Vec::new(), Vec::new());
         let (mean_weight, mut heaviest) = (data.mean_weight()?, 1.0_f32);
-        for rows in shards.ranges().map(|range| &members[range]) {
+        for rows in shards.ranges().map(|range| &members[shards.share.within(range)]) {
             let standardizer = scaling.features.clone();
             let matrix = data.matrix.clone();
             tables.push(device.table(

@@ -6,9 +6,9 @@
 use std::sync::Arc;
 
 use super::{Layer, Loss, Weights};
-use crate::Dataset;
 use crate::data::{Statistics, Targets};
 use crate::device::{LossKernel, Standardizer};
+use crate::{Dataset, Result};
 
 #[derive(Clone)]
 pub(crate) struct Scaling {
@@ -23,7 +23,7 @@ pub(crate) struct Scaling {
 
 impl Scaling {
     /// With `keep_constant`, the weights of a constant feature survive; otherwise they end as zero.
-    pub fn new(data: &Dataset, loss: Loss, standardize: bool, keep_constant: bool) -> Self {
+    pub fn new(data: &Dataset, loss: Loss, standardize: bool, keep_constant: bool) -> Result<Self> {
         let features = Arc::new(match standardize {
             true => data.statistics.standardizer(f32::from(keep_constant)),
             false => Standardizer::identity(data.features()),
@@ -33,7 +33,7 @@ impl Scaling {
             Targets::Classes { labels, .. } => (labels.len() as f64).ln(),
             Targets::Values(values) => {
                 let Statistics { mean, deviation, .. } =
-                    Statistics::of(values.view(), &data.members);
+                    Statistics::of(values.view(), &data.members).pooled(&data.share)?;
                 let squares = |values: &[f64]| values.iter().map(|x| x * x).sum::<f64>();
                 warn_of_unlike_targets(&deviation);
                 let offset = if standardize { 0.0 } else { squares(&mean) };
@@ -44,7 +44,7 @@ impl Scaling {
                 (0.5 * (squares(&deviation) + offset)).max(unit * unit)
             }
         };
-        Self { features, centre, unit, loss, idle_loss }
+        Ok(Self { features, centre, unit, loss, idle_loss })
     }
 
     pub fn kernel(&self) -> LossKernel {

@@ -3,12 +3,12 @@
 use bytemuck::{Pod, Zeroable};
 
 use super::Penalty;
-use crate::Result;
 use crate::device::op::{Map, Op, Over, Settle, Shrinkage, board};
 use crate::device::{
     Buffer, Device, MapFormula, MapKernel, SettleKernel, Site, Source, Span, Stream, Values,
 };
 use crate::storage::Keeper;
+use crate::{Ranks, Result};
 
 /// Vectors of one length, under a penalty, with a board.
 #[derive(Clone)]
@@ -149,6 +149,17 @@ impl Space {
     /// Leaves a·b in the first bank.
     pub fn dot(&self, stream: &mut Stream, a: Span<'_>, b: Span<'_>) -> Result<()> {
         stream.record(Op::Map(self.dots(0, a, b, None)))
+    }
+
+    /// Makes a bank hold the totals of all ranks'.
+    pub fn pool_bank(&self, stream: &mut Stream, ranks: &Ranks, bank: usize) -> Result<()> {
+        let start = board::PARTIALS + bank * board::BANK;
+        let words = stream.fetch(self.board.span(start..start + board::BANK))?;
+        let groups = words[4..].chunks_exact(4).take((words[0].to_bits() as usize).max(1));
+        let own = std::array::from_fn(|at| groups.clone().map(|sums| f64::from(sums[at])).sum());
+        let totals: [f64; 4] = ranks.totals(own)?;
+        let one_group = [[1, 0, 0, 0], totals.map(|total| (total as f32).to_bits())];
+        stream.write(self.board.span(start..start + 8), &one_group)
     }
 
     pub fn settle(&self, stream: &mut Stream, kernel: impl Into<SettleKernel>) -> Result<()> {

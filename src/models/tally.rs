@@ -1,8 +1,9 @@
 //! Summing the losses of a pass on the device, with no dispatch of its own.
 
-use crate::Result;
 use crate::device::op::Op;
 use crate::device::{Buffer, Device, Span, Stream};
+use crate::storage::Keeper;
+use crate::{Ranks, Result};
 
 /// The batches that add to one slot. This bounds its rounding error; the host sums slots in `f64`.
 const DEPTH: usize = 256;
@@ -34,12 +35,22 @@ impl Tally {
         self.slots.all()
     }
 
-    /// The mean loss of the first batch, from the slots as read back.
-    pub fn first_mean(&self, slots: &[f32]) -> f64 {
-        Self::mean(&slots[..self.width], self.width)
+    /// The mean loss of the first batch, from each rank's slots as read back.
+    pub fn first_mean(&self, ranks: &Ranks, slots: &[f32]) -> Result<f64> {
+        Self::mean(ranks, &slots[..self.width], self.width)
     }
 
-    pub fn mean(slots: &[f32], rows: usize) -> f64 {
-        slots.iter().map(|&slot| f64::from(slot)).sum::<f64>() / rows as f64
+    pub fn mean(ranks: &Ranks, slots: &[f32], rows: usize) -> Result<f64> {
+        Ok(ranks.total(slots.iter().map(|&slot| f64::from(slot)).sum())? / rows as f64)
+    }
+
+    /// A checkpoint holds the sum of all ranks' slots, and the first rank takes that back.
+    pub fn keep(&self, ranks: &Ranks, keeper: &mut Keeper<'_>) -> Result<()> {
+        let read = |stream: &mut Stream| {
+            let mut slots = stream.fetch(self.all())?;
+            ranks.sum_words(&mut slots).map(|()| slots)
+        };
+        let saved = keeper.array("tally", self.slots.len(), read)?.filter(|_| ranks.is_first());
+        saved.map_or(Ok(()), |slots| keeper.stream.write(self.all(), &slots))
     }
 }

@@ -3,45 +3,50 @@
 use super::report::History;
 use crate::models::{Objective, Tally};
 use crate::storage::Keeper;
-use crate::{Error, Result};
+use crate::{Error, Ranks, Result};
 
 /// A loss this many times that of the untrained model is no passing spike.
 const BLOW_UP: f64 = 1e3;
 
 pub(crate) struct Journal {
     pub history: History,
+    ranks: Ranks,
     unit: f64,
     /// The untrained model's loss, where one can be told.
     baseline: Option<f64>,
 }
 
 impl Journal {
-    pub fn new(objective: &dyn Objective) -> Self {
+    pub fn new(objective: &dyn Objective, ranks: &Ranks) -> Self {
         let (unit, baseline) = (objective.loss_unit(), objective.idle_loss());
-        Self { history: History::default(), unit, baseline }
+        Self { history: History::default(), ranks: ranks.clone(), unit, baseline }
     }
 
     /// Enters an epoch's loss, from its tally as read back.
     pub fn enter(&mut self, tally: &Tally, slots: &[f32], rows: usize) -> Result<()> {
         if self.history.losses.is_empty() {
-            let first = self.unit * tally.first_mean(slots);
+            let first = self.unit * tally.first_mean(&self.ranks, slots)?;
             if !first.is_finite() {
                 let reason = "the loss is not finite before the first step: check the data's scale";
                 return Err(Error::Data(reason.into()));
             }
             self.baseline = self.baseline.map(|idle| idle.max(first));
         }
-        self.history.losses.push(self.mean(slots, rows));
-        self.checked(slots, rows).map(drop)
+        let loss = self.mean(slots, rows)?;
+        self.history.losses.push(loss);
+        self.check(loss).map(drop)
     }
 
-    pub fn mean(&self, slots: &[f32], rows: usize) -> f64 {
-        self.unit * Tally::mean(slots, rows)
+    pub fn mean(&self, slots: &[f32], rows: usize) -> Result<f64> {
+        Ok(self.unit * Tally::mean(&self.ranks, slots, rows)?)
     }
 
     /// The mean training loss in `slots`, unless it shows that the latest epoch diverged.
     pub fn checked(&self, slots: &[f32], rows: usize) -> Result<f64> {
-        let loss = self.mean(slots, rows);
+        self.check(self.mean(slots, rows)?)
+    }
+
+    fn check(&self, loss: f64) -> Result<f64> {
         match self.baseline {
             _ if !loss.is_finite() => Err(self.diverged("the loss is no longer finite".into())),
             Some(baseline) if loss > BLOW_UP * baseline => {

@@ -3,7 +3,8 @@
 use std::time::Instant;
 
 use crate::device::Peak;
-use crate::{Counters, Device, Residuals, Round};
+use crate::ranks::Traffic;
+use crate::{Counters, Device, Ranks, Residuals, Round};
 
 /// What a run has done so far.
 #[derive(Clone, Debug, Default)]
@@ -76,11 +77,14 @@ pub struct Report {
     seconds: f64,
     counters: Counters,
     peak_device_bytes: u64,
+    traffic: Traffic,
 }
 
 /// The clock and the counters at a run's start.
 pub(crate) struct Started<'a> {
     device: &'a Device,
+    pub ranks: &'a Ranks,
+    traffic: Traffic,
     time: Instant,
     peak: Peak,
     counters: Counters,
@@ -93,14 +97,18 @@ impl Started<'_> {
 
     pub fn finish(self, history: History) -> Report {
         let counters = self.device.counters().since(&self.counters);
-        Report { history, seconds: self.seconds(), counters, peak_device_bytes: self.peak.bytes() }
+        let (traffic, peak_device_bytes) =
+            (self.ranks.traffic().since(self.traffic), self.peak.bytes());
+        Report { history, seconds: self.seconds(), counters, peak_device_bytes, traffic }
     }
 }
 
 impl Report {
-    pub(crate) fn start(device: &Device) -> Started<'_> {
+    pub(crate) fn start<'a>(device: &'a Device, ranks: &'a Ranks) -> Started<'a> {
         Started {
             device,
+            ranks,
+            traffic: ranks.traffic(),
             time: Instant::now(),
             peak: device.watch_peak(),
             counters: device.counters(),
@@ -153,6 +161,16 @@ impl Report {
     /// own buffers, the driver's, and transfers that wait in host memory.
     pub fn peak_device_bytes(&self) -> u64 {
         self.peak_device_bytes
+    }
+
+    /// The times that the [`Ranks`] waited for each other in that time. One process alone has none.
+    pub fn exchanges(&self) -> u64 {
+        self.traffic.exchanges
+    }
+
+    /// The bytes that this rank put into those exchanges.
+    pub fn bytes_exchanged(&self) -> u64 {
+        self.traffic.bytes
     }
 
     /// The work done on the device in that time.

@@ -48,7 +48,10 @@ impl Plan {
         let resumed_from = resumed.then(|| problem.spent().epochs);
         // The start replaces an earlier file only if the run ends well with nothing later to write.
         let mut unwritten = checkpoints.capture(|keeper| standing.keep(problem, method, keeper))?;
-        let mut go_on = watcher(&standing.rounds).is_continue();
+        let mut goes_on = |standing: &Standing| {
+            started.ranks.all_at(&standing.best.point, watcher(&standing.rounds).is_continue())
+        };
+        let mut go_on = goes_on(&standing)?;
         let mut converged =
             standing.unchecked.is_none() && standing.best.distance <= self.tolerance;
         let has_room = |problem: &mut P, cost: usize| problem.spent().epochs + cost <= self.cap;
@@ -86,7 +89,7 @@ impl Plan {
                 method.cut(problem)?;
             } else {
                 let epochs = problem.spent().epochs;
-                let _ = watcher(&standing.rounds);
+                goes_on(&standing)?;
                 if self.guard != Guard::Descent {
                     return Err(diverged(epochs, standing.baseline, check.objective));
                 }
@@ -98,7 +101,7 @@ impl Plan {
             }
             unwritten = unwritten.filter(|_| memento.is_none());
             checkpoints.write(memento)?;
-            go_on &= watcher(&standing.rounds).is_continue();
+            go_on &= goes_on(&standing)?;
         }
         let (best, rounds) = self.conclude(problem, stream, standing, converged)?;
         checkpoints.write(unwritten)?;

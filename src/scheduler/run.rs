@@ -12,6 +12,9 @@ use crate::{Device, Recipe, Result, Sampling};
 
 pub(crate) type Observer<'a> = &'a mut dyn FnMut(&Progress<'_>) -> ControlFlow<()>;
 
+/// The steps between an observer's looks where there are several ranks, which must all look at once.
+const SHARED_STEPS: usize = 32;
+
 /// The steps to take.
 #[derive(Clone, Debug)]
 pub(crate) struct Course {
@@ -53,10 +56,10 @@ impl<'a> Run<'a> {
             stepper: Stepper::new(device, &course.recipe, objective)?,
             order: Order::new(device, shards, course.batch)?,
             tally: Tally::new(device, shards.rows(), course.batch)?,
-            journal: Journal::new(objective),
+            journal: Journal::new(objective, &shards.share.ranks),
             objective,
             steps_per_epoch: shards.rows().div_ceil(course.batch),
-            queued: device.limits().queued,
+            queued: device.limits().queued && shards.share.ranks.is_alone(),
             done: 0,
             taken: 0,
             stopped: false,
@@ -99,7 +102,7 @@ impl<'a> Run<'a> {
                 memento = self.capture(selection.as_deref_mut(), checkpoints)?;
             }
             self.write(memento, checkpoints)?;
-            self.observe(observer);
+            self.observe(observer)?;
         }
         self.receive(late)?;
         self.stepper.adopt_average(self.stream, self.objective)
@@ -118,7 +121,11 @@ impl<'a> Run<'a> {
                     stepper.step(stream, *objective, batch, tally.slots(*taken, batch.len()))?;
                     *taken += 1;
                     journal.history.steps += 1;
-                    if stream.is_full() {
+                    let is_due = match batch.ranks().is_alone() {
+                        true => stream.is_full(),
+                        false => taken.is_multiple_of(SHARED_STEPS),
+                    };
+                    if is_due {
                         break;
                     }
                 }
@@ -126,7 +133,7 @@ impl<'a> Run<'a> {
             })?;
             if self.taken < self.steps_per_epoch {
                 self.stream.submit()?;
-                self.observe(observer);
+                self.observe(observer)?;
             }
             if self.stopped || self.taken == self.steps_per_epoch {
                 return Ok(self.order.batches().take(self.taken).map(Batch::len).sum());
@@ -186,7 +193,7 @@ impl<'a> Run<'a> {
         keeper.require("steps_of_next_epoch", self.taken < self.steps_per_epoch)?;
         super::check_not_past(keeper, self.done + usize::from(self.taken > 0), self.course.epochs)?;
         if self.taken > 0 {
-            keeper.span("tally", self.tally.all())?;
+            self.tally.keep(self.order.ranks(), keeper)?;
         }
         self.journal.keep(keeper)?;
         self.stepper.keep(self.objective, keeper)?;
@@ -200,7 +207,7 @@ impl<'a> Run<'a> {
         let slots = self.stream.read(&[held, self.tally.all()])?.wait()?;
         let (held, trained) = slots.split_at(held.len);
         self.journal.enter(&self.tally, trained, rows)?;
-        let loss = self.journal.mean(held, held_rows);
+        let loss = self.journal.mean(held, held_rows)?;
         if !loss.is_finite() {
             return Err(self.journal.diverged("the validation loss is not finite".into()));
         }
@@ -213,10 +220,11 @@ impl<'a> Run<'a> {
         sent.map_or(Ok(()), |(slots, rows)| self.journal.enter(&self.tally, &slots.wait()?, rows))
     }
 
-    fn observe(&mut self, observer: Observer<'_>) {
+    fn observe(&mut self, observer: Observer<'_>) -> Result<()> {
         let planned = (self.steps_per_epoch as u64).saturating_mul(self.course.epochs as u64);
         let progress = Progress { history: &self.journal.history, planned };
-        self.stopped |= observer(&progress).is_break();
+        self.stopped |= !self.order.ranks().all(observer(&progress).is_continue())?;
+        Ok(())
     }
 
     /// Scores one more batch, since no epoch's loss has seen the last step.

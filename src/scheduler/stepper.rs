@@ -32,7 +32,10 @@ impl Stepper {
         batch: Batch<'_>,
         losses: Span<'_>,
     ) -> Result<()> {
-        let parts = objective.gradient_in_parts(stream, batch, losses)?;
+        let parts = match batch.ranks().is_alone() {
+            true => objective.gradient_in_parts(stream, batch, losses)?,
+            false => shared_gradient(stream, objective, batch, losses).map(|()| None)?,
+        };
         let mut given = self.optimizer.list();
         objective.lend(&mut |operands| given.push((self.ids[given.len()], operands)));
         self.optimizer.record_with(stream, given, parts.as_ref()).map(|ticket| ticket.done())
@@ -83,4 +86,19 @@ impl Stepper {
         }
         Ok(())
     }
+}
+
+/// Each rank takes its own rows of the batch, and all get the sum.
+fn shared_gradient(
+    stream: &mut Stream,
+    objective: &mut dyn Objective,
+    batch: Batch<'_>,
+    losses: Span<'_>,
+) -> Result<()> {
+    objective.gradient(stream, batch, losses)?;
+    let gradients = objective.operands().into_iter().map(|operands| match operands {
+        Operands::Device { gradient, .. } => gradient,
+        Operands::Host { .. } => unreachable!("only a network's rows are shared"),
+    });
+    batch.ranks().add_up(stream, &Vec::from_iter(gradients))
 }

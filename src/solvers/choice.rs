@@ -172,7 +172,7 @@ impl Solver {
         let tethers = svrg || self.kind == Saga || self.kind.is_dual();
         let has = |acceleration| self.acceleration == Some(acceleration);
         let options = [
-            ("rho", self.rho.is_some(), splits, "the ADMMs and multiplier"),
+            ("rho", self.rho.is_some(), splits, "multiplier and the ADMMs that split a penalty"),
             ("line search", self.line_search, self.kind == Sag, "sag"),
             ("catalyst", has(Acceleration::Catalyst), tethers, "svrg, saga, the SDCAs and miso"),
             ("nonlinear acceleration", has(Acceleration::Nonlinear), svrg, "svrg"),

@@ -27,7 +27,7 @@ impl Trainer {
     ) -> Result<Journal> {
         let Choice { solver, penalty, terms, structured } =
             self.resolve(solver, Flat::parameters(objective))?;
-        let mut journal = Journal::new(objective);
+        let mut journal = Journal::new(objective, started.ranks);
         solver.warn_of_unused_settings();
         let (batch, seed) = (self.batch_size(), self.batch_seed());
         let (mut flat, x) = Flat::new(

@@ -34,12 +34,13 @@ pub(super) enum Kind {
     SagAdmm,
     SdcaAdmm,
     SvrgAdmm,
+    Consensus,
     Rule,
 }
 
 use Kind::*;
 
-pub(super) const NAMED: [(&str, Kind); 29] = [
+pub(super) const NAMED: [(&str, Kind); 30] = [
     ("auto", Auto),
     ("lbfgs", Lbfgs),
     ("newton-cg", NewtonCg),
@@ -69,6 +70,7 @@ pub(super) const NAMED: [(&str, Kind); 29] = [
     ("sag-admm", SagAdmm),
     ("sdca-admm", SdcaAdmm),
     ("svrg-admm", SvrgAdmm),
+    ("consensus-admm", Consensus),
 ];
 
 /// The methods that each outer loop goes around.
@@ -84,17 +86,18 @@ pub(super) const ACCELERATED: [(&str, Kind, Acceleration); 6] = [
 impl Kind {
     pub fn takes_full_gradients(self) -> bool {
         matches!(self, Auto | Lbfgs | NewtonCg | Fista | GradientDescent | Multiplier | HessianFree)
-            || matches!(self, Admm | LinearizedAdmm)
+            || matches!(self, Admm | LinearizedAdmm | Consensus)
     }
 
-    /// Whether it reads the rows in passes, or in batches that lose nothing by coming shard by shard.
+    /// Whether it reads the rows in passes, or in batches that lose nothing by coming shard by shard. Such a
+    /// method's rows may also be shared among ranks.
     pub fn streams(self) -> bool {
         self.takes_full_gradients() || matches!(self, Svrg | SvrgAdmm)
     }
 
     pub fn keeps(self) -> Keeps {
         match self {
-            Auto | Lbfgs | Multiplier => Keeps { vectors: 76, hessian: true },
+            Auto | Lbfgs | Multiplier | Consensus => Keeps { vectors: 76, hessian: true },
             _ => Keeps { hessian: self == LinearizedAdmm, ..Keeps::LITTLE },
         }
     }
@@ -114,6 +117,7 @@ impl Kind {
         matches!(self, OlAdmm | StocAdmm | OpgAdmm | RdaAdmm)
     }
 
+    /// Whether it splits its penalty off, into a coupling.
     pub fn is_admm(self) -> bool {
         self.is_online_admm()
             || matches!(self, Admm | LinearizedAdmm | SagAdmm | SdcaAdmm | SvrgAdmm)

@@ -3,7 +3,7 @@
 use std::ops::ControlFlow;
 use std::sync::Arc;
 
-use super::admm::Inverse;
+use super::admm::{Consensus, Inverse};
 use super::choice::{Choice, Subject, Task};
 use super::kind::Kind;
 use super::linear::{self, Job};
@@ -139,8 +139,9 @@ impl Problem {
         mut observer: impl FnMut(&Round) -> ControlFlow<()>,
     ) -> Result<Solution> {
         let (specification, solver) = (self.specification()?, solver.into());
-        device.or_streamed(|device, begun| {
-            let started = Report::start(device);
+        let ranks = self.data.ranks();
+        ranks.run(device, |device, begun| {
+            let started = Report::start(device, ranks);
             let (choice, checkpoints) =
                 self.prepare((device, device.is_tight()), &specification, &solver)?;
             let kind = choice.solver.kind;
@@ -160,8 +161,10 @@ impl Problem {
     /// [`Device::with_memory_budget`].
     pub fn upload(&self, device: &Device) -> Result<Uploaded> {
         let (specification, keeps) = (self.specification()?, Some(Kind::Auto.keeps()));
-        let design =
-            device.or_streamed(|device, _| Design::upload(device, &specification, keeps))?;
+        let design = self
+            .data
+            .ranks()
+            .run(device, |device, _| Design::upload(device, &specification, keeps))?;
         Ok(Uploaded { design: Arc::new(design), specification, problem: self.clone() })
     }
 
@@ -171,20 +174,20 @@ impl Problem {
         specification: &Specification,
         solver: &Solver,
     ) -> Result<()> {
-        if solver.kind.streams() {
-            return Ok(());
-        }
+        let why =
+            "needs all of the data on the device, which has too little memory; these stream it";
+        if solver.kind.streams() { Ok(()) } else { Err(self.refuse(specification, solver, why)) }
+    }
+
+    /// Lists the solvers that need only some of the rows at a time.
+    fn refuse(&self, specification: &Specification, solver: &Solver, why: &str) -> Error {
         let fits =
             |other: &Solver| other.kind.streams() && self.resolve(specification, other).is_ok();
         let others = Solver::names().flat_map(Solver::named).filter(fits).map(|other| other.name);
-        Err(Error::setting(
+        Error::setting(
             "solver",
-            format!(
-                "{} needs all of the data on the device, which has too little memory; these stream it: {}",
-                solver.name,
-                Vec::from_iter(others).join(", ")
-            ),
-        ))
+            format!("{} {why}: {}", solver.name, Vec::from_iter(others).join(", ")),
+        )
     }
 
     fn specification(&self) -> Result<Specification> {
@@ -209,7 +212,7 @@ impl Problem {
         if self.balanced {
             weights = self
                 .data
-                .class_totals()
+                .class_totals(true)?
                 .into_iter()
                 .map(|total| total.max(f64::MIN_POSITIVE).recip())
                 .collect();
@@ -237,7 +240,16 @@ impl Problem {
             self.data.check_matches(start.labels.as_deref(), &start.schema)?;
         }
         let choice = task.choose(solver, Subject::Linear)?;
+        let is_shared = !self.data.ranks().is_alone();
+        if is_shared && solver.importance {
+            return Err(Error::setting("importance sampling", "it needs all rows in one process"));
+        }
         match (choice.solver.kind, choice.solver.batch) {
+            (kind, _) if is_shared && !kind.streams() => {
+                let why = "needs all rows in one process; these take several ranks";
+                return Err(self.refuse(specification, &choice.solver, why));
+            }
+            (Kind::Consensus, _) => Consensus::check_size(widths[0])?,
             (Kind::StocAdmm, _) => Inverse::check_size(widths[0])?,
             (kind, Some(batch)) if kind.keeps_points() => {
                 let shape = (self.data.rows(), specification.weights());
@@ -257,7 +269,8 @@ impl Problem {
         solver: &Solver,
     ) -> Result<(Choice, Checkpoints)> {
         let choice = self.resolve(specification, solver)?;
-        let is_free = solver.kind == Kind::Auto && self.start.is_none();
+        let ranks = self.data.ranks();
+        let is_free = solver.kind == Kind::Auto && self.start.is_none() && ranks.is_alone();
         let mut solvers = vec![choice.solver.clone()];
         if let Some(rival) = is_free.then(|| rival(&choice, specification)).flatten() {
             solvers.insert(usize::from(may_stream || !outweighs_steps(&self.data, device)), rival);
@@ -266,11 +279,14 @@ impl Problem {
             let Solver { kind, name, .. } = Solver::newton_cg();
             let is_roomy =
                 device.has_room(2 * Kind::Lbfgs.keeps().vectors * specification.weights());
-            solvers.insert(usize::from(is_roomy), Solver { kind, name, ..choice.solver.clone() });
+            solvers.insert(
+                usize::from(ranks.all(is_roomy)?),
+                Solver { kind, name, ..choice.solver.clone() },
+            );
         }
-        let mut opened = solvers
-            .into_iter()
-            .map(|solver| Ok((self.checkpoints(device, specification, &solver)?, solver)));
+        let mut opened = solvers.into_iter().map(|solver| {
+            self.checkpoints(device, specification, &solver).map(|own| (own, solver))
+        });
         let (checkpoints, solver) = match opened.next().expect("a solver") {
             Err(cause) => opened.find_map(Result::ok).ok_or(cause)?,
             Ok(first) => first,
@@ -284,9 +300,9 @@ impl Problem {
         specification: &Specification,
         solver: &Solver,
     ) -> Result<Checkpoints> {
-        solver.checkpoints.open(device, |identity: &mut Identity| {
+        solver.checkpoints.open((device, self.data.ranks()), |identity: &mut Identity| {
             identity.add("model", "linear");
-            self.data.identify(identity);
+            self.data.identify(identity)?;
             identity.add("loss", self.loss).add("intercept", self.intercept);
             let weights = &specification.class_weights;
             if weights.iter().any(|&weight| weight != 1.0) {
@@ -299,6 +315,11 @@ impl Problem {
             let own = solver.kind.samplings().first();
             identity.optional("sampling", solver.sampling.filter(|set| Some(set) != own));
             identity.optional("batch", solver.batch).add("seed", solver.seed.unwrap_or(0));
+            identity.optional(
+                "ranks",
+                (solver.kind == Kind::Consensus).then(|| self.data.ranks().count()),
+            );
+            Ok(())
         })
     }
 
@@ -315,6 +336,7 @@ impl Problem {
         observer: &mut dyn FnMut(&Round) -> ControlFlow<()>,
     ) -> Result<Solution> {
         let job = self.job(design, choice);
+        checkpoints.rows = design.share.clone();
         let mut watcher = |rounds: &[Round]| observer(&rounds[rounds.len() - 1]);
         let outcome = job.run(&mut checkpoints, &started, &mut watcher)?;
         let model = design.model(&outcome.best.point);

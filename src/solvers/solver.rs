@@ -132,6 +132,9 @@ impl Solver {
         sdca_admm => SdcaAdmm,
         /// ADMM by the stochastic variance-reduced gradient, for a smooth loss.
         svrg_admm => SvrgAdmm,
+        /// For [`Ranks`](crate::Ranks) on a slow network: each fits its own rows, and one exchange a step
+        /// brings them together. For a smooth loss and up to 1,024 features.
+        consensus_admm => Consensus,
     }
 
     setters! {

@@ -9,7 +9,9 @@ use crate::data::Shards;
 use crate::models::{Objective, Penalty};
 use crate::scheduler::{Course, Observer, Run};
 use crate::storage::{CheckpointPaths, Checkpoints, Identity};
-use crate::{Adam, Device, Error, Loss, Recipe, Report, Result, Sampling, Solver, Structure};
+use crate::{
+    Adam, Device, Error, Loss, Ranks, Recipe, Report, Result, Sampling, Solver, Structure,
+};
 
 /// How to train: the rule, the batches and their number.
 ///
@@ -132,11 +134,11 @@ impl Trainer {
     /// `identify` describes the model and its data.
     pub(super) fn checkpoints(
         &self,
-        device: &Device,
-        identify: impl FnOnce(&mut Identity),
+        place: (&Device, &Ranks),
+        identify: impl FnOnce(&mut Identity) -> Result<()>,
     ) -> Result<Checkpoints> {
-        self.checkpoint_paths().open(device, |identity| {
-            identify(identity);
+        self.checkpoint_paths().open(place, |identity| {
+            identify(identity)?;
             match &self.solver {
                 Some(solver) => solver.identify(identity),
                 None => self.recipe.identify(identity),
@@ -146,6 +148,7 @@ impl Trainer {
             identity.add("batch", self.batch_size()).add("seed", self.batch_seed());
             let sampling = Some(self.batch_sampling());
             identity.optional("sampling", sampling.filter(|&set| set != Sampling::default()));
+            Ok(())
         })
     }
 
@@ -227,12 +230,14 @@ impl Trainer {
         observer: Observer<'_>,
     ) -> Result<Report> {
         self.check()?;
-        let (started, mut stream) = (Report::start(device), device.stream());
-        let checkpoints = &mut self.checkpoints(device, |identity| {
+        let ranks = &shards.share.ranks;
+        let (started, mut stream) = (Report::start(device, ranks), device.stream());
+        let checkpoints = &mut self.checkpoints((device, ranks), |identity| {
             let lens: Vec<_> = objective.operands().iter().map(|given| given.len()).collect();
             identity.add("model", "the caller's own").add("rows", shards.rows());
             identity.add("parameters", lens.iter().sum::<usize>());
             identity.digest("lengths of the parameters", |digest| _ = digest.indices(&lens));
+            Ok(())
         })?;
         let journal = match &self.solver {
             Some(solver) => {

@@ -70,7 +70,8 @@ impl Uploaded {
         solver: impl Into<Solver>,
         mut observer: impl FnMut(&Round) -> ControlFlow<()>,
     ) -> Result<Solution> {
-        let (device, started) = (&self.design.device, Report::start(&self.design.device));
+        let device = &self.design.device;
+        let started = Report::start(device, self.design.ranks());
         let (choice, checkpoints) = self.problem.prepare(
             (device, self.design.is_streamed),
             &self.specification,

@@ -3,7 +3,7 @@
 use std::borrow::Cow;
 use std::collections::BTreeMap;
 use std::fs::File;
-use std::io::{self, BufReader, Read};
+use std::io::{self, BufReader, Read, Seek};
 use std::path::Path;
 
 use ndarray::{ArrayD, CowArray, IxDyn};
@@ -99,8 +99,18 @@ impl<'a> Archive<'a> {
     /// Reads any safetensors file.
     pub fn open(path: &'a Path) -> Result<Self> {
         let unreadable = |cause| Error::io(path, cause);
-        let mut file = BufReader::new(File::open(path).map_err(unreadable)?);
-        let header = read_header(path, &mut file)?;
+        let file = File::open(path).map_err(unreadable)?;
+        let len = file.metadata().map_err(unreadable)?.len();
+        Self::read(path, BufReader::new(file), len)
+    }
+
+    pub fn from_bytes(path: &'a Path, bytes: &[u8]) -> Result<Self> {
+        Self::read(path, io::Cursor::new(bytes), bytes.len() as u64)
+    }
+
+    fn read(path: &'a Path, mut file: impl Read + Seek, len: u64) -> Result<Self> {
+        let unreadable = |cause| Error::io(path, cause);
+        let header = read_header(path, &mut file, len)?;
         let mut tensors = BTreeMap::new();
         for name in header.offset_keys() {
             let info = header.info(&name).expect("one of its keys");
@@ -177,10 +187,10 @@ impl<'a> Archive<'a> {
 }
 
 /// The header of a file that is as long as that header says.
-fn read_header(path: &Path, file: &mut BufReader<File>) -> Result<Metadata> {
+fn read_header(path: &Path, file: &mut impl Read, len: u64) -> Result<Metadata> {
     let unreadable = |cause| Error::io(path, cause);
     let cut = |has: u64| Error::file(path, format!("it is cut short, after {has} bytes"));
-    let (len, mut start) = (file.get_ref().metadata().map_err(unreadable)?.len(), Vec::new());
+    let mut start = Vec::new();
     file.take(9).read_to_end(&mut start).map_err(unreadable)?;
     let header_len = match start.split_first_chunk() {
         None => return Err(cut(len)),

@@ -6,7 +6,8 @@ use ndarray::aview1;
 
 use super::{Archive, Identity, Keeper, Memento, Numeric, Tensor, check_writable};
 use crate::device::Stream;
-use crate::{Device, Result};
+use crate::ranks::Share;
+use crate::{Device, Error, Ranks, Result};
 
 const KIND: &str = "checkpoint";
 const RUN: &str = "run";
@@ -33,24 +34,30 @@ impl CheckpointPaths {
     /// Fails before any work if the one cannot be written, or the other is not of this run.
     pub fn open(
         &self,
-        device: &Device,
-        identify: impl FnOnce(&mut Identity),
+        (device, ranks): (&Device, &Ranks),
+        identify: impl FnOnce(&mut Identity) -> Result<()>,
     ) -> Result<Checkpoints> {
         let mut identity = Identity::default();
         if self.any() {
-            identify(&mut identity);
+            identify(&mut identity)?;
         }
-        self.write.iter().try_for_each(check_writable)?;
-        let resumed = self.resume.as_ref().map(|path| read(path, &identity)).transpose()?;
-        Ok(Checkpoints { paths: self.clone(), identity, resumed, stream: device.stream() })
+        if let Some(path) = &self.write {
+            ranks.agree(if ranks.is_first() { check_writable(path) } else { Ok(()) })?;
+        }
+        let resumed = self.resume.as_ref().map(|path| read(path, ranks, &identity)).transpose()?;
+        let (paths, rows) = (self.clone(), Share::by_rank(ranks));
+        Ok(Checkpoints { paths, identity, resumed, rows, stream: device.stream() })
     }
 }
 
-/// It has a stream of its own, so a run submits its work before it saves or restores.
+/// It has a stream of its own, so a run submits its work before it saves or restores. All ranks do both,
+/// and only the first has the files.
 pub(crate) struct Checkpoints {
     paths: CheckpointPaths,
     identity: Identity,
     resumed: Option<Memento>,
+    /// What [`Keeper::by_row`] goes by, for a run that keeps values for each row.
+    pub rows: Share,
     stream: Stream,
 }
 
@@ -72,7 +79,7 @@ impl Checkpoints {
     pub fn restore(&mut self, keep: impl FnOnce(&mut Keeper<'_>) -> Result<()>) -> Result<bool> {
         let Some(memento) = &mut self.resumed.take() else { return Ok(false) };
         let (stream, source) = (&mut self.stream, self.paths.resume.as_deref());
-        keep(&mut Keeper { stream, memento, source, prefix: String::new() })?;
+        keep(&mut Keeper { stream, memento, source, rows: &self.rows, prefix: String::new() })?;
         self.stream.submit().map(|()| true)
     }
 
@@ -85,14 +92,19 @@ impl Checkpoints {
             return Ok(None);
         }
         let (stream, mut memento) = (&mut self.stream, Memento::default());
-        keep(&mut Keeper { stream, memento: &mut memento, source: None, prefix: String::new() })?;
+        keep(&mut Keeper {
+            stream,
+            memento: &mut memento,
+            source: None,
+            rows: &self.rows,
+            prefix: String::new(),
+        })?;
         Ok(Some(memento))
     }
 
     pub fn write(&self, memento: Option<Memento>) -> Result<()> {
-        let Some((path, memento)) = self.paths.write.as_ref().zip(memento.as_ref()) else {
-            return Ok(());
-        };
+        let path = self.paths.write.as_ref().filter(|_| self.rows.ranks.is_first());
+        let Some((path, memento)) = path.zip(memento.as_ref()) else { return Ok(()) };
         let mut archive = Archive::new(path, KIND);
         archive.set(RUN, serde_json::json!(self.identity));
         memento.texts.iter().for_each(|(name, text)| archive.set(&[STATE, name].concat(), text));
@@ -106,8 +118,18 @@ impl Checkpoints {
     }
 }
 
-fn read(path: &Path, identity: &Identity) -> Result<Memento> {
-    let (archive, mut memento) = (Archive::open(path)?, Memento::default());
+/// The first rank's file.
+fn open<'a>(path: &'a Path, ranks: &Ranks) -> Result<Archive<'a>> {
+    if ranks.is_alone() {
+        return Archive::open(path);
+    }
+    let bytes = if ranks.is_first() { std::fs::read(path) } else { Ok(Vec::new()) };
+    let bytes = ranks.first(&ranks.agree(bytes.map_err(|cause| Error::io(path, cause)))?)?;
+    Archive::from_bytes(path, &bytes)
+}
+
+fn read(path: &Path, ranks: &Ranks, identity: &Identity) -> Result<Memento> {
+    let (archive, mut memento) = (open(path, ranks)?, Memento::default());
     archive.expect(&[KIND])?;
     if let Some(difference) = identity.difference(&archive.json(RUN)?) {
         return Err(archive.fault(format!("it is the checkpoint of another run ({difference})")));

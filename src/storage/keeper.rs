@@ -8,6 +8,7 @@ use std::path::Path;
 
 use super::Numeric;
 use crate::device::{Buffer, Span, Stream};
+use crate::ranks::Share;
 use crate::{Error, Result, memory};
 
 /// A run's state on the host, the same for every backend.
@@ -36,6 +37,7 @@ pub(crate) struct Keeper<'a> {
     pub(super) memento: &'a mut Memento,
     /// The file that is being restored. With none, the state is being saved.
     pub(super) source: Option<&'a Path>,
+    pub(super) rows: &'a Share,
     pub(super) prefix: String,
 }
 
@@ -93,6 +95,36 @@ impl Keeper<'_> {
         (0..)
             .zip(buffers)
             .try_for_each(|(index, buffer)| self.buffer(&format!("{name}.{index}"), buffer))
+    }
+
+    /// Values for each of this rank's rows, which are saved in the order of all ranks' rows.
+    pub fn by_row(&mut self, name: &str, buffer: &Buffer) -> Result<()> {
+        self.buffer_of(name, self.rows, buffer)
+    }
+
+    pub fn slice_by_row(&mut self, name: &str, values: &mut [f32]) -> Result<()> {
+        let restored = self.shared(name, (self.rows, values.len()), |_| Ok(values.to_vec()))?;
+        restored.iter().for_each(|saved| values.copy_from_slice(saved));
+        Ok(())
+    }
+
+    /// The same for any list that ranks share.
+    pub fn buffer_of(&mut self, name: &str, share: &Share, buffer: &Buffer) -> Result<()> {
+        let restored =
+            self.shared(name, (share, buffer.len()), |stream| stream.fetch(buffer.all()))?;
+        restored.map_or(Ok(()), |own| self.stream.write(buffer.all(), &own))
+    }
+
+    fn shared(
+        &mut self,
+        name: &str,
+        (share, len): (&Share, usize),
+        read: impl FnOnce(&mut Stream) -> Result<Vec<f32>>,
+    ) -> Result<Option<Vec<f32>>> {
+        let width = len / share.own();
+        let all =
+            self.array(name, share.total * width, |stream| share.spread(read(stream)?, width))?;
+        Ok(all.map(|all| share.pick(all, width)))
     }
 
     /// Saves what `read` gives, or returns the `len` values that were saved.

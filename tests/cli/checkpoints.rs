@@ -51,11 +51,16 @@ fn a_run_killed_at_twenty_random_moments_resumes_each_time_to_the_same_bits() {
     }
 }
 
-/// Compares two epochs more with an unbroken run. The refusal of a lower cap tells where it stands.
-fn assert_resumes(shell: &Shell, run: &str) {
+/// The epoch of the checkpoint, which the refusal of a lower cap tells.
+pub fn reached(shell: &Shell, run: &str) -> usize {
     let refusal = shell.run(&format!("{run} --epochs 1 --resume run")).stderr;
     let reached = refusal.split("reached epoch ").nth(1).and_then(|rest| rest.split(',').next());
-    let run = format!("{run} --epochs {}", 2 + reached.map_or(1, |epoch| epoch.parse().unwrap()));
+    reached.map_or(1, |epoch| epoch.parse().unwrap())
+}
+
+/// Compares two epochs more with an unbroken run.
+fn assert_resumes(shell: &Shell, run: &str) {
+    let run = format!("{run} --epochs {}", 2 + reached(shell, run));
     shell.ok(&format!("{run} --resume run --out resumed"));
     shell.ok(&format!("{run} --out unbroken"));
     assert!(shell.read("resumed") == shell.read("unbroken"), "{run}");

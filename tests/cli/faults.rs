@@ -97,3 +97,9 @@ fn a_job_past_the_memory_there_is_is_refused() {
     shell.fails("train linear stray", 2, "stray, line 2");
     shell.ok("train mlp --epochs 1");
 }
+
+#[test]
+#[cfg(not(feature = "mpi"))]
+fn a_build_without_mpi_says_how_to_get_it() {
+    Shell::new().fails("train mlp --distributed", 2, "--features mpi");
+}

@@ -3,8 +3,13 @@
 #[cfg(unix)]
 mod checkpoints;
 mod contract;
+#[cfg(feature = "mpi")]
+mod distributed;
 mod faults;
 mod linear;
+#[cfg(feature = "mpi")]
+#[path = "../ranks/mpirun.rs"]
+mod mpirun;
 mod text;
 
 use std::process::Command;
@@ -62,10 +67,7 @@ impl Shell {
     }
 
     fn run(&self, arguments: &str) -> Outcome {
-        let output = self.command(arguments).output().unwrap();
-        let [stdout, stderr] =
-            [output.stdout, output.stderr].map(|bytes| String::from_utf8(bytes).unwrap());
-        Outcome { code: output.status.code().unwrap(), stdout, stderr }
+        self.command(arguments).into()
     }
 
     #[track_caller]
@@ -82,8 +84,24 @@ impl Shell {
 
     #[track_caller]
     fn fails(&self, arguments: &str, wanted: i32, cause: &str) {
-        let Outcome { code, stdout, stderr } = self.run(arguments);
-        assert_eq!((code, stdout.as_str()), (wanted, ""), "{arguments}: {stderr}");
-        assert!(stderr.contains(cause), "{arguments}: {stderr}");
+        self.run(arguments).assert_fails(wanted, cause);
+    }
+}
+
+impl From<Command> for Outcome {
+    fn from(mut command: Command) -> Self {
+        let output = command.output().unwrap();
+        let [stdout, stderr] =
+            [output.stdout, output.stderr].map(|bytes| String::from_utf8(bytes).unwrap());
+        Self { code: output.status.code().unwrap(), stdout, stderr }
+    }
+}
+
+impl Outcome {
+    #[track_caller]
+    fn assert_fails(&self, wanted: i32, cause: &str) {
+        let Self { code, stdout, stderr } = self;
+        assert_eq!((*code, stdout.as_str()), (wanted, ""), "{stderr}");
+        assert!(stderr.contains(cause), "{stderr}");
     }
 }

@@ -2,7 +2,8 @@
 
 use anyhow::Result;
 use clap::ValueEnum;
-use gradwell::{Device, DeviceInfo};
+use gradwell::files::Reader;
+use gradwell::{Device, DeviceInfo, Ranks};
 
 use crate::{BadInput, Global, output};
 
@@ -25,12 +26,12 @@ impl Choice {
         Ok(Self::from_str(variable.trim(), true).map_err(unknown)?)
     }
 
-    pub fn open(self) -> Result<Device> {
+    pub fn open(self, ranks: &Ranks) -> Result<Device> {
         Ok(match self.resolved()? {
-            Self::Gpu => Device::gpu()?,
+            Self::Gpu => ranks.gpu_device()?,
             Self::Cpu => Device::cpu(),
             Self::Auto => {
-                let device = Device::auto()?;
+                let device = ranks.auto_device()?;
                 let why = if device.info().is_cpu() { "no hardware GPU found; " } else { "" };
                 output::note(format_args!("{why}using {}", device.info()));
                 device
@@ -41,7 +42,7 @@ impl Choice {
 
 impl Global {
     pub fn open(&self) -> Result<Device> {
-        self.budgeted(self.device.open()?)
+        self.budgeted(self.device.open(&self.ranks)?)
     }
 
     pub fn budgeted(&self, device: Device) -> Result<Device> {
@@ -51,8 +52,8 @@ impl Global {
     }
 
     /// A budget says that the data is large, and a mapped file takes no memory of its own.
-    pub fn maps(&self) -> bool {
-        self.device_memory.is_some()
+    pub fn fit(&self, reader: Reader) -> Reader {
+        reader.map(self.device_memory.is_some()).share(&self.ranks)
     }
 }
 

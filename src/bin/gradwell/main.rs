@@ -4,6 +4,7 @@ mod bench;
 mod check;
 mod compare;
 mod devices;
+mod distributed;
 mod escape;
 mod interrupt;
 mod output;
@@ -19,6 +20,7 @@ mod train;
 use std::process::ExitCode;
 
 use clap::{Args, Parser, Subcommand};
+use gradwell::Ranks;
 
 /// Trains small networks and linear models on the GPU, through wgpu, or on the CPU.
 #[derive(Parser)]
@@ -42,6 +44,11 @@ struct Global {
     /// The most that the device may hold, such as 2GiB. Larger data is streamed, and a .npy is mapped
     #[arg(long, global = true, value_name = "SIZE", value_parser = |given: &str| parse_size::parse_size(given))]
     device_memory: Option<u64>,
+    /// Under mpirun: share the rows of `train` among the ranks. {rank} in DATA names each one's own file
+    #[arg(long, global = true)]
+    distributed: bool,
+    #[arg(skip)]
+    ranks: Ranks,
     /// Print the result as one JSON value
     #[arg(long, global = true)]
     json: bool,
@@ -83,21 +90,31 @@ fn main() -> ExitCode {
         // SAFETY: no other thread exists yet.
         unsafe { std::env::set_var("NODEVICE_SELECT", "1") };
     }
-    let Cli { command, global } = Cli::parse();
+    let Cli { command, mut global } = Cli::parse();
     output::show_warnings();
-    let done = match command {
-        Command::Train(Train::Mlp(arguments)) => train::mlp::run(&arguments, &global),
-        Command::Train(Train::Linear(arguments)) => train::linear::run(&arguments, &global),
-        Command::Compare(arguments) => compare::run(&arguments, &global),
-        Command::Predict(arguments) => predict::run(&arguments, &global),
-        Command::Bench(arguments) => bench::run(&arguments, &global),
+    let done = global.join(matches!(command, Command::Train(_))).and_then(|()| {
+        let done = run(command, &global);
+        distributed::conclude(&global.ranks, done)
+    });
+    done.map_or_else(report, |()| ExitCode::SUCCESS)
+}
+
+fn run(command: Command, global: &Global) -> anyhow::Result<()> {
+    match command {
+        Command::Train(Train::Mlp(arguments)) => train::mlp::run(&arguments, global),
+        Command::Train(Train::Linear(arguments)) => train::linear::run(&arguments, global),
+        Command::Compare(arguments) => compare::run(&arguments, global),
+        Command::Predict(arguments) => predict::run(&arguments, global),
+        Command::Bench(arguments) => bench::run(&arguments, global),
         Command::Check | Command::Devices if global.device_memory.is_some() => {
             Err(BadInput("--device-memory is for train, compare, predict and bench".into()).into())
         }
-        Command::Check => check::run(&global),
-        Command::Devices => devices::run(&global),
-    };
-    let Err(error) = done else { return ExitCode::SUCCESS };
+        Command::Check => check::run(global),
+        Command::Devices => devices::run(global),
+    }
+}
+
+fn report(error: anyhow::Error) -> ExitCode {
     if error
         .downcast_ref()
         .is_some_and(|e: &std::io::Error| e.kind() == std::io::ErrorKind::BrokenPipe)

@@ -5,6 +5,8 @@ use std::fmt::Display;
 use std::io::{Write, stderr, stdout};
 use std::path::{Path, PathBuf};
 use std::sync::Mutex;
+use std::sync::atomic::AtomicBool;
+use std::sync::atomic::Ordering::Relaxed;
 
 use anyhow::{Result, bail};
 use comfy_table::Table;
@@ -26,7 +28,22 @@ pub fn table(header: &[&str], rows: impl IntoIterator<Item = Vec<String>>) -> Re
     print(table.trim_fmt())
 }
 
+/// Whether this rank leaves notes, warnings and progress to the first.
+static IS_QUIET: AtomicBool = AtomicBool::new(false);
+
+/// Returns what it was before.
+pub fn set_quiet(is_quiet: bool) -> bool {
+    IS_QUIET.swap(is_quiet, Relaxed)
+}
+
+pub fn is_quiet() -> bool {
+    IS_QUIET.load(Relaxed)
+}
+
 pub fn note(text: impl Display) {
+    if is_quiet() {
+        return;
+    }
     // If standard error is closed there is nowhere left to say so.
     let _ = writeln!(stderr(), "{}", escape::terminal(&text.to_string()));
 }

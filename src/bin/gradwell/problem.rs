@@ -59,7 +59,7 @@ impl Flags {
     }
 
     pub fn read(&self, start: Option<&Model>, global: &Global) -> Result<(Dataset, Problem)> {
-        let data = self.reading.read(self.reader(start).map(global.maps()), &self.data, start)?;
+        let data = self.reading.read(global.fit(self.reader(start)), &self.data, start)?;
         let classes = data.labels().map_or(0, <[String]>::len);
         if self.loss(start).is_none() && classes > 20.max(data.rows() / 10) {
             log::warn!(

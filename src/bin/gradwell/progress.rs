@@ -6,13 +6,17 @@ use gradwell::{Progress, Round};
 use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
 
 use crate::interrupt::Interrupt;
+use crate::output;
+
+fn styled(bar: ProgressBar, template: &str) -> ProgressBar {
+    let style = ProgressStyle::with_template(template).expect("a valid template");
+    let bar = if output::is_quiet() { ProgressBar::hidden() } else { bar };
+    bar.with_style(style).with_finish(ProgressFinish::AndClear)
+}
 
 /// An observer that shows the bar until it is dropped.
 pub fn bar(epochs: usize, interrupt: &Interrupt) -> impl FnMut(&Progress<'_>) -> ControlFlow<()> {
-    let style = ProgressStyle::with_template("{prefix} {wide_bar} {msg} {eta:>3} left");
-    let bar = ProgressBar::no_length()
-        .with_style(style.expect("a valid template"))
-        .with_finish(ProgressFinish::AndClear);
+    let bar = styled(ProgressBar::no_length(), "{prefix} {wide_bar} {msg} {eta:>3} left");
     move |progress| {
         let epoch = (progress.epochs() + 1).min(epochs);
         let show =
@@ -32,11 +36,8 @@ pub fn spinner<'a>(
     name: &str,
     interrupt: &'a Interrupt,
 ) -> impl FnMut(&Round) -> ControlFlow<()> + use<'a> {
-    let style = ProgressStyle::with_template("{spinner} {prefix} {elapsed} {wide_msg}");
-    let bar = ProgressBar::new_spinner()
-        .with_style(style.expect("a valid template"))
-        .with_prefix(name.to_owned())
-        .with_finish(ProgressFinish::AndClear);
+    let bar = styled(ProgressBar::new_spinner(), "{spinner} {prefix} {elapsed} {wide_msg}")
+        .with_prefix(name.to_owned());
     move |round| {
         let gap = round.gap().map(|gap| format!("  gap {gap:.1e}")).unwrap_or_default();
         bar.set_message(format!(

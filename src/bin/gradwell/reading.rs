@@ -5,6 +5,8 @@ use std::path::{Path, PathBuf};
 use gradwell::files::Reader;
 use gradwell::{Dataset, Loss, Model, Result};
 
+use crate::output;
+
 #[derive(clap::Args)]
 #[command(next_help_heading = "Data")]
 pub struct Reading {
@@ -48,6 +50,11 @@ impl Reading {
     /// Reads the training set, with the features of any model that the run starts from.
     pub fn read(&self, reader: Reader, path: &Path, start: Option<&Model>) -> Result<Dataset> {
         let reader = self.labels.iter().fold(reader, |reader, y| reader.labels_of(path, y));
-        start.map_or_else(|| reader.read(path), |model| reader.read_for(path, model))
+        // Only the rank that reads a file can warn of it.
+        let was_quiet =
+            output::set_quiet(output::is_quiet() && !path.to_string_lossy().contains("{rank}"));
+        let data = start.map_or_else(|| reader.read(path), |model| reader.read_for(path, model));
+        output::set_quiet(was_quiet);
+        data
     }
 }

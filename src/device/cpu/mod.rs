@@ -41,12 +41,15 @@ pub(super) struct Cpu {
 
 impl Cpu {
     pub fn new() -> Self {
-        let lanes = pulp::Arch::new().dispatch(Lanes);
         let threads = rayon::current_num_threads();
         let plural = if threads == 1 { "" } else { "s" };
-        let name = format!("CPU backend ({threads} thread{plural}, {}-bit SIMD)", 32 * lanes);
+        let name = format!("CPU backend ({threads} thread{plural}, {})", arithmetic());
         Self { info: DeviceInfo { name, backend: "cpu", software: false }, meter: Meter::default() }
     }
+}
+
+pub(super) fn arithmetic() -> String {
+    format!("{}-bit SIMD", 32 * pulp::Arch::new().dispatch(Lanes))
 }
 
 /// Asks how many `f32`s the chosen instruction set works on.

@@ -95,15 +95,27 @@ pub(in crate::device) fn list() -> Vec<DeviceInfo> {
     })
 }
 
-pub(in crate::device) async fn open(ceiling: Ceiling, allow_software: bool) -> Result<Device> {
-    open_gpu(ceiling, allow_software).await.map(Device::new)
+pub(in crate::device) async fn open(
+    ceiling: Ceiling,
+    allow_software: bool,
+    turn: usize,
+) -> Result<Device> {
+    open_gpu(ceiling, allow_software, turn).await.map(Device::new)
 }
 
-pub(super) async fn open_gpu(ceiling: Ceiling, allow_software: bool) -> Result<Gpu> {
+/// The best of these adapters, or on a later `turn` another of its make.
+fn choose(mut adapters: Vec<wgpu::Adapter>, turn: usize) -> Option<wgpu::Adapter> {
+    let best = describe(&adapters.first()?.get_info());
+    adapters.retain(|adapter| describe(&adapter.get_info()) == best);
+    Some(adapters.swap_remove(turn % adapters.len()))
+}
+
+pub(super) async fn open_gpu(ceiling: Ceiling, allow_software: bool, turn: usize) -> Result<Gpu> {
     let usable =
         |adapter: &wgpu::Adapter| allow_software || !describe(&adapter.get_info()).software;
     let adapter =
-        with_candidates(|adapters| adapters.into_iter().find(usable)).ok_or_else(no_adapter)?;
+        with_candidates(|adapters| choose(adapters.into_iter().filter(usable).collect(), turn))
+            .ok_or_else(no_adapter)?;
     let mut request = wgpu::DeviceDescriptor {
         label: Some("gradwell"),
         memory_hints: wgpu::MemoryHints::MemoryUsage,

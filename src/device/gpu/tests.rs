@@ -7,7 +7,8 @@ use crate::device::op::Op;
 use crate::device::{Ceiling, Device};
 
 fn open() -> (Device, wgpu::Device) {
-    let gpu: Gpu = pollster::block_on(open_gpu(Ceiling::Portable, true)).expect("a wgpu adapter");
+    let gpu: Gpu =
+        pollster::block_on(open_gpu(Ceiling::Portable, true, 0)).expect("a wgpu adapter");
     let raw = gpu.device.clone();
     (Device::new(gpu), raw)
 }

@@ -11,8 +11,10 @@ const FEW_CLASSES: usize = 20;
 /// Among classes with so many rows on average, one with a single row stands out.
 const USUAL_ROWS: usize = 10;
 
-pub(super) fn check(place: Place<'_>, labels: &Labels, of_row: &[u32]) -> Result<()> {
+/// `rows` counts those of each class.
+pub(super) fn check(place: Place<'_>, labels: &Labels, rows: &[f64]) -> Result<()> {
     let (names, numbers) = (labels.names(), labels.numbers());
+    let total = rows.iter().sum::<f64>() as usize;
     let fractions = numbers.iter().flatten().any(|label| label.fract() != 0.0);
     let (count, first) = (names.len(), || quoted(&names[0]));
     if count == 1 {
@@ -26,14 +28,14 @@ pub(super) fn check(place: Place<'_>, labels: &Labels, of_row: &[u32]) -> Result
              values, use --loss square"
         )));
     }
-    if fractions || count > FEW_CLASSES.max(of_row.len() / 2) {
+    if fractions || count > FEW_CLASSES.max(total / 2) {
         place.warn(format!(
             "the labels make {count} classes such as {}: if they are values, use --loss square; if \
              they are the wrong column, --label",
             first()
         ));
     } else if numbers.is_none()
-        && let Some(slip) = twins(names).or_else(|| stray(names, of_row))
+        && let Some(slip) = twins(names).or_else(|| stray(names, rows, total))
     {
         place.warn(slip);
     }
@@ -47,10 +49,8 @@ fn twins(names: &[String]) -> Option<String> {
     Some(format!("the labels {one} and {other} differ only in letter case, and are two classes"))
 }
 
-fn stray(names: &[String], of_row: &[u32]) -> Option<String> {
-    let mut rows = vec![0_usize; names.len()];
-    of_row.iter().for_each(|&class| rows[class as usize] += 1);
-    let lone = rows.iter().position(|&count| count == 1)?;
-    (of_row.len() >= USUAL_ROWS * names.len())
+fn stray(names: &[String], rows: &[f64], total: usize) -> Option<String> {
+    let lone = rows.iter().position(|&count| count == 1.0)?;
+    (total >= USUAL_ROWS * names.len())
         .then(|| format!("one row alone has the label {}: is it misspelt?", quoted(&names[lone])))
 }

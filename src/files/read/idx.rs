@@ -9,7 +9,7 @@ use super::source::Source;
 use crate::{Result, memory};
 
 pub(super) fn read(mut images: Source<'_>, wanted: Wanted) -> Result<Rows> {
-    let place = images.place;
+    let (place, turn) = (images.place, images.turn);
     let (rows, width) = match header(&mut images)?[..] {
         [_, ref sides @ ..] if sides.contains(&0) => {
             return Err(place.fault("its images are empty"));
@@ -23,9 +23,16 @@ pub(super) fn read(mut images: Source<'_>, wanted: Wanted) -> Result<Rows> {
     if count as u64 > images.most {
         return Err(place.cut_short());
     }
-    memory::reserve(&mut pixels, count).map_err(|limit| place.past(limit))?;
-    Source::items(place, images.bytes, (count, 1), |bytes| {
-        pixels.extend(bytes.iter().map(|&byte| f32::from(byte) / 255.0));
+    memory::reserve(&mut pixels, turn.among(rows) * width).map_err(|limit| place.past(limit))?;
+    let mut done = 0;
+    Source::items(place, images.bytes, (count, 1), |mut bytes| {
+        while !bytes.is_empty() {
+            let (of_row, rest) = bytes.split_at(bytes.len().min(width - done % width));
+            if turn.own(done / width).is_some() {
+                pixels.extend(of_row.iter().map(|&byte| f32::from(byte) / 255.0));
+            }
+            (bytes, done) = (rest, done + of_row.len());
+        }
         Ok(())
     })?;
     let mut targets = Collector::new(wanted);
@@ -46,7 +53,8 @@ pub(super) fn read(mut images: Source<'_>, wanted: Wanted) -> Result<Rows> {
         })?;
     }
     Ok(Rows {
-        features: matrix(rows, pixels).into(),
+        count: rows,
+        features: matrix(turn.among(rows), pixels).into(),
         targets,
         weights: None,
         schema: Default::default(),

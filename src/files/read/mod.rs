@@ -13,6 +13,7 @@ mod source;
 mod structure;
 mod table;
 mod text;
+mod turn;
 
 pub use reader::{Reader, digits};
 pub use structure::{read_graph, read_groups};

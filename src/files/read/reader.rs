@@ -1,15 +1,15 @@
 //! The public face of the readers.
 
 use std::path::{Path, PathBuf};
-use std::sync::Arc;
 
 use super::place::Place;
 use super::rows::{Like, Rows, Wanted};
 use super::source::{Format, Source};
 use super::table::{self, Options};
+use super::turn::Turn;
 use super::{classes, idx, libsvm, numpy};
-use crate::data::Targets;
-use crate::{Dataset, Error, Features, Model, Result};
+use crate::ranks::Share;
+use crate::{Dataset, Error, Features, Model, Ranks, Result};
 
 /// Reads a data set from a file, which may be compressed by gzip or bzip2.
 ///
@@ -35,6 +35,7 @@ pub struct Reader {
     options: Options,
     first_index: Option<u32>,
     maps: bool,
+    ranks: Ranks,
     /// Files of arrays, each with the file of its labels.
     label_files: Vec<[PathBuf; 2]>,
 }
@@ -47,6 +48,7 @@ impl Reader {
             options: Options::default(),
             first_index: None,
             maps: false,
+            ranks: Ranks::default(),
             label_files: Vec::new(),
         }
     }
@@ -119,25 +121,47 @@ impl Reader {
         self
     }
 
+    /// Shares a training set among `ranks`, all of which must read it. Each keeps every so-manyth row of the
+    /// file. If its path holds `{rank}`, each instead reads the whole of the file that has its number there,
+    /// as for [`Dataset::pool`].
+    ///
+    /// Test sets and features to predict from are never shared.
+    #[must_use]
+    pub fn share(mut self, ranks: &Ranks) -> Self {
+        self.ranks = ranks.clone();
+        self
+    }
+
     /// Reads a training set.
     pub fn read(&self, path: impl AsRef<Path>) -> Result<Dataset> {
-        self.training(Source::open(path.as_ref())?, None)
+        self.training(path.as_ref(), None)
     }
 
     /// Reads a set to train `model` further on. LIBSVM text takes the model's first index and width.
     pub fn read_for(&self, path: impl AsRef<Path>, model: &Model) -> Result<Dataset> {
-        let mut source = Source::open(path.as_ref())?;
-        let like = (source.format()? == Format::Libsvm).then(|| model.into());
-        self.training(source, like)
+        self.training(path.as_ref(), Some(model))
     }
 
-    fn training(&self, source: Source<'_>, like: Option<Like<'_>>) -> Result<Dataset> {
-        let place = source.place;
-        let data = dataset(place, self.rows(source, self.wanted(), like)?)?;
-        if let Targets::Classes { labels, of_row } = &data.targets {
-            classes::check(place, labels, of_row)?;
+    fn training(&self, given: &Path, model: Option<&Model>) -> Result<Dataset> {
+        let (ranks, alone, path) = (&self.ranks, &Ranks::default(), self.own_path(given));
+        let (is_own, mut source) = (path != given, Source::open(&path)?);
+        let (place, turn) = (source.place, if is_own { Turn::ALL } else { Turn::of(ranks) });
+        let like =
+            model.filter(|_| source.format().is_ok_and(|is| is == Format::Libsvm)).map(Into::into);
+        source.turn = turn;
+        let rows = self.rows(source, (self.wanted(), if is_own { ranks } else { alone }), like)?;
+        let data =
+            if is_own { rows.dataset(place)?.pool(ranks)? } else { rows.shared(place, ranks)? };
+        if let Some(labels) = data.class_labels() {
+            classes::check(Place(given), labels, &data.class_totals(false)?)?;
         }
         Ok(data)
+    }
+
+    /// With this rank's number for any `{rank}`.
+    fn own_path(&self, path: &Path) -> PathBuf {
+        let own = path.to_str().map(|path| path.replace("{rank}", &self.ranks.rank().to_string()));
+        own.map_or(path.into(), Into::into)
     }
 
     /// Reads a test set with the features of `training`. Where both files have a header, columns
@@ -146,7 +170,8 @@ impl Reader {
         let source = Source::open(path.as_ref())?;
         let (place, like) =
             (source.place, Like { schema: &training.schema, features: training.features() });
-        let data = dataset(place, self.rows(source, self.wanted(), Some(like))?)?;
+        let data =
+            self.rows(source, (self.wanted(), &Ranks::default()), Some(like))?.dataset(place)?;
         if !self.classes && data.outputs() != training.outputs() {
             let (here, there) = (data.outputs(), training.outputs());
             return Err(
@@ -160,7 +185,9 @@ impl Reader {
     pub fn read_features(&self, path: impl AsRef<Path>, model: &Model) -> Result<Features> {
         let source = Source::open(path.as_ref())?;
         let place = source.place;
-        let features = self.rows(source, Wanted::FeaturesOnly, Some(model.into()))?.features;
+        let features = self
+            .rows(source, (Wanted::FeaturesOnly, &Ranks::default()), Some(model.into()))?
+            .features;
         features.check_finite("feature").map_err(|cause| place.fault(cause))?;
         Ok(features)
     }
@@ -169,36 +196,49 @@ impl Reader {
     pub fn digits(&self) -> Result<(Dataset, Dataset)> {
         let file: &[u8] = include_bytes!("../../../assets/digits.csv.gz");
         let source = Source::new(Path::new("digits.csv.gz"), file, None)?;
-        let all = dataset(source.place, self.rows(source, self.wanted(), None)?)?;
+        let place = source.place;
+        let all = self.rows(source, (self.wanted(), &Ranks::default()), None)?.dataset(place)?;
         let (test, train): (Vec<u32>, Vec<u32>) = all.members.iter().partition(|&row| row % 5 == 4);
-        Ok((all.select(&train), all.select(&test)))
+        let turn = Turn::of(&self.ranks);
+        let share = Share::new(&self.ranks, train.len(), turn.rows(train.len()));
+        Ok((all.select(&turn.keep(&train, 1)).into_share(share)?, all.select(&test)))
     }
 
     fn wanted(&self) -> Wanted {
         if self.classes { Wanted::Classes } else { Wanted::Values }
     }
 
-    fn rows(&self, mut source: Source<'_>, wanted: Wanted, like: Option<Like<'_>>) -> Result<Rows> {
-        let (place, format) = (source.place, source.format()?);
+    /// `ranks` each read a file of their own.
+    fn rows(
+        &self,
+        mut source: Source<'_>,
+        (wanted, ranks): (Wanted, &Ranks),
+        like: Option<Like<'_>>,
+    ) -> Result<Rows> {
+        let (place, turn, format) = (source.place, source.turn, source.format()?);
         if format != Format::Table && like.is_none() && self.options.names_columns() {
             return Err(place.fault("columns can be named only in a .csv or .tsv file"));
         }
         if let Some(index @ 2..) = self.first_index {
             return Err(Error::setting("first index", format!("it must be 0 or 1, not {index}")));
         }
-        let labels = self.label_files.iter().rfind(|[data, _]| data == place.0);
-        let labels = labels.map(|[_, labels]| labels.as_path());
+        let labels = self.label_files.iter().rfind(|[data, _]| self.own_path(data) == place.0);
+        let labels = labels.map(|[_, labels]| self.own_path(labels));
+        let labels = labels.as_deref();
         let rows = match format {
             Format::Npy | Format::Npz => numpy::read(source, labels, wanted, self.maps),
             _ if labels.is_some() => {
                 Err(place.fault("only a .npz or .npy file takes its labels from another file"))
             }
             Format::Table => table::read(source, &self.options, wanted, like),
-            Format::Libsvm => libsvm::read(source, self.first_index, wanted, like),
+            Format::Libsvm => libsvm::read(source, (self.first_index, ranks), wanted, like),
             Format::Idx => idx::read(source, wanted),
         }?;
-        match ((rows.features.rows(), rows.features.columns()), like) {
+        match ((rows.count, rows.features.columns()), like) {
             ((0, _), _) => Err(place.fault("the file has no rows of data")),
+            ((count, _), _) if count < turn.step => {
+                Err(place.fault(format!("its {count} rows are too few for {} ranks", turn.step)))
+            }
             ((_, here), Some(Like { features, .. })) if here != features => {
                 Err(place
                     .fault(format!("it has {here} features, and the training data {features}")))
@@ -215,13 +255,4 @@ impl Reader {
 /// Learning Repository, CC BY 4.0. The 1,797-row test part, as distributed with scikit-learn.
 pub fn digits() -> Result<(Dataset, Dataset)> {
     Reader::classes().digits()
-}
-
-fn dataset(place: Place<'_>, Rows { features, targets, weights, schema }: Rows) -> Result<Dataset> {
-    let build = || {
-        let targets = targets.finish(features.rows())?;
-        let data = Dataset { schema: Arc::new(schema), ..Dataset::new(features, targets)? };
-        weights.map_or(Ok(data.clone()), |weights| data.weighted(&weights))
-    };
-    build().map_err(|cause: Error| place.fault(cause))
 }

@@ -1,10 +1,14 @@
 //! What every reader is asked for, and what it gives back.
 
+use std::sync::Arc;
+
 use ndarray::Array2;
 
 use super::place::{Place, quoted};
-use crate::data::{Labeler, Schema, Targets, dense_size};
-use crate::{Error, Features, Model, Result};
+use super::turn::Turn;
+use crate::data::{Labeler, Schema, Shards, Targets, check_finite, dense_size};
+use crate::ranks::Share;
+use crate::{Dataset, Error, Features, Model, Ranks, Result};
 
 /// The most classes in a file.
 const MAX_CLASSES: usize = 1 << 16;
@@ -30,10 +34,51 @@ impl<'a> From<&'a Model> for Like<'a> {
 }
 
 pub(super) struct Rows {
+    pub count: usize,
+    /// Of the rows whose turn it was. All have their targets and weights.
     pub features: Features,
     pub targets: Collector,
     pub weights: Option<Vec<f32>>,
     pub schema: Schema,
+}
+
+impl Rows {
+    pub fn dataset(self, place: Place<'_>) -> Result<Dataset> {
+        self.shared(place, &Ranks::default())
+    }
+
+    /// The set of which these are one rank's turn.
+    pub fn shared(self, place: Place<'_>, ranks: &Ranks) -> Result<Dataset> {
+        let (Self { count, features, targets, weights, schema }, turn) = (self, Turn::of(ranks));
+        let build = || {
+            let mut targets = targets.finish(count)?;
+            if !ranks.is_alone() {
+                features.check_finite_as("feature", |own| turn.first + own * turn.step)?;
+                ranks.require_alike("files", &format!("{count} rows"))?;
+                targets = own_targets(targets, turn)?;
+            }
+            let data = Dataset { schema: Arc::new(schema), ..Dataset::new(features, targets)? };
+            let data =
+                data.into_share(Share::new(ranks, Shards::whole(count)?.rows(), turn.rows(count)))?;
+            weights.map_or(Ok(data.clone()), |weights| data.weighted(&turn.keep(&weights, 1)))
+        };
+        build().map_err(|cause: Error| {
+            if matches!(cause, Error::Rank { .. }) { cause } else { place.fault(cause) }
+        })
+    }
+}
+
+fn own_targets(all: Targets, turn: Turn) -> Result<Targets> {
+    Ok(match all {
+        Targets::Classes { labels, of_row } => {
+            Targets::Classes { labels, of_row: turn.keep(&of_row, 1).into() }
+        }
+        Targets::Values(values) => {
+            check_finite(values.view(), "target")?;
+            let own = turn.keep(values.as_slice().expect("standard layout"), values.ncols());
+            Targets::Values(matrix(turn.among(values.nrows()), own).into_shared())
+        }
+    })
 }
 
 /// Gathers the targets, row after row.

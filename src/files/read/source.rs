@@ -10,6 +10,7 @@ use flate2::bufread::MultiGzDecoder;
 
 use super::gauge::Gauge;
 use super::place::Place;
+use super::turn::Turn;
 use crate::{Error, Result};
 
 pub(super) const BLOCK: usize = 1 << 16;
@@ -32,6 +33,8 @@ pub(super) struct Source<'a> {
     /// No more than so many bytes can come, whatever a header declares.
     pub most: u64,
     pub gauge: Gauge,
+    /// The rows whose features are to be kept.
+    pub turn: Turn,
     pub bytes: Box<dyn BufRead>,
 }
 
@@ -61,7 +64,14 @@ impl<'a> Source<'a> {
             _ => (1, Box::new(bytes)),
         };
         let most = len.unwrap_or(u64::MAX).saturating_mul(ratio);
-        Ok(Self { place, is_plain: ratio == 1 && len.is_some(), most, gauge, bytes })
+        Ok(Self {
+            place,
+            is_plain: ratio == 1 && len.is_some(),
+            most,
+            gauge,
+            turn: Turn::ALL,
+            bytes,
+        })
     }
 
     pub fn format(&mut self) -> Result<Format> {

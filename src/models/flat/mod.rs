@@ -132,6 +132,7 @@ impl<'a> Flat<'a> {
             self.order.batch(0),
             Bending { direction, to, repeated },
         )?;
+        self.order.ranks().add_up(stream, &[to.all()])?;
         let ridge = Combine::new(1.0, self.penalty.l2 as f32);
         self.space().combine(stream, to.all(), ridge, direction.all())
     }
@@ -159,8 +160,9 @@ impl<'a> Flat<'a> {
                 &self.latest.gradient,
             )?;
         }
-        self.latest.loss = Tally::mean(&stream.fetch(self.tally.all())?, self.rows);
-        Ok(())
+        let ranks = self.order.ranks();
+        self.latest.loss = Tally::mean(ranks, &stream.fetch(self.tally.all())?, self.rows)?;
+        ranks.add_up(stream, &[self.latest.gradient.all()])
     }
 
     /// Makes `current` that of `x`.
@@ -342,6 +344,6 @@ impl Stochastic for Flat<'_> {
             self.bridge.load(stream, &self.other)?;
             self.bridge.gradient(stream, rows, (1.0, -share), to)?;
         }
-        Ok(())
+        batch.ranks().add_up(stream, &[to.all()])
     }
 }

@@ -3,10 +3,8 @@
 //! For dual variables α and v = mean(α·row), the gap is the mean of ℓ(z) + ℓ*(α) − α·z over the rows,
 //! plus R(w) + R*(−v) + v·w. Both parts are at least zero, so neither cancels the other.
 
-use rayon::prelude::*;
-
-use super::{Design, Linear, Metric};
-use crate::device::op::{Along, Line, Op, Pass, Target};
+use super::{Linear, Metric};
+use crate::device::op::{Along, Line, Op, Pass};
 use crate::device::{Buffer, Stream};
 use crate::models::space::widen;
 use crate::models::{Audit, Check, Coupling, Split};
@@ -20,18 +18,6 @@ const RUN: usize = 256;
 const FLOOR: f64 = 1e-12;
 /// A fit is exact, as far as `f32` can tell, at this share of an idle model's loss.
 const EXACT_FIT: f64 = 1e-13;
-/// The rows that one thread takes.
-const BLOCK: usize = 1 << 11;
-
-/// Weighted means over the rows.
-#[derive(Clone, Copy, Default)]
-struct Means {
-    loss: f64,
-    /// The rows' part of the gap.
-    gap: f64,
-    /// Of the squared margins and offsets.
-    margins: f64,
-}
 
 impl Linear<'_> {
     pub(super) fn certify(
@@ -79,25 +65,28 @@ impl Linear<'_> {
             (audit.is_some_and(Audit::is_binding), penalty.is_coercive(design.features));
         let certified = !binding && (coercive || audit.is_some_and(Audit::covers_all));
         if certified && design.intercept {
-            design.balance(&mut alpha);
+            design.balance(&mut alpha)?;
         }
         stream.write(self.spare.all(), &alpha)?;
         let (sums, products) = (self.mean(&self.spare, None, &self.v), self.u.all());
         let pass = Pass { x: at, offsets, products, line: None, sums };
         stream.record(if waits { Op::Pass(pass) } else { Op::Sums(sums) })?;
         let mut z = stream.read(&[products, self.v.all()])?.wait()?;
-        let v = widen(&z.split_off(products.len));
-        let slack = audit.map_or(0.0, Audit::slack)
-            + multipliers.map_or(0.0, |alpha| design.means(&z, &lifts, &alpha, 1.0).gap);
+        let mut v = widen(&z.split_off(products.len));
+        let mean_slope = design.pool_mean(&mut v, &z, &alpha)?;
+        let of_hinge =
+            multipliers.map(|alpha| design.means(&z, &lifts, &alpha, 1.0)).transpose()?;
+        let slack = audit.map_or(0.0, Audit::slack) + of_hinge.map_or(0.0, |rows| rows.gap);
         let pulled = audit.map_or(v.clone(), |audit| audit.pulled(&v));
         let (structured, work) = audit.map_or((0.0, 0.0), |audit| (audit.value(), audit.work()));
-        let mean_slope =
-            alpha.iter().map(|&a| f64::from(a).powi(2)).sum::<f64>() / alpha.len() as f64;
-        let gap = |pulled: &[f64], (work, most): (f64, f64)| {
+        let gap = |pulled: &[f64], (work, most): (f64, f64)| -> Result<_> {
             let (of_weights, share) = self.weights_gap(w, [&v, pulled], mean_slope, most);
             let (rows, of_norms) =
-                (design.means(&z, &lifts, &alpha, share), structured - share * work);
-            (rows, of_weights + self.with_rounding(rows.gap, &x, rows.margins) + of_norms.max(0.0))
+                (design.means(&z, &lifts, &alpha, share)?, structured - share * work);
+            Ok((
+                rows,
+                of_weights + self.with_rounding(rows.gap, &x, rows.margins) + of_norms.max(0.0),
+            ))
         };
         // What the plain penalty cannot balance may go to multipliers that hold one weight.
         let by_multipliers = audit.filter(|audit| certified && audit.covers_all()).map(|audit| {
@@ -106,21 +95,20 @@ impl Linear<'_> {
             gap(&rest, audit.absorbing(&excess))
         });
         let by_penalty = (certified && coercive).then(|| gap(&pulled, (work, 1.0)));
-        let least = by_multipliers.into_iter().chain(by_penalty).min_by(|a, b| a.1.total_cmp(&b.1));
-        let rows = least.map_or_else(|| design.means(&z, &lifts, &alpha, 1.0), |(rows, _)| rows);
+        let gaps = by_multipliers.transpose()?.into_iter().chain(by_penalty.transpose()?);
+        let least = gaps.min_by(|a, b| a.1.total_cmp(&b.1));
+        let rows =
+            least.map_or_else(|| design.means(&z, &lifts, &alpha, 1.0), |(rows, _)| Ok(rows))?;
         let objective = rows.loss + penalty.value(w, classes) + structured;
         let relative = |part: f64| Check::relative(part, objective);
         let residuals = audit.map(|audit| audit.residuals(w, v.clone(), penalty.l2));
         // An exact fit has an objective of zero, beside which nothing is small.
-        let scale = if objective <= EXACT_FIT * design.idle_loss() {
-            design.idle_loss()
-        } else {
-            objective
-        };
+        let scale =
+            if objective <= EXACT_FIT * design.idle_loss { design.idle_loss } else { objective };
         let distance = match (least, audit.zip(residuals)) {
             (Some((_, gap)), _) => relative(gap).max(FLOOR),
             (None, None) => {
-                self.gradient_size(&x, &v, design.idle_loss()).max(Check::relative(rows.gap, scale))
+                self.gradient_size(&x, &v, design.idle_loss).max(Check::relative(rows.gap, scale))
             }
             (None, Some((audit, residuals))) => {
                 let owed = Check::relative(rows.gap + audit.slack(), scale);
@@ -129,7 +117,8 @@ impl Linear<'_> {
                     .max(audit.distance(&residuals, scale))
             }
         };
-        let is_sound = [&z, &point, &alpha].into_iter().flatten().all(|value| value.is_finite())
+        let is_sound = mean_slope.is_finite()
+            && point.iter().all(|value| value.is_finite())
             && split.iter().all(Split::is_finite)
             && (distance + least.map_or(0.0, |(_, gap)| gap)).is_finite();
         let (owed, slack) = (audit.map_or(0.0, Audit::slack), relative(slack));
@@ -227,93 +216,5 @@ impl Linear<'_> {
         // Huber's slopes stop growing with the targets, though its loss does not.
         let most = if design.loss == Loss::Huber { 0.5 } else { f64::MAX };
         (squares / scale.clamp(f64::MIN_POSITIVE, most)).sqrt()
-    }
-}
-
-impl Design {
-    /// The mean loss at a point of zeros.
-    pub(super) fn idle_loss(&self) -> f64 {
-        *self.idle.get_or_init(|| self.loss_at_zero())
-    }
-
-    fn loss_at_zero(&self) -> f64 {
-        let zeros = vec![0.0; self.classes];
-        let at = |t: &Target| {
-            f64::from(t.weight) * self.loss.judge(&[-f64::from(t.offset)], 1.0, &zeros).0
-        };
-        match self.loss.takes_classes() {
-            true => self.loss.judge(&zeros, 1.0, &zeros).0,
-            false => self.targets.iter().map(at).sum::<f64>() / self.rows() as f64,
-        }
-    }
-
-    /// At margins `z + lifts`, with the weighted slopes `share · alpha`.
-    fn means(&self, z: &[f32], lifts: &[f64], alpha: &[f32], share: f64) -> Means {
-        let (classes, each) = (self.classes, BLOCK.div_ceil(self.classes));
-        let block = |((targets, z), alpha): ((&[Target], &[f32]), &[f32])| {
-            let (mut sums, mut margins, mut slopes) =
-                (Means::default(), vec![0.0; classes], vec![0.0; classes]);
-            let rows = targets.iter().zip(z.chunks_exact(classes).zip(alpha.chunks_exact(classes)));
-            for (target, (z, alpha)) in rows.filter(|(target, _)| target.weight > 0.0) {
-                let weight = f64::from(target.weight);
-                for k in 0..classes {
-                    (margins[k], slopes[k]) =
-                        (f64::from(z[k]) + lifts[k], share * f64::from(alpha[k]) / weight);
-                    sums.margins +=
-                        weight * (margins[k].powi(2) + f64::from(target.offset).powi(2));
-                }
-                let (loss, gap) = self.loss.judge(&margins, target.label.into(), &slopes);
-                (sums.loss, sums.gap) = (sums.loss + weight * loss, sums.gap + weight * gap);
-            }
-            sums
-        };
-        let blocks = self
-            .targets
-            .par_chunks(each)
-            .zip(z.par_chunks(each * classes))
-            .zip(alpha.par_chunks(each * classes));
-        let blocks: Vec<_> = blocks.map(block).collect();
-        let mean =
-            |part: fn(&Means) -> f64| blocks.iter().map(part).sum::<f64>() / self.rows() as f64;
-        Means { loss: mean(|m| m.loss), gap: mean(|m| m.gap), margins: mean(|m| m.margins) }
-    }
-
-    /// Moves weighted slopes within their domain until each class's sum to zero, as a free
-    /// intercept demands.
-    fn balance(&self, alpha: &mut [f32]) {
-        if self.loss == Loss::Softmax {
-            return self.balance_classes(alpha);
-        }
-        let mut sides = [0.0; 2];
-        alpha.iter().for_each(|&alpha| sides[usize::from(alpha > 0.0)] += f64::from(alpha.abs()));
-        let shares = sides.map(|side| if side > 0.0 { sides[0].min(sides[1]) / side } else { 1.0 });
-        alpha.iter_mut().for_each(|alpha| {
-            *alpha = (f64::from(*alpha) * shares[usize::from(*alpha > 0.0)]) as f32
-        });
-    }
-
-    /// Takes each class's excess from its probabilities, and mixes in just enough of the classes'
-    /// frequencies to keep them all positive.
-    fn balance_classes(&self, alpha: &mut [f32]) {
-        let (classes, rows) = (self.classes, self.rows() as f64);
-        let (mut excess, mut frequency) = (vec![0.0; classes], vec![0.0; classes]);
-        for (target, alpha) in self.targets.iter().zip(alpha.chunks_exact(classes)) {
-            frequency[target.label as usize] += f64::from(target.weight) / rows;
-            excess
-                .iter_mut()
-                .zip(alpha)
-                .for_each(|(excess, &alpha)| *excess += f64::from(alpha) / rows);
-        }
-        let needed = excess.iter().zip(&frequency).filter(|(excess, _)| **excess > 0.0);
-        let mix =
-            needed.map(|(excess, frequency)| excess / (frequency + excess)).fold(0.0, f64::max);
-        for (target, alpha) in self.targets.iter().zip(alpha.chunks_exact_mut(classes)) {
-            for (k, alpha) in alpha.iter_mut().enumerate() {
-                let own = f64::from(k == target.label as usize);
-                let shift = mix * (frequency[k] - own) - (1.0 - mix) * excess[k];
-                *alpha =
-                    ((1.0 - mix) * f64::from(*alpha) + f64::from(target.weight) * shift) as f32;
-            }
-        }
     }
 }

@@ -6,8 +6,8 @@
 
 use rayon::prelude::*;
 
-use crate::Dataset;
 use crate::device::HostMatrix;
+use crate::{Dataset, Result};
 
 const SAMPLED_ROWS: usize = 1 << 11;
 /// A column whose deviation is this many times its usual spread is swamped.
@@ -26,7 +26,7 @@ pub(super) struct Column {
 }
 
 /// With `centred`, shifts the columns that most rows store.
-pub(super) fn survey(data: &Dataset, centred: bool) -> Vec<Column> {
+pub(super) fn survey(data: &Dataset, centred: bool) -> Result<Vec<Column>> {
     let statistics = &*data.statistics;
     let column = |(index, bulk): (usize, Option<Bulk>)| {
         let (mean, deviation) = (statistics.mean[index], statistics.deviation[index]);
@@ -38,7 +38,7 @@ pub(super) fn survey(data: &Dataset, centred: bool) -> Vec<Column> {
         let square = mean * mean + deviation * deviation;
         Column { shift, mean, square, usual: bulk.map_or(square, |b| (SWAMPED * b.spread).powi(2)) }
     };
-    bulks(data).into_iter().enumerate().map(column).collect()
+    Ok(bulks(data)?.into_iter().enumerate().map(column).collect())
 }
 
 /// Where a column's distinct values crowd.
@@ -66,31 +66,44 @@ impl Bulk {
 }
 
 /// Of the columns whose deviation is above 1, which leaves out text, pixels and scaled data.
-fn bulks(data: &Dataset) -> Vec<Option<Bulk>> {
+fn bulks(data: &Dataset) -> Result<Vec<Option<Bulk>>> {
     let is_large = |column: usize| data.statistics.deviation[column] > 1.0;
+    let large = Vec::from_iter((0..data.features()).filter(|&column| is_large(column)));
     let mut bulks = vec![None; data.features()];
-    if !(0..bulks.len()).any(is_large) {
-        return bulks;
+    if large.is_empty() {
+        return Ok(bulks);
     }
-    let stride = data.rows().div_ceil(SAMPLED_ROWS);
-    let rows = || data.members.iter().step_by(stride).map(|&row| row as usize);
-    let mut entries: Vec<_> = match &data.matrix {
-        HostMatrix::Dense(_) => Vec::new(),
+    let (stride, ranks) = (data.rows().div_ceil(SAMPLED_ROWS), data.ranks());
+    let taken = (0..data.members.len()).filter(|&own| data.share.place(own).is_multiple_of(stride));
+    let rows = Vec::from_iter(taken.map(|own| data.members[own] as usize));
+    let found: Vec<_> = match &data.matrix {
+        HostMatrix::Dense(matrix) => {
+            let values = |&row: &usize| large.iter().map(move |&column| matrix.row(row)[column]);
+            let all = ranks.gather(&Vec::from_iter(rows.iter().flat_map(values)))?.concat();
+            let of = |at| Bulk::of(all[at..].iter().step_by(large.len()).copied().collect());
+            (0..large.len()).into_par_iter().map(of).collect()
+        }
         HostMatrix::Sparse(matrix) => {
-            rows().flat_map(|row| matrix.row(row)).filter(|entry| is_large(entry.0)).collect()
+            let own =
+                rows.iter().flat_map(|&row| matrix.row(row)).filter(|entry| is_large(entry.0));
+            let own = Vec::from_iter(own.map(|(column, value)| [column as u32, value.to_bits()]));
+            let mut all = ranks.gather(&own)?.concat();
+            all.par_sort_unstable_by_key(|entry| entry[0]);
+            let of = |&column: &usize| {
+                let [start, end] = [column, column + 1]
+                    .map(|end| all.partition_point(|entry| (entry[0] as usize) < end));
+                let zero = (end - start < data.rows().div_ceil(stride)).then_some(0.0);
+                Bulk::of(
+                    all[start..end]
+                        .iter()
+                        .map(|entry| f32::from_bits(entry[1]))
+                        .chain(zero)
+                        .collect(),
+                )
+            };
+            large.par_iter().map(of).collect()
         }
     };
-    entries.par_sort_unstable_by_key(|entry| entry.0);
-    let sample = |column: usize| match &data.matrix {
-        HostMatrix::Dense(matrix) => rows().map(|row| matrix.row(row)[column]).collect(),
-        HostMatrix::Sparse(_) => {
-            let [start, end] =
-                [column, column + 1].map(|bound| entries.partition_point(|entry| entry.0 < bound));
-            let zero = (end - start < rows().len()).then_some(0.0);
-            entries[start..end].iter().map(|entry| entry.1).chain(zero).collect()
-        }
-    };
-    let large = bulks.par_iter_mut().enumerate().filter(|(column, _)| is_large(*column));
-    large.for_each(|(column, bulk)| *bulk = Some(Bulk::of(sample(column))));
-    bulks
+    large.into_iter().zip(found).for_each(|(column, bulk)| bulks[column] = Some(bulk));
+    Ok(bulks)
 }

@@ -3,10 +3,9 @@
 //! With an intercept, dense columns and regression targets are centred, which changes nothing but
 //! the intercept's meaning. The intercept is the weight of a column of ones, after the features.
 
-use std::sync::{Arc, OnceLock};
+use std::sync::Arc;
 
 use ndarray::{Array1, Array2};
-use rand::seq::SliceRandom;
 
 use super::columns::survey;
 use super::{Keeps, Specification};
@@ -14,7 +13,8 @@ use crate::data::{Draw, Labels, Packing, Schema, generator};
 use crate::device::op::{Op, Product, Table, Target};
 use crate::device::{Buffer, Needs, Stream};
 use crate::models::{Layer, Model, Penalty, Weights};
-use crate::{Device, Error, Loss, Result};
+use crate::ranks::Share;
+use crate::{Device, Error, Loss, Ranks, Result};
 
 /// The rows that stand for all, in an estimate.
 pub(super) const SAMPLE: usize = 1 << 13;
@@ -32,7 +32,13 @@ pub(crate) struct Design {
     pub intercept: bool,
     pub features: usize,
     pub classes: usize,
+    /// This rank's rows, and their places in the order of all ranks'.
     pub tables: Vec<Table>,
+    pub share: Share,
+    /// The values that the first table stores in a row, on average.
+    pub(super) mean_row: usize,
+    /// The largest weight of a row, or 1.
+    pub(super) heaviest: f64,
     pub is_streamed: bool,
     pub(super) targets: Vec<Target>,
     pub(super) device_targets: Buffer,
@@ -44,7 +50,8 @@ pub(crate) struct Design {
     pub(super) mean_norm: f64,
     /// For sparse tables: the rows that store each column.
     pub(super) stored: Option<Vec<u32>>,
-    pub(super) idle: OnceLock<f64>,
+    /// The mean loss at a point of zeros.
+    pub(super) idle_loss: f64,
     shifts: Vec<f32>,
     centre: f64,
     labels: Option<Arc<Labels>>,
@@ -62,7 +69,7 @@ impl Design {
         specification.check_memory(device, keeps.is_some())?;
         let data = &specification.weighted_rows()?;
         let (statistics, count, mut stream) = (&data.statistics, data.rows(), device.stream());
-        let columns = survey(data, intercept);
+        let columns = survey(data, intercept)?;
         let shifts: Vec<_> = columns.iter().map(|column| column.shift).collect();
         let mut squares: Vec<_> = columns.iter().map(|column| column.square).collect();
         if let Some(column) = squares.iter().position(|&square| square > MAX_SQUARE) {
@@ -91,11 +98,8 @@ impl Design {
             (0..packing.width).map(of).collect()
         });
 
-        let mut rows = data.members.to_vec();
-        if count > FEW_ROWS {
-            rows.shuffle(&mut generator(0, Draw::Placement));
-        }
-        let (targets, centre) = specification.targets(&rows);
+        let (rows, share) = data.dealt((count > FEW_ROWS).then(|| generator(0, Draw::Placement)));
+        let (targets, centre) = specification.targets(&rows, &share)?;
         if targets.iter().any(|target| f64::from(target.offset).powi(2) > MAX_SQUARE) {
             return Err(too_large("the targets are"));
         }
@@ -112,7 +116,7 @@ impl Design {
         });
         let runs =
             packing.cut(paging.map_or(device.whole_shard(), |paging| paging.words), &rows)?;
-        let tables = (runs.into_iter())
+        let tables: Vec<_> = (runs.into_iter())
             .map(|run| packing.table((device, &mut stream), (&rows, run), &norms, paging))
             .collect::<Result<_>>()?;
         stream.submit()?;
@@ -122,7 +126,13 @@ impl Design {
             intercept,
             features: data.features(),
             classes: specification.classes(),
+            mean_row: share.ranks.first(&[tables[0].mean_row() as u64])?[0] as usize,
+            heaviest: share
+                .ranks
+                .largest(targets.iter().map(|t| t.weight).fold(1.0, f32::max).into())?,
+            idle_loss: idle_loss(loss, specification.classes(), (&targets, &share))?,
             tables,
+            share,
             is_streamed: paging.is_some(),
             targets,
             device_targets,
@@ -130,7 +140,6 @@ impl Design {
             usual_squares,
             mean_norm: columns.iter().map(|column| column.mean.powi(2)).sum(),
             stored,
-            idle: OnceLock::new(),
             shifts,
             centre,
             labels: data.class_labels().cloned(),
@@ -138,8 +147,17 @@ impl Design {
         })
     }
 
+    /// Those of all ranks.
     pub fn rows(&self) -> usize {
+        self.share.total
+    }
+
+    pub fn own_rows(&self) -> usize {
         self.targets.len()
+    }
+
+    pub fn ranks(&self) -> &Ranks {
+        &self.share.ranks
     }
 
     pub fn width(&self) -> usize {
@@ -167,12 +185,13 @@ impl Design {
         })
     }
 
-    /// The leading rows, at most `most`, and their number.
+    /// Its own among the leading rows of all ranks, at most `most`, and their number.
     pub(super) fn sample(&self, most: usize) -> (Vec<Table>, usize) {
+        let most = self.share.within(0..most).len().max(1);
         let leading = self.tables.iter().take_while(|table| table.first_row < most);
         let cut =
             |table: &Table| Table { rows: table.rows.min(most - table.first_row), ..table.clone() };
-        (leading.map(cut).collect(), self.rows().min(most))
+        (leading.map(cut).collect(), most)
     }
 
     /// What centring adds to a class's intercept.
@@ -226,6 +245,15 @@ impl Design {
         }
         point
     }
+}
+
+fn idle_loss(loss: Loss, classes: usize, (targets, share): (&[Target], &Share)) -> Result<f64> {
+    let zeros = vec![0.0; classes];
+    if loss.takes_classes() {
+        return Ok(loss.judge(&zeros, 1.0, &zeros).0);
+    }
+    let at = |t: &Target| f64::from(t.weight) * loss.judge(&[-f64::from(t.offset)], 1.0, &zeros).0;
+    Ok(share.ranks.total(targets.iter().map(at).sum())? / share.total as f64)
 }
 
 fn too_large(what: &str) -> Error {

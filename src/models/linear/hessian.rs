@@ -6,10 +6,10 @@ use super::design::SAMPLE;
 use super::{InverseRoot, Linear};
 use crate::device::op::{Along, Line, Op, Sums, Table};
 use crate::device::{Buffer, Span, Stream};
-use crate::{Loss, Result};
+use crate::{Error, Loss, Result};
 
 /// The widest table whose Hessian is worth its d² entries.
-pub(super) const WIDEST: usize = 1028;
+pub(crate) const WIDEST: usize = 1028;
 /// The products worth spending on sparse rows.
 const SPARSE_WORK: usize = 1 << 26;
 /// The host's picoseconds to factor a matrix, for each d³ and each d², and for a row's share of a check
@@ -21,13 +21,10 @@ impl Linear<'_> {
     /// The iterations that cost as much as summing and factoring the Hessian.
     pub(super) fn price_hessian(&self) -> usize {
         let (design, pace) = (self.design, self.design.device.limits().pace);
-        let [rows, sampled, width, stored] = [
-            design.rows(),
-            design.rows().min(self.gram_rows()),
-            design.width(),
-            design.tables[0].mean_row(),
-        ]
-        .map(|count| count as f64);
+        let [rows, sampled, width, stored] =
+            [design.rows(), design.rows().min(self.gram_rows()), design.width(), design.mean_row]
+                .map(|count| count as f64);
+        let [rows, sampled] = [rows, sampled].map(|all| all / design.ranks().count() as f64);
         // A sparse row serves its classes one by one, and takes each pair of its values once.
         let (read, product) = match design.stored {
             Some(_) => (pace.sparse as f64 * design.classes as f64, pace.sparse as f64 / 2.0),
@@ -43,22 +40,47 @@ impl Linear<'_> {
     /// The inverse of a sample's Hessian at the current margins, with any coupling's.
     pub(super) fn factor_hessian(&self, stream: &mut Stream) -> Result<Option<InverseRoot>> {
         let Some(room) = self.gram_room()? else { return Ok(None) };
-        let (design, (sample, rows)) = (self.design, self.design.sample(self.gram_rows()));
-        let (z, curvatures) = (self.z.span(0..rows * design.classes), self.spare.span(0..rows));
-        stream.record(Op::Line(Line { z, out: curvatures, ..self.line(Along::Curvatures) }))?;
-        let sum = gram(stream, (&sample, None), curvatures, &room)?;
-        let mut hessian = self.with_ridge(sum / rows as f64);
+        let (design, (mut sum, rows)) =
+            (self.design, self.sum_hessian(stream, &room, self.gram_rows())?);
+        design.ranks().sum(sum.as_mut_slice())?;
+        let mut hessian = self.with_ridge(sum / design.ranks().total(rows as f64)?);
         self.with_term(|term, coupling| {
             term.hessian(coupling, stream, design.width()).map(|bend| hessian += bend)
         })?;
         InverseRoot::if_any(&design.device, stream, hessian)
     }
 
+    /// This rank's term of the Hessian at the current margins, with its share of the ridge's. Its diagonal is
+    /// thickened by what one row would give it.
+    pub fn own_hessian(&self, stream: &mut Stream) -> Result<DMatrix<f64>> {
+        let (design, too_small) =
+            (self.design, "the device has no room for a matrix of features × features");
+        let room = self.gram_room()?.ok_or_else(|| Error::Limit(too_small.into()))?;
+        let (sum, rows) =
+            self.sum_hessian(stream, &room, self.gram_rows() * design.ranks().count())?;
+        let floor = self.with_ridge(DMatrix::zeros(design.width(), design.width()));
+        Ok((sum / rows as f64 + floor) * design.share.fraction())
+    }
+
+    /// The sum over its own among the leading rows, at most `most`, and their number.
+    fn sum_hessian(
+        &self,
+        stream: &mut Stream,
+        room: &[Buffer; 2],
+        most: usize,
+    ) -> Result<(DMatrix<f64>, usize)> {
+        let (sample, rows) = self.design.sample(most);
+        let (z, curvatures) =
+            (self.z.span(0..rows * self.design.classes), self.spare.span(0..rows));
+        stream.record(Op::Line(Line { z, out: curvatures, ..self.line(Along::Curvatures) }))?;
+        gram(stream, (&sample, None), curvatures, room).map(|sum| (sum, rows))
+    }
+
     /// A matrix that is at least the Hessian of the loss and the ridge everywhere, if it is affordable.
     pub fn bound_hessian(&self, stream: &mut Stream) -> Result<Option<DMatrix<f64>>> {
         let Some(room) = self.gram_room()? else { return Ok(None) };
-        let (design, weights) = (self.design, self.spare.span(0..self.design.rows()));
-        let (loss, z) = (Loss::Square.margin_kernel(), self.z.span(0..design.rows()));
+        let (design, weights) = (self.design, self.spare.span(0..self.design.own_rows()));
+        let (loss, z) = (Loss::Square.margin_kernel(), self.z.span(0..design.own_rows()));
         stream.record(Op::Line(Line {
             loss,
             classes: 1,
@@ -81,6 +103,7 @@ impl Linear<'_> {
                 )?;
             }
         }
+        design.ranks().sum(sum.as_mut_slice())?;
         Ok(Some(self.with_ridge(sum * (1.05 * design.loss.smoothness() / design.rows() as f64))))
     }
 
@@ -92,7 +115,7 @@ impl Linear<'_> {
     }
 
     fn gram_rows(&self) -> usize {
-        let affordable = SPARSE_WORK / self.design.tables[0].mean_row().pow(2);
+        let affordable = SPARSE_WORK / self.design.mean_row.pow(2);
         if self.design.stored.is_some() { affordable.max(SAMPLE) } else { SAMPLE }
     }
 
@@ -103,7 +126,9 @@ impl Linear<'_> {
         let room = self.design.tables[0].scratch_len(width * width, device.spare());
         // Besides these there is the factor, and the sums so far of tables that are streamed.
         let is_affordable = device.has_room(3 * width * width + room);
-        if width > WIDEST || room.max(width * width) > binding || !is_affordable {
+        if width > WIDEST
+            || !self.design.ranks().all(room.max(width * width) <= binding && is_affordable)?
+        {
             return Ok(None);
         }
         Ok(Some([device.alloc(width * width)?, device.alloc(room)?]))

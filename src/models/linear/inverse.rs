@@ -8,6 +8,7 @@ use crate::storage::Keeper;
 use crate::{Error, Result};
 
 /// A table T for which TᵀT is the inverse. Unlike that product, it stays definite when it is rounded.
+#[derive(Clone)]
 pub(crate) struct InverseRoot(Table);
 
 impl InverseRoot {
@@ -61,11 +62,11 @@ pub(crate) fn invert(device: &Device, stream: &mut Stream, matrix: DMatrix<f64>)
     upload(device, stream, &(root.transpose() * root))
 }
 
-fn singular() -> Error {
+pub(crate) fn singular() -> Error {
     Error::Data("the solver's matrix cannot be inverted: check the data's scale".into())
 }
 
-fn upload(device: &Device, stream: &mut Stream, matrix: &DMatrix<f64>) -> Result<Table> {
+pub(super) fn upload(device: &Device, stream: &mut Stream, matrix: &DMatrix<f64>) -> Result<Table> {
     let entries: Vec<_> = matrix.transpose().iter().map(|&entry| entry as f32).collect();
     Ok(Table::dense(device.upload(stream, &entries)?, matrix.nrows(), matrix.ncols()))
 }

@@ -68,11 +68,7 @@ impl Metric {
                 stiffness
             }
         };
-        for group in penalty.groups.iter() {
-            let mean =
-                group.iter().map(|&feature| stiffness[feature]).sum::<f64>() / group.len() as f64;
-            group.iter().for_each(|&feature| stiffness[feature] = mean);
-        }
+        penalty.level_groups(&mut stiffness);
         stiffness.into_iter().map(f64::recip).collect()
     }
 }

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use super::margins::rounded_hinge;
 use super::metric::level;
-use super::{Design, InverseRoot, Metric};
+use super::{Design, InverseRoot, Metric, Tie};
 use crate::Result;
 use crate::device::op::{Along, Line, Op, Pass, Sums, Target, board};
 use crate::device::{Buffer, MarginKernel, Span, Stream};
@@ -21,6 +21,8 @@ pub(crate) struct Linear<'a> {
     pub(super) coupling: Option<Coupling>,
     /// The coupling's smooth term, where it counts as part of the loss.
     pub(super) augmented: Option<Augmented>,
+    /// Where there is one, methods see this rank's rows alone, and it in place of the penalty.
+    pub(super) tie: Option<Tie>,
     pub(super) metric: Metric,
     /// Each column's rate on the host, and each index's on the device.
     pub(super) host_rates: Vec<f64>,
@@ -50,7 +52,8 @@ impl<'a> Linear<'a> {
     ) -> Result<Self> {
         let (device, classes, mut host_rates) =
             (&design.device, design.classes, metric.rates(design, penalty));
-        let (len, by_row) = (design.width() * classes, || device.alloc(design.rows() * classes));
+        let (len, by_row) =
+            (design.width() * classes, || device.alloc(design.own_rows() * classes));
         let scratch = device.alloc(design.tables[0].scratch_len(len, device.spare().max(len)))?;
         design.tables[0].prime(&scratch).map_or(Ok(()), |op| stream.record(op))?;
         let (space, coupling) = match terms {
@@ -70,6 +73,7 @@ impl<'a> Linear<'a> {
             spent: Spent::default(),
             coupling,
             augmented: None,
+            tie: None,
             metric,
             host_rates,
             kernel: design.loss.margin_kernel(),
@@ -103,7 +107,8 @@ impl<'a> Linear<'a> {
         (self.penalty.l2 as f32, x.span(0..self.design.intercepts().start))
     }
 
-    /// The mean of the rows, each times its coefficients, plus the ridge's gradient at `ridge`.
+    /// This rank's term of the mean of the rows, each times its coefficients, plus the ridge's gradient at
+    /// `ridge`.
     pub(super) fn mean<'b>(
         &'b self,
         coefficients: &'b Buffer,
@@ -112,8 +117,25 @@ impl<'a> Linear<'a> {
     ) -> Sums<'b> {
         let sums =
             Sums::new(&self.design.tables, coefficients.all(), Some(&self.scratch), to.all());
-        let (scale, ridge) = ((self.design.rows() as f32).recip(), ridge.map(|x| self.ridge(x)));
-        Sums { scale, ridge, ..sums }
+        let ridge = ridge.filter(|_| self.design.ranks().is_first() && self.tie.is_none());
+        Sums {
+            scale: (self.design.rows() as f32).recip(),
+            ridge: ridge.map(|x| self.ridge(x)),
+            ..sums
+        }
+    }
+
+    /// Completes the gradient at `x` from this rank's term of the rows' mean.
+    fn finish_gradient(&self, stream: &mut Stream, x: &Buffer, to: &Buffer) -> Result<()> {
+        if let Some(tie) = &self.tie {
+            return tie.add_gradient(&self.space, stream, x, to);
+        }
+        self.design.ranks().add_up(stream, &[to.all()])?;
+        self.with_term(|term, coupling| term.add_gradient((coupling, &self.space), stream, to))
+    }
+
+    fn is_shared(&self) -> bool {
+        self.tie.is_none() && !self.design.ranks().is_alone()
     }
 
     /// The Hessian at the current point, times `direction`.
@@ -129,6 +151,7 @@ impl<'a> Linear<'a> {
             line,
             sums,
         }))?;
+        self.design.ranks().add_up(stream, &[to.all()])?;
         self.with_term(|term, coupling| {
             term.aim(coupling, stream, direction)?;
             term.add_bend((coupling, &self.space), stream, to)
@@ -220,18 +243,18 @@ impl Judged for Linear<'_> {
     }
 
     fn idle(&self) -> Option<f64> {
-        Some(self.design.idle_loss())
+        Some(self.design.idle_loss)
     }
 
     /// Margins move along with the point, so working them out afresh would round them differently.
     fn keep(&mut self, keeper: &mut Keeper<'_>) -> Result<()> {
         self.keep_course(keeper)?;
-        for (name, buffer) in [("margins", &self.z), ("slopes", &self.r), ("rates", &self.rates)] {
-            keeper.buffer(name, buffer)?;
-        }
+        keeper.by_row("margins", &self.z)?;
+        keeper.by_row("slopes", &self.r)?;
+        keeper.buffer("rates", &self.rates)?;
         if let Some(mut gamma) = self.rounding {
             keeper.value("hinge_width", &mut gamma)?;
-            keeper.buffer("targets", &self.targets)?;
+            keeper.by_row("targets", &self.targets)?;
             self.round_hinge(gamma);
         }
         self.augmented.iter().try_for_each(|term| term.keep(keeper))
@@ -244,9 +267,9 @@ impl Smooth for Linear<'_> {
     }
 
     fn terrain(&self) -> Terrain {
-        let (design, trace, coupled) = (self.design, self.trace(), self.augmented.is_some());
-        let heaviest = design.targets.iter().map(|target| target.weight).fold(1.0, f32::max);
-        let (most, mean) = (trace * f64::from(heaviest), trace / design.width() as f64);
+        let (design, trace) = (self.design, self.trace());
+        let coupled = self.augmented.is_some() || self.tie.is_some();
+        let (most, mean) = (trace * design.heaviest, trace / design.width() as f64);
         Terrain { scale: (design.rows() as f32).recip(), convex: true, coupled, most, mean }
     }
 
@@ -277,7 +300,7 @@ impl Smooth for Linear<'_> {
         to: &Buffer,
     ) -> Result<()> {
         stream.record(Op::Sums(self.mean(&self.r, ridge.then_some(x), to)))?;
-        self.with_term(|term, coupling| term.add_gradient((coupling, &self.space), stream, to))
+        self.finish_gradient(stream, x, to)
     }
 
     fn gradient_at(
@@ -294,10 +317,8 @@ impl Smooth for Linear<'_> {
             line: Some(self.line(Along::Slopes)),
             sums: self.mean(&self.r, ridge.then_some(x), to),
         }))?;
-        self.with_term(|term, coupling| {
-            term.place(coupling, stream, x)?;
-            term.add_gradient((coupling, &self.space), stream, to)
-        })
+        self.with_term(|term, coupling| term.place(coupling, stream, x))?;
+        self.finish_gradient(stream, x, to)
     }
 
     /// The softmax ignores what a feature adds to every class. Only the penalty pulls that way, which
@@ -319,6 +340,7 @@ impl Smooth for Linear<'_> {
     fn aim(&mut self, stream: &mut Stream, direction: &Buffer) -> Result<()> {
         self.spent.epochs += 1;
         self.design.margins(stream, direction, None, &self.u)?;
+        self.tie.iter().try_for_each(|tie| tie.aim(stream, direction))?;
         self.with_term(|term, coupling| term.aim(coupling, stream, direction))
     }
 
@@ -326,17 +348,23 @@ impl Smooth for Linear<'_> {
         stream.record(Op::Line(
             self.line(Along::Trial { u: self.u.all(), board: &self.space.board }),
         ))?;
+        if self.is_shared() {
+            self.space.pool_bank(stream, self.design.ranks(), 1)?;
+        }
+        self.tie.iter().try_for_each(|tie| tie.trial(&self.space, stream))?;
         self.with_term(|term, coupling| term.trial(coupling, stream))
     }
 
-    /// A coupling's trial is a sweep even when the search is over, and on the host it is free to ask.
+    /// A coupling's trial is a sweep even when the search is over, and on the host it is free to ask. One
+    /// that ranks share is an exchange.
     fn searched(&mut self, stream: &mut Stream) -> Result<bool> {
-        let asks = self.augmented.is_some() && !self.space.device.limits().queued;
+        let asks =
+            self.is_shared() || self.augmented.is_some() && !self.space.device.limits().queued;
         Ok(asks && self.space.get(stream, board::DONE)? != 0.0)
     }
 
     fn hessian_cost(&self) -> usize {
-        self.price_hessian()
+        if self.tie.is_some() { usize::MAX } else { self.price_hessian() }
     }
 
     fn inverse_root(&mut self, stream: &mut Stream) -> Result<Option<InverseRoot>> {

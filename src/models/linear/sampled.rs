@@ -30,6 +30,10 @@ pub(crate) struct Sampled<'a> {
     pub linear: Linear<'a>,
     pub constants: Constants,
     blocks: Blocks,
+    /// The most rows in a batch. A streamed table may hold fewer than were asked for.
+    size: usize,
+    /// Of an epoch. A rank that has fewer blocks adds nothing to the last.
+    steps: usize,
     scheme: Scheme,
     /// Whether it resumed a checkpoint whose batches had another size.
     is_recut: bool,
@@ -53,8 +57,9 @@ impl<'a> Sampled<'a> {
         linear.targets = design.device.upload(stream, &targets)?;
         let sizes =
             || targets.iter().map(|target| f64::from(target.weight) * f64::from(target.norm));
+        let (ranks, longest) = (design.ranks(), sizes().fold(1e-30, f64::max));
         let (longest, mean) =
-            (sizes().fold(1e-30, f64::max), (sizes().sum::<f64>() / rows).max(1e-30));
+            (ranks.largest(longest)?, (ranks.total(sizes().sum())? / rows).max(1e-30));
         let slowest = linear.host_rates[..design.features].iter().copied().fold(f64::MAX, f64::min);
         let mut constants = Constants {
             rows,
@@ -66,15 +71,17 @@ impl<'a> Sampled<'a> {
             convexity: linear.penalty.l2 * slowest,
         };
         let size = (batching.size)(&constants);
-        let blocks = Blocks::new(&design.device, &design.tables, size, design.is_streamed)?;
-        constants.batch = rows / blocks.count() as f64;
+        let own_size = ((size as f64 * design.share.fraction()).ceil() as usize).max(1);
+        let blocks = Blocks::new(&design.device, &design.tables, own_size, design.is_streamed)?;
+        let steps = ranks.largest(blocks.count() as f64)?;
+        constants.batch = rows / steps;
         let odds = || sizes().map(|size| size + mean).collect::<Vec<_>>();
         let scheme = if batching.importance {
             Scheme::weighted(&design.tables, &odds())?
         } else {
             Scheme::Uniform { sampling: batching.sampling, fixed: batching.fixed }
         };
-        let lazy = if batching.may_skip {
+        let lazy = if batching.may_skip && ranks.is_alone() {
             linear.chances(stream, blocks.largest, constants.batch)?
         } else {
             None
@@ -82,6 +89,8 @@ impl<'a> Sampled<'a> {
         Ok(Self {
             linear,
             constants,
+            size: if ranks.is_alone() { blocks.largest } else { size },
+            steps: steps as usize,
             blocks,
             scheme,
             is_recut: false,
@@ -154,10 +163,11 @@ impl<'a> Sampled<'a> {
 
     /// A sparse batch's sums are left for the map that follows to collect.
     fn deferring<'b>(&'b self, visit: Visit<'b>) -> Visit<'b> {
-        Visit {
-            board: self.linear.design.stored.is_some().then_some(&self.linear.space.board),
-            ..visit
-        }
+        Visit { board: self.defers().then_some(&self.linear.space.board), ..visit }
+    }
+
+    fn defers(&self) -> bool {
+        self.linear.design.stored.is_some() && self.linear.design.ranks().is_alone()
     }
 
     /// Takes the epoch's first `count` steps: each a [`sum`](Self::sum) from the map's vector 0 to its
@@ -283,7 +293,7 @@ impl Linear<'_> {
                 ..Product::new(table, rates.all(), out)
             }))?;
         }
-        let norms = stream.fetch(self.u.span(0..design.rows()))?;
+        let norms = stream.fetch(self.u.span(0..design.own_rows()))?;
         Ok(design
             .targets
             .iter()
@@ -345,10 +355,9 @@ impl Judged for Sampled<'_> {
 
     fn keep(&mut self, keeper: &mut Keeper<'_>) -> Result<()> {
         self.linear.keep_course(keeper)?;
-        // A streamed table may hold fewer rows than a batch.
-        let mut size = self.blocks.largest;
+        let mut size = self.size;
         keeper.value("batch", &mut size)?;
-        self.is_recut = size != self.blocks.largest;
+        self.is_recut = size != self.size;
         keeper.value("drawn", &mut self.drawn)?;
         if keeper.restores() && self.drawn > 0 {
             // The first draw is the one that fixed blocks come from.
@@ -366,7 +375,7 @@ impl Stochastic for Sampled<'_> {
     }
 
     fn as_linear(&self) -> Option<&Sampled<'_>> {
-        Some(self)
+        self.linear.design.ranks().is_alone().then_some(self)
     }
 
     fn keep_step(&self, keeper: &mut Keeper<'_>, eta: &mut f64) -> Result<()> {
@@ -379,9 +388,9 @@ impl Stochastic for Sampled<'_> {
     }
 
     fn after_batch<'b>(&'b self, map: Map<'b>) -> Map<'b> {
-        let Linear { design, space, scratch, .. } = &self.linear;
+        let Linear { space, scratch, .. } = &self.linear;
         let over = self.lazy.as_ref().map_or(space.over, |&(most, _)| Over::Columns { most });
-        Map { over, pending: design.stored.is_some().then_some(scratch), ..map }
+        Map { over, pending: self.defers().then_some(scratch), ..map }
     }
 
     fn snapshot(&mut self, stream: &mut Stream, x: &Buffer, gradient: &Buffer) -> Result<()> {
@@ -393,7 +402,7 @@ impl Stochastic for Sampled<'_> {
         self.drawn += 1;
         self.linear.spent.epochs += 1;
         self.blocks.draw(stream, &self.scheme, generator(self.seed, Draw::Epoch(self.drawn)))?;
-        Ok(self.blocks.count())
+        Ok(self.steps)
     }
 
     fn batch(
@@ -404,6 +413,10 @@ impl Stochastic for Sampled<'_> {
         relative: bool,
         to: &Buffer,
     ) -> Result<()> {
-        self.sum(stream, index, x, self.visit(relative, false), to)
+        match index < self.blocks.count() {
+            true => self.sum(stream, index, x, self.visit(relative, false), to)?,
+            false => stream.record(Op::Clear(to.all()))?,
+        }
+        self.linear.design.ranks().add_up(stream, &[to.all()])
     }
 }

@@ -3,6 +3,7 @@
 use crate::data::Targets;
 use crate::device::op::{MAX_CLASSES, Target, board};
 use crate::device::{HostMatrix, padded};
+use crate::ranks::Share;
 use crate::{Dataset, Device, Error, Loss, Result};
 
 /// The most weights in a linear model.
@@ -69,7 +70,7 @@ impl Specification {
 
     /// The words for each weight and feature are fitted to the default solver's peak.
     pub(super) fn check_memory(&self, device: &Device, may_stream: bool) -> Result<()> {
-        let (rows, classes) = (self.data.rows(), self.classes());
+        let (rows, classes) = (self.data.members.len(), self.classes());
         let stored = match &self.data.matrix {
             _ if may_stream => 0.0,
             HostMatrix::Dense(_) => rows as f64 * self.data.features() as f64,
@@ -94,7 +95,7 @@ impl Specification {
         let width = self.weights() / self.classes();
         let is_kept =
             hessian && width <= super::hessian::WIDEST && device.has_room(6 * width * width);
-        let by_row = self.data.rows() * (10 + 4 * self.classes());
+        let by_row = self.data.members.len() * (10 + 4 * self.classes());
         by_row
             + vectors * self.weights()
             + board::LIST
@@ -121,34 +122,32 @@ impl Specification {
 
     /// The data without its rows of no weight, whose values must change nothing.
     pub(super) fn weighted_rows(&self) -> Result<Dataset> {
-        let rows: Vec<_> =
-            self.data.members.iter().copied().filter(|&row| self.row(row).1 > 0.0).collect();
-        let mut labels = rows.iter().map(|&row| self.row(row).0);
-        let first = labels.next();
-        if first.is_none() || self.loss.takes_classes() && labels.all(|label| Some(label) == first)
-        {
+        let totals = self.data.class_totals(true)?;
+        let classes = totals.iter().enumerate();
+        let weighted =
+            classes.filter(|&(at, total)| total * self.class_weights.get(at).unwrap_or(&1.0) > 0.0);
+        if self.loss.takes_classes() && weighted.count() < 2 {
             return Err(Error::Data(
                 "too few rows have any weight: a classifier needs two classes with some".into(),
             ));
         }
-        Ok(if rows.len() < self.data.rows() { self.data.select(&rows) } else { self.data.clone() })
+        self.data.retain(|row| self.row(row).1 > 0.0)
     }
 
     /// Each listed row's target, with weights of mean 1, and what regression targets are centred on.
-    pub(super) fn targets(&self, rows: &[u32]) -> (Vec<Target>, f64) {
+    pub(super) fn targets(&self, rows: &[u32], share: &Share) -> Result<(Vec<Target>, f64)> {
         let row = |&row: &u32| self.row(row);
-        let (total, sum) = rows
-            .iter()
-            .map(row)
-            .fold((0.0, 0.0), |(total, sum), (_, w, y)| (total + w, sum + w * y));
+        let own =
+            rows.iter().map(row).fold([0.0; 2], |[total, sum], (_, w, y)| [total + w, sum + w * y]);
+        let [total, sum] = share.ranks.totals(own)?;
         let (centre, unit) =
-            (if self.intercept { sum / total } else { 0.0 }, rows.len() as f64 / total);
+            (if self.intercept { sum / total } else { 0.0 }, share.total as f64 / total);
         let target = |(label, weight, y): (f32, f64, f64)| Target {
             label,
             weight: (weight * unit) as f32,
             offset: (y - centre) as f32,
             norm: 0.0,
         };
-        (rows.iter().map(row).map(target).collect(), centre)
+        Ok((rows.iter().map(row).map(target).collect(), centre))
     }
 }

@@ -25,7 +25,9 @@ impl Linear<'_> {
     }
 
     fn top_eigenvalue(&self, stream: &mut Stream, tables: &[Table]) -> Result<f64> {
-        let (rows, width) = (tables.iter().map(|table| table.rows).sum(), self.design.width());
+        let (rows, width) =
+            (tables.iter().map(|table| table.rows).sum::<usize>(), self.design.width());
+        let (ranks, all) = (self.design.ranks(), self.design.ranks().total(rows as f64)?);
         let (x, mut random) = (self.design.device.alloc(width)?, generator(0, Draw::Weights));
         let (z, weighted, mean) =
             (self.u.span(0..rows), self.spare.span(0..rows), self.v.span(0..width));
@@ -41,10 +43,11 @@ impl Linear<'_> {
             let line =
                 Some(Line { loss, classes: 1, z, out: weighted, ..self.line(Along::Slopes) });
             let sums = Sums::new(tables, weighted, Some(&self.scratch), mean);
-            let sums = Sums { scale: (rows as f32).recip(), ..sums };
+            let sums = Sums { scale: (all as f32).recip(), ..sums };
             stream.record(Op::Pass(Pass { x: x.all(), offsets: None, products: z, line, sums }))?;
             let sums = stream.fetch(mean)?.into_iter().zip(&roots);
             vector = sums.map(|(sum, root)| f64::from(sum) * root).collect();
+            ranks.sum(&mut vector)?;
             let before = std::mem::replace(&mut value, norm(&vector));
             if (value - before).abs() <= 1e-3 * value {
                 break;

@@ -5,13 +5,16 @@
 //! (Zhong and Kwok 2014) is Finito on one.
 
 mod balance;
+mod consensus;
 mod exact;
 mod linearized;
+mod merger;
 mod online;
 mod sdca;
 mod stoc;
 
 pub(super) use balance::Balanced;
+pub(super) use consensus::Consensus;
 pub(super) use exact::Exact;
 pub(super) use linearized::Linearized;
 pub(super) use online::{Online, Step};

@@ -123,11 +123,11 @@ impl<P: Smooth> Method<P> for Fista {
     }
 
     fn state(&self, _: &P) -> State {
-        let own = [("x", &self.x), ("ahead", &self.ahead), ("momentum", &self.momentum)];
-        state(&own, &[("margin_momentum", self.margin_momentum.as_ref())])
+        state(&[("x", &self.x), ("ahead", &self.ahead), ("momentum", &self.momentum)], &[])
     }
 
     fn keep(&mut self, _: &mut P, keeper: &mut Keeper<'_>) -> Result<()> {
+        self.margin_momentum.iter().try_for_each(|own| keeper.by_row("margin_momentum", own))?;
         keeper.value("least_step", &mut self.judge.least)?;
         keeper.value("iterations", &mut self.iterations)
     }

@@ -11,8 +11,7 @@ use crate::models::{Combine, Smooth, Space, State, Terrain, state};
 use crate::scheduler::{Ending, Method};
 use crate::storage::Keeper;
 
-/// The iterations between checks, and between fresh margins.
-const CHECK_EVERY: usize = 5;
+/// The iterations between fresh margins.
 const PLACE_EVERY: usize = 20;
 /// The Hessian is taken once the iterations have cost as much as it will, and after every doubling. So
 /// it never takes much more than half of a run. Before this many, the curvature is still far off.
@@ -38,6 +37,9 @@ pub(crate) struct Lbfgs {
 }
 
 impl Lbfgs {
+    /// The iterations in a round.
+    pub const CHECK_EVERY: usize = 5;
+
     pub fn new(problem: &mut impl Smooth, stream: &mut Stream, x: Buffer) -> Result<Self> {
         problem.place(stream, &x)?;
         let space = problem.space();
@@ -64,6 +66,11 @@ impl Lbfgs {
             inverse_root: None,
             terrain: problem.terrain(),
         })
+    }
+
+    /// Starts with this inverse of the Hessian.
+    pub fn preconditioned(self, root: InverseRoot) -> Self {
+        Self { inverse_root: Some(root), ..self }
     }
 
     /// `to = M · from`, for the preconditioner M.
@@ -145,7 +152,7 @@ fn row<'a>(space: &Space, rows: &'a Buffer, index: usize) -> Span<'a> {
 
 impl<P: Smooth> Method<P> for Lbfgs {
     fn round(&mut self, problem: &mut P, stream: &mut Stream, cap: usize) -> Result<Ending> {
-        for _ in self.iterations % CHECK_EVERY..CHECK_EVERY {
+        for _ in self.iterations % Self::CHECK_EVERY..Self::CHECK_EVERY {
             if problem.spent().epochs >= cap {
                 return Ok(Ending::Paused);
             }

@@ -5,7 +5,7 @@ use crate::Result;
 use crate::device::{Buffer, Stream};
 use crate::models::linear::Linear;
 use crate::scheduler::Method;
-use crate::solvers::admm::{Balanced, Exact, Linearized, coupling_mut};
+use crate::solvers::admm::{Balanced, Consensus, Exact, Linearized, coupling_mut};
 use crate::solvers::batch::{Fista, Lbfgs, Multiplier, NewtonCg};
 use crate::solvers::kind::Kind;
 
@@ -24,6 +24,7 @@ impl<'a> Job<'a> {
                 Box::new(Multiplier::new(problem, stream, rho, |p, s| Lbfgs::new(p, s, x))?)
             }
             Kind::Admm | Kind::LinearizedAdmm => Box::new(self.batch_admm(problem, stream, x)?),
+            Kind::Consensus => Box::new(Consensus::new(problem, stream, x)?),
             Kind::Lbfgs => Box::new(Lbfgs::new(problem, stream, x)?),
             Kind::NewtonCg => Box::new(NewtonCg::new(problem, stream, x)?),
             kind => Box::new(Fista::new(problem, stream, x, kind == Kind::Fista)?),

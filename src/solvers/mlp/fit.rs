@@ -24,9 +24,9 @@ impl Mlp {
         mut checkpoints: Checkpoints,
         observer: Observer<'_>,
     ) -> Result<Fit> {
-        let (started, mut stream) = (Report::start(device), device.stream());
+        let (started, mut stream) = (Report::start(device, data.ranks()), device.stream());
         let mut model = untrained.clone();
-        let scaling = Scaling::new(data, model.loss, self.standardize, self.start.is_some());
+        let scaling = Scaling::new(data, model.loss, self.standardize, self.start.is_some())?;
         if self.start.is_some() {
             scaling.unfold(&mut model.weights);
         }

@@ -217,10 +217,12 @@ impl Mlp {
         let rows = split
             .as_ref()
             .map_or((data, None), |((kept, held), patience)| (kept, Some((held, *patience))));
-        device.or_streamed(|device, begun| {
+        data.ranks().run(device, |device, begun| {
             let identify = |identity: &mut Identity| self.identify(&untrained, data, identity);
-            let (checkpoints, paging) =
-                (self.trainer.checkpoints(device, identify)?, self.plan_memory(device, data)?);
+            let (checkpoints, paging) = (
+                self.trainer.checkpoints((device, data.ranks()), identify)?,
+                self.plan_memory(device, data)?,
+            );
             self.fit((device, paging), &untrained, rows, checkpoints, &mut |progress| {
                 begun.set(true);
                 observer(progress)

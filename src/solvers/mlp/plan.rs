@@ -43,7 +43,7 @@ impl Mlp {
     /// The features, then each layer's units, unless they are past a limit.
     fn widths(&self, data: &Dataset) -> Result<Vec<usize>> {
         if let HostMatrix::Sparse(_) = data.matrix {
-            dense_size(data.rows(), data.features())?;
+            dense_size(data.members.len(), data.features())?;
         }
         let widths = [&[data.features()], &self.hidden[..], &[data.outputs()]].concat();
         check_size(&widths).map(|()| widths)
@@ -69,10 +69,9 @@ impl Mlp {
         let on_device = on_device + vectors as f64 * weights;
         // Each row has its target and its weight, and a place in two orders.
         let targets = if data.labels().is_some() { 1 } else { data.outputs() };
-        let (row, state) =
-            (padded(data.features()), on_device as usize + data.rows() * (targets + 3));
-        let needs =
-            Needs { data: data.rows() * row, longest_row: row.max(padded(targets + 1)), state };
+        let (own, row) = (data.members.len(), padded(data.features()));
+        let state = on_device as usize + own * (targets + 3);
+        let needs = Needs { data: own * row, longest_row: row.max(padded(targets + 1)), state };
         Ok(device.paging(needs).filter(|_| !device.info().is_cpu()))
     }
 
@@ -94,10 +93,15 @@ impl Mlp {
         Ok(())
     }
 
-    pub(super) fn identify(&self, untrained: &Model, data: &Dataset, identity: &mut Identity) {
+    pub(super) fn identify(
+        &self,
+        untrained: &Model,
+        data: &Dataset,
+        identity: &mut Identity,
+    ) -> Result<()> {
         let list = |items: Vec<String>| format!("[{}]", items.join(","));
         identity.add("model", "mlp");
-        data.identify(identity);
+        data.identify(identity)?;
         identity
             .add("hidden layers", list(self.hidden.iter().map(usize::to_string).collect()))
             .add(
@@ -113,6 +117,7 @@ impl Mlp {
         if self.trainer.solver.is_some() {
             identity.add("seed of the weights", self.trainer.seed);
         }
+        Ok(())
     }
 
     fn loss_for(&self, data: &Dataset) -> Result<Loss> {

@@ -1,7 +1,7 @@
 //! A network and its training rows on a device, and the objective that they make.
 
 use crate::data::Batch;
-use crate::device::op::{Operands, Parts};
+use crate::device::op::{Op, Operands, Parts};
 use crate::device::{Buffer, Paging, Span, Stream};
 use crate::models::{
     Bending, Curvature, Evaluation, FullPass, Layout, Network, Objective, Resident, Scaling,
@@ -95,6 +95,10 @@ impl Objective for NetworkObjective<'_> {
     }
 
     fn gradient(&mut self, stream: &mut Stream, batch: Batch<'_>, losses: Span<'_>) -> Result<()> {
+        if !batch.has_own_rows() {
+            let mut banks = self.bench.gradients.iter();
+            return banks.try_for_each(|bank| stream.record(Op::Clear(bank.all())));
+        }
         self.record(stream, batch, losses)?;
         self.evaluation.network.add_up(stream, &self.bench.gradients)
     }
@@ -113,6 +117,9 @@ impl Objective for NetworkObjective<'_> {
 
     fn bend(&mut self, stream: &mut Stream, batch: Batch<'_>, bending: Bending<'_>) -> Result<()> {
         let Workbench { device, layout, activations, parameters, data, .. } = self.bench;
+        if !batch.has_own_rows() {
+            return stream.record(Op::Clear(bending.to.all()));
+        }
         let curvature = match &mut self.curvature {
             Some(curvature) => curvature,
             none => none.insert(Curvature::new(device, layout, activations, self.bench.batch)?),

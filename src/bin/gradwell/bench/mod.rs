@@ -106,7 +106,7 @@ fn open(choice: Choice) -> Result<Vec<Device>> {
             }
             gpu => vec![gpu?, Device::cpu()],
         },
-        one => vec![one.open()?],
+        one => vec![one.open(&gradwell::Ranks::default())?],
     })
 }
 

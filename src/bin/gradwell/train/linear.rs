@@ -46,23 +46,26 @@ struct Certified<'a> {
 
 pub fn run(arguments: &Arguments, global: &Global) -> Result<()> {
     let Arguments { files, init, problem: flags, .. } = arguments;
-    files.check(&flags.paths().each_ref(), init)?;
+    files.check(global, &flags.paths().each_ref(), init)?;
     let start = init.as_ref().map(Model::load).transpose()?;
     let (data, problem) = flags.read(start.as_ref(), global)?;
-    let test = files.read_test(flags.reader(start.as_ref()).map(global.maps()), &data)?;
+    let test = files.read_test(global, flags.reader(start.as_ref()), &data)?;
     let mut solver = arguments.settings.apply(Solver::named(&arguments.solver)?, data.rows())?;
     solver = files.checkpoint.iter().fold(solver, Solver::checkpoint);
     solver = files.resume.iter().fold(solver, Solver::resume);
     problem.check(&solver)?;
     let device = global.open()?;
-    let solution = files.guard(|interrupt| {
+    let solution = files.guard(global, |interrupt| {
         problem.solve_with(&device, solver, progress::spinner(&arguments.solver, interrupt))
     })?;
+    if !global.leads() {
+        return Ok(());
+    }
     files.save(solution.model(), &chart(&solution))?;
     warn_unless_converged(&solution);
 
     let summary = Summary::new(
-        &device,
+        (global, &device),
         (&data, test.as_ref()),
         (solution.model(), solution.objective()),
         solution.report(),

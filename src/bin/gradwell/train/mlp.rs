@@ -100,20 +100,25 @@ impl Network {
 }
 
 pub fn run(arguments: &Arguments, global: &Global) -> Result<()> {
-    arguments
-        .files
-        .check(&[&arguments.data, &arguments.reading.labels], &arguments.network.init)?;
+    arguments.files.check(
+        global,
+        &[&arguments.data, &arguments.reading.labels],
+        &arguments.network.init,
+    )?;
     let (mlp, loss, start) = arguments.network.mlp()?;
     let (data, test) = arguments.read(loss, start, global)?;
     let mlp = arguments.configure(mlp, &data)?;
     let device = global.open()?;
-    let fit = arguments.files.guard(|interrupt| {
+    let fit = arguments.files.guard(global, |interrupt| {
         mlp.train_with(&device, &data, progress::bar(mlp.planned_epochs(), interrupt))
     })?;
+    if !global.leads() {
+        return Ok(());
+    }
     arguments.files.save(fit.model(), &arguments.chart(&fit))?;
 
     let summary = Summary::new(
-        &device,
+        (global, &device),
         (&data, test.as_ref()),
         (fit.model(), fit.objective()),
         fit.report(),
@@ -136,12 +141,12 @@ impl Arguments {
         start: Option<Model>,
         global: &Global,
     ) -> Result<(Dataset, Option<Dataset>)> {
-        let reader = self.reading.reader(loss).map(global.maps());
+        let reader = global.fit(self.reading.reader(loss));
         let (data, held) = match &self.data {
             Some(path) => (self.reading.read(reader.clone(), path, start.as_ref())?, None),
             None => reader.digits().map(|(data, held)| (data, Some(held)))?,
         };
-        let test = self.files.read_test(reader, &data)?;
+        let test = self.files.read_test(global, reader, &data)?;
         Ok((data, test.or(held)))
     }
 

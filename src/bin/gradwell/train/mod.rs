@@ -11,7 +11,7 @@ use gradwell::plot::Chart;
 use gradwell::{Dataset, Device, DeviceInfo, Model, Report};
 
 use crate::interrupt::{Interrupt, Interrupted};
-use crate::{BadInput, output};
+use crate::{BadInput, Global, output};
 
 #[derive(clap::Args)]
 pub struct Files {
@@ -39,7 +39,15 @@ pub struct Files {
 impl Files {
     /// Fails now if a result cannot be written. The model may replace the one that it starts from, and
     /// the checkpoint the one that it resumes.
-    fn check(&self, inputs: &[&Option<PathBuf>], init: &Option<PathBuf>) -> Result<()> {
+    fn check(
+        &self,
+        global: &Global,
+        inputs: &[&Option<PathBuf>],
+        init: &Option<PathBuf>,
+    ) -> Result<()> {
+        if !global.leads() {
+            return Ok(());
+        }
         let Self { test, test_labels, out, plot, checkpoint, resume } = self;
         let with = |others: &[&Option<PathBuf>]| -> Vec<PathBuf> {
             [inputs, &[test, test_labels], others].concat().into_iter().flatten().cloned().collect()
@@ -64,16 +72,28 @@ impl Files {
         Ok(())
     }
 
-    fn read_test(&self, reader: Reader, training: &Dataset) -> Result<Option<Dataset>> {
-        let Some(path) = &self.test else { return Ok(None) };
-        let reader = self.test_labels.iter().fold(reader, |reader, y| reader.labels_of(path, y));
+    fn read_test(
+        &self,
+        global: &Global,
+        reader: Reader,
+        training: &Dataset,
+    ) -> Result<Option<Dataset>> {
+        let Some(path) = self.test.as_ref().filter(|_| global.leads()) else { return Ok(None) };
+        let reader =
+            self.test_labels.iter().fold(global.fit(reader), |reader, y| reader.labels_of(path, y));
         Ok(Some(reader.read_like(path, training)?))
     }
 
     /// Runs `train`, whose observer must heed the interrupt. With no checkpoint, a signal just ends the
-    /// process.
-    fn guard<T>(&self, train: impl FnOnce(&Interrupt) -> gradwell::Result<T>) -> Result<T> {
-        let Some(path) = &self.checkpoint else { return Ok(train(&Interrupt::default())?) };
+    /// process. So it does among several ranks, since mpirun kills them all a second later.
+    fn guard<T>(
+        &self,
+        global: &Global,
+        train: impl FnOnce(&Interrupt) -> gradwell::Result<T>,
+    ) -> Result<T> {
+        let Some(path) = self.checkpoint.as_ref().filter(|_| global.ranks.count() == 1) else {
+            return Ok(train(&Interrupt::default())?);
+        };
         let interrupt = Interrupt::catch()?;
         let result = train(&interrupt)?;
         if let Some(status) = interrupt.status() {
@@ -105,6 +125,9 @@ struct Summary<'a> {
     submits: u64,
     readbacks: u64,
     peak_device_bytes: u64,
+    ranks: usize,
+    exchanges: u64,
+    bytes_exchanged: u64,
     objective: f64,
     losses: &'a [f64],
     #[serde(skip_serializing_if = "<[f64]>::is_empty")]
@@ -121,7 +144,7 @@ struct Summary<'a> {
 
 impl<'a> Summary<'a> {
     fn new(
-        device: &'a Device,
+        (global, device): (&Global, &'a Device),
         (data, test): (&Dataset, Option<&Dataset>),
         (model, objective): (&Model, f64),
         report: &'a Report,
@@ -138,6 +161,9 @@ impl<'a> Summary<'a> {
             submits: report.counters().submits,
             readbacks: report.counters().readbacks,
             peak_device_bytes: report.peak_device_bytes(),
+            ranks: global.ranks.count(),
+            exchanges: report.exchanges(),
+            bytes_exchanged: report.bytes_exchanged(),
             objective,
             losses: report.losses(),
             validation_losses: report.validation_losses(),
@@ -159,6 +185,10 @@ impl<'a> Summary<'a> {
                 format!("{epochs}, in {steps} steps and {}", output::duration(self.seconds)),
             ),
         ];
+        if let Self { ranks: ranks @ 2.., exchanges, bytes_exchanged, .. } = self {
+            let size = indicatif::HumanBytes(*bytes_exchanged);
+            lines.push(("ranks", format!("{ranks}, with {exchanges} exchanges of {size} in all")));
+        }
         lines.extend(
             self.resumed_from_epoch.map(|epoch| ("resumed from", format!("epoch {epoch}"))),
         );

@@ -10,17 +10,18 @@ use super::place::{Place, quoted};
 use super::rows::{Collector, Like, Rows, Wanted};
 use super::source::Source;
 use super::text::{Lines, is_ended};
-use crate::Result;
 use crate::data::{Schema, check_width};
+use crate::{Ranks, Result};
 
-/// `said` is the index of the first feature, where the user has given it.
+/// `said` is the index of the first feature, where the user has given it. Where each of several `ranks`
+/// reads a file of its own, they count as one.
 pub(super) fn read(
     source: Source<'_>,
-    said: Option<u32>,
+    (said, ranks): (Option<u32>, &Ranks),
     wanted: Wanted,
     like: Option<Like<'_>>,
 ) -> Result<Rows> {
-    let (place, mut gauge) = (source.place, source.gauge.clone());
+    let (place, mut gauge, turn, mut rows) = (source.place, source.gauge.clone(), source.turn, 0);
     let mut lines = Lines::new(place, source.text());
     let (mut targets, mut store, mut pairs) =
         (Collector::new(wanted), Store::default(), Vec::new());
@@ -44,18 +45,21 @@ pub(super) fn read(
             }
         }
         extent.see(&pairs, number);
-        store.push(&pairs).map_err(|limit| place.past(limit))?;
+        if turn.own(rows).is_some() {
+            store.push(&pairs).map_err(|limit| place.past(limit))?;
+        }
+        rows += 1;
         gauge.check_memory(store.bytes()).map_err(|limit| place.past(limit))?;
         unended = (!is_ended(bytes)).then_some(number);
     }
     words.finish(place)?;
-    let (first, width) = extent.finish(place, like)?;
+    let (first, width) = extent.finish((place, ranks), like)?;
     if let Some(line) = unended {
         place.warn(format!("line {line} has no line break: check that the file is not cut short"));
     }
     let features = store.finish(first, width).map_err(|limit| place.past(limit))?;
     let schema = Schema { first_index: Some(first), ..Schema::default() };
-    Ok(Rows { features, targets, weights: None, schema })
+    Ok(Rows { count: rows, features, targets, weights: None, schema })
 }
 
 /// Where a file's indices start and end.
@@ -86,9 +90,13 @@ impl Extent {
     }
 
     /// The first feature's index, and the number of features to keep.
-    fn finish(self, place: Place<'_>, like: Option<Like<'_>>) -> Result<(u32, usize)> {
+    fn finish(
+        self,
+        (place, ranks): (Place<'_>, &Ranks),
+        like: Option<Like<'_>>,
+    ) -> Result<(u32, usize)> {
         let known = self.stated.or(like.and_then(|like| like.schema.first_index));
-        let first = known.unwrap_or(self.zero.is_none().into());
+        let first = known.unwrap_or(ranks.all(self.zero.is_none())?.into());
         if let Some(line) = self.zero.filter(|_| first == 1) {
             let why = match self.stated {
                 Some(_) => "indices are said to count from 1",
@@ -100,6 +108,7 @@ impl Extent {
             return Err(place.fault_at(line, format!("there is an index 0, but {why}")));
         }
         let found = self.highest.map_or(0, |highest| (highest + 1 - first) as usize);
+        let found = ranks.largest(found as f64)? as usize;
         let width = like.map_or(found, |like| like.features);
         if found > width {
             let shifted = found == width + 1 && first == 0 && self.zero.is_none();

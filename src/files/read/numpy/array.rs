@@ -9,6 +9,7 @@ use super::element::Element;
 use crate::data::{check_width, dense_size};
 use crate::files::read::place::{Place, quoted};
 use crate::files::read::source::Source;
+use crate::files::read::turn::Turn;
 use crate::{Result, memory};
 
 /// NumPy's own limit on the length of a header.
@@ -22,6 +23,8 @@ pub(super) struct Array<'a> {
     count: usize,
     element: Element,
     fortran: bool,
+    /// The rows of a matrix that are kept.
+    turn: Turn,
     data: Box<dyn Read + 'a>,
 }
 
@@ -54,7 +57,16 @@ impl<'a> Array<'a> {
             Self::check_count(place, name, &shape, count)?;
             return Err(place.fault(format!("the file is cut short: {name} has shape {shape:?}")));
         }
-        Ok(Self { place, shape, name, count, element, fortran: layout.is_fortran(), data })
+        Ok(Self {
+            place,
+            shape,
+            name,
+            count,
+            element,
+            fortran: layout.is_fortran(),
+            turn: Turn::ALL,
+            data,
+        })
     }
 
     /// The limit of an array that is read into memory.
@@ -65,7 +77,18 @@ impl<'a> Array<'a> {
     }
 
     pub fn fits_memory(&self) -> bool {
-        dense_size(self.count, 1).is_ok() && memory::is_free(4.0 * self.count as f64)
+        dense_size(self.kept(), 1).is_ok() && memory::is_free(4.0 * self.kept() as f64)
+    }
+
+    pub fn in_turn(self, turn: Turn) -> Self {
+        Self { turn, ..self }
+    }
+
+    fn kept(&self) -> usize {
+        match self.shape[..] {
+            [rows, columns] => self.turn.among(rows).saturating_mul(columns),
+            _ => self.count,
+        }
     }
 
     pub fn reshaped(self, shape: &[usize]) -> Self {
@@ -87,7 +110,7 @@ impl<'a> Array<'a> {
 
     /// An array with two axes, in standard layout.
     pub fn matrix(self) -> Result<Array2<f32>> {
-        let (place, shape) = (self.place, (self.shape[0], self.shape[1]));
+        let (place, shape) = (self.place, (self.turn.among(self.shape[0]), self.shape[1]));
         Array2::from_shape_vec(shape, self.values()?).map_err(|cause| place.fault(cause))
     }
 
@@ -109,10 +132,11 @@ impl<'a> Array<'a> {
         wanted: &str,
         convert: impl Fn(f64) -> Option<T>,
     ) -> Result<Vec<T>> {
-        let Self { place, name, count, element, .. } = self;
-        Self::check_count(place, name, &self.shape, count)?;
+        let Self { place, name, count, element, turn, .. } = self;
+        let (kept, width) = (self.kept(), self.shape.last().copied().unwrap_or(1));
+        Self::check_count(place, name, &self.shape, kept)?;
         let decode = element.decode.ok_or_else(|| place.fault(format!("{name} holds text")))?;
-        let mut all = memory::zeros(count).map_err(|limit| place.past(limit))?;
+        let mut all = memory::zeros(kept).map_err(|limit| place.past(limit))?;
         let (mut block, mut done) = (Vec::new(), 0);
         let mut walk = (self.fortran && count > 0).then(|| ColumnMajor::new(&self.shape));
         Source::items(place, self.data, (count, element.size), |bytes| {
@@ -121,7 +145,10 @@ impl<'a> Array<'a> {
             for &value in &block {
                 let at = walk.as_mut().map_or(done, ColumnMajor::step);
                 let unfit = || place.fault(format!("{name} holds {value}, which is not {wanted}"));
-                all[at] = convert(value).ok_or_else(unfit)?;
+                let own = || Some(turn.own(at / width)? * width + at % width);
+                if let Some(at) = if kept == count { Some(at) } else { own() } {
+                    all[at] = convert(value).ok_or_else(unfit)?;
+                }
                 done += 1;
             }
             Ok(())

@@ -15,7 +15,7 @@ use ndarray::Array2;
 use super::place::Place;
 use super::rows::{Collector, Rows, Wanted};
 use super::source::{Format, Source};
-use crate::{Features, Result};
+use crate::Result;
 
 /// `labels` is a file that holds `y`. A plain `.npy` is mapped if that is asked for, or if it must be.
 pub(super) fn read(
@@ -24,29 +24,33 @@ pub(super) fn read(
     wanted: Wanted,
     maps: bool,
 ) -> Result<Rows> {
-    let place = source.place;
+    let (place, turn) = (source.place, source.turn);
+    let rows = |count, features, targets| Rows {
+        count,
+        features,
+        targets,
+        weights: None,
+        schema: Default::default(),
+    };
     if source.format()? == Format::Npy {
         let (is_plain, x) = (source.is_plain, Array::alone(source, "X")?);
-        let targets = targets(place, None, labels, wanted, x.rows()?)?;
-        let map = (is_plain && (maps || !x.fits_memory())).then(|| mapped::matrix(place));
+        let count = x.rows()?;
+        let (targets, x) = (targets(place, None, labels, wanted, count)?, x.in_turn(turn));
+        let map = (is_plain && (maps || !x.fits_memory())).then(|| mapped::matrix(place, turn));
         if let Some(features) = map.transpose()?.flatten() {
-            return Ok(rows(features, targets));
+            return Ok(rows(count, features, targets));
         }
-        return Ok(rows(x.matrix()?.into(), targets));
+        return Ok(rows(count, x.matrix()?.into(), targets));
     }
     let mut archive = Archive::open(source)?;
     let shape = sparse::shape(&mut archive)?;
     let count = shape.map_or_else(|| archive.array("X")?.rows(), |(rows, _)| Ok(rows))?;
     let targets = targets(place, Some(&mut archive), labels, wanted, count)?;
     let features = match shape {
-        Some(shape) => sparse::read(&mut archive, shape)?,
-        None => archive.array("X")?.matrix()?.into(),
+        Some(shape) => sparse::read(&mut archive, shape, turn)?,
+        None => archive.array("X")?.in_turn(turn).matrix()?.into(),
     };
-    Ok(rows(features, targets))
-}
-
-fn rows(features: Features, targets: Collector) -> Rows {
-    Rows { features, targets, weights: None, schema: Default::default() }
+    Ok(rows(count, features, targets))
 }
 
 fn targets(

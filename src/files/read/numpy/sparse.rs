@@ -5,6 +5,7 @@ use crate::data::{Shards, check_width};
 use crate::device::Csr;
 use crate::files::read::place::{Place, quoted};
 use crate::files::read::rows::is_best_dense;
+use crate::files::read::turn::Turn;
 use crate::memory::{resize, zeros};
 use crate::{Error, Features, Result};
 
@@ -24,7 +25,11 @@ pub(super) fn shape(archive: &mut Archive<'_>) -> Result<Option<Shape>> {
     Ok(Some((rows, columns)))
 }
 
-pub(super) fn read(archive: &mut Archive<'_>, shape @ (rows, columns): Shape) -> Result<Features> {
+pub(super) fn read(
+    archive: &mut Archive<'_>,
+    shape @ (rows, columns): Shape,
+    turn: Turn,
+) -> Result<Features> {
     let (place, mut format) = (archive.place, String::new());
     archive.array("format")?.each_text(|text| {
         format = text.into();
@@ -80,9 +85,9 @@ pub(super) fn read(archive: &mut Archive<'_>, shape @ (rows, columns): Shape) ->
         ("csr" | "csc" | "coo" | "bsr" | "dia", _) => return Err(inconsistent(place)),
         _ => return Err(place.fault(format!("{} is no sparse format of SciPy", quoted(format)))),
     };
-    tidy(&mut matrix)?;
+    tidy(&mut matrix, turn)?;
     let (is_dense, sparse) =
-        (is_best_dense(rows, columns, matrix.values.len()), Features::from(matrix));
+        (is_best_dense(matrix.rows(), columns, matrix.values.len()), Features::from(matrix));
     if is_dense { sparse.to_dense().map(Into::into).map_err(|e| place.past(e)) } else { Ok(sparse) }
 }
 
@@ -129,19 +134,23 @@ fn gather(
     Ok(Csr { columns, starts, indices, values })
 }
 
-/// Sorts each row, sums the values of a repeated index as SciPy does, and leaves out zeros.
-fn tidy(Csr { starts, indices, values, .. }: &mut Csr) -> Result<()> {
-    let (mut pairs, mut start, mut kept) = (Vec::new(), 0, 0);
-    for end in &mut starts[1..] {
+/// Sorts each row, sums the values of a repeated index as SciPy does, and leaves out zeros and the rows
+/// of other turns.
+fn tidy(Csr { starts, indices, values, .. }: &mut Csr, turn: Turn) -> Result<()> {
+    let (mut pairs, mut end, mut kept, rows) = (Vec::new(), 0, 0, starts.len() - 1);
+    for row in 0..rows {
+        let start = std::mem::replace(&mut end, starts[row + 1]);
+        let Some(own) = turn.own(row) else { continue };
         pairs.clear();
-        pairs.extend((start..*end).map(|at| (indices[at], values[at])));
+        pairs.extend((start..end).map(|at| (indices[at], values[at])));
         pairs.sort_by_key(|pair| pair.0);
         for same in pairs.chunk_by(|a, b| a.0 == b.0) {
             let sum = same.iter().map(|pair| f64::from(pair.1)).sum::<f64>() as f32;
             (indices[kept], values[kept]) = (same[0].0, sum);
             kept += usize::from(sum != 0.0);
         }
-        start = std::mem::replace(end, kept);
+        starts[own + 1] = kept;
     }
+    starts.truncate(turn.among(rows) + 1);
     resize(indices, kept).and(resize(values, kept))
 }

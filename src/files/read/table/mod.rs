@@ -24,6 +24,7 @@ use super::place::{Place, quoted};
 use super::rows::{Collector, Like, Rows, Wanted, checked_size, matrix, number};
 use super::source::Source;
 use super::text::Lines;
+use super::turn::Turn;
 use crate::data::Schema;
 use crate::{Error, Result, memory};
 
@@ -36,7 +37,7 @@ pub(super) fn read(
     wanted: Wanted,
     like: Option<Like<'_>>,
 ) -> Result<Rows> {
-    let (place, gauge) = (source.place, source.gauge.clone());
+    let (place, gauge, turn) = (source.place, source.gauge.clone(), source.turn);
     let mut lines = Lines::new(place, source.text());
     let sample = dialect::sample(&mut lines)?;
     let trained = like.and_then(|like| like.schema.columns.as_ref());
@@ -45,6 +46,7 @@ pub(super) fn read(
     let mut table = Table {
         place,
         gauge,
+        turn,
         dialect: &dialect,
         roles: &roles,
         numerals: Numerals::new(dialect.delimiter),
@@ -85,7 +87,8 @@ pub(super) fn read(
         place.warn(format!("{count} rows that miss a value are left out: lines {lines:?}{more}"));
     }
     Ok(Rows {
-        features: matrix(rows, values).into(),
+        count: rows,
+        features: matrix(turn.among(rows), values).into(),
         targets,
         weights: roles.weight.map(|_| weights),
         schema: Schema { columns: Some(roles.columns), ..Schema::default() },
@@ -96,6 +99,7 @@ pub(super) fn read(
 struct Table<'a> {
     place: Place<'a>,
     gauge: Gauge,
+    turn: Turn,
     dialect: &'a Dialect,
     roles: &'a Roles,
     numerals: Numerals,
@@ -129,7 +133,7 @@ impl Table<'_> {
     /// Returns where the next row's values start.
     fn make_room(&mut self) -> Result<usize> {
         let (start, width) = (self.values.len(), self.roles.columns.features.len());
-        checked_size(self.place, self.rows + 1, width)?;
+        checked_size(self.place, self.turn.among(self.rows + 1), width)?;
         (self.gauge.check_memory(4 * start + 8 * self.rows))
             .and_then(|()| memory::reserve(&mut self.values, width))
             .map_err(|limit| self.place.past(limit))?;
@@ -178,6 +182,9 @@ impl Table<'_> {
                     .ok_or_else(|| format!("the weight {weight} is negative"))
             });
             self.weights.push(weight.map_err(|why| self.fault(column, line, why))?);
+        }
+        if self.turn.own(self.rows).is_none() {
+            self.values.truncate(start);
         }
         self.rows += 1;
         Ok(())

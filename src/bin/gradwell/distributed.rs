@@ -1,0 +1,46 @@
+//! `--distributed`.
+
+use anyhow::{Context, Result, bail};
+use gradwell::{Error, Ranks};
+
+use crate::{BadInput, Global, output};
+
+/// Where Open MPI's launcher, and MPICH's, give the number of ranks.
+const LAUNCHERS: [&str; 2] = ["OMPI_COMM_WORLD_SIZE", "PMI_SIZE"];
+
+impl Global {
+    /// Joins the other ranks, if asked to.
+    pub fn join(&mut self, trains: bool) -> Result<()> {
+        if !self.distributed {
+            let is_several = |name| std::env::var(name).is_ok_and(|count| count != "1");
+            if trains && LAUNCHERS.into_iter().any(is_several) {
+                log::warn!("each rank will train alone: to share the work, add --distributed");
+            }
+            return Ok(());
+        }
+        if !trains {
+            bail!(BadInput("--distributed is for train".into()));
+        }
+        self.ranks = Ranks::world().context("--distributed")?;
+        output::set_quiet(!self.leads());
+        Ok(())
+    }
+
+    /// Whether this process is the one that prints and saves.
+    pub fn leads(&self) -> bool {
+        self.ranks.rank() == 0
+    }
+}
+
+/// Gives every rank the first failure of any.
+pub fn conclude(ranks: &Ranks, done: Result<()>) -> Result<()> {
+    if ranks.count() == 1 {
+        return done;
+    }
+    let failure = done.map_err(|error| match error.downcast::<Error>() {
+        Ok(error) => error,
+        Err(error) if error.is::<BadInput>() => Error::Data(error.to_string()),
+        Err(error) => Error::Device(format!("{error:#}")),
+    });
+    Ok(ranks.agree(failure)?)
+}

@@ -1,0 +1,114 @@
+//! A certificate's work on each row, in `f64` on the host.
+
+use rayon::prelude::*;
+
+use super::Design;
+use crate::device::op::Target;
+use crate::{Loss, Result};
+
+/// The rows that one thread takes.
+const BLOCK: usize = 1 << 11;
+
+/// Weighted means over the rows.
+#[derive(Clone, Copy, Default)]
+pub(super) struct Means {
+    pub loss: f64,
+    /// The rows' part of the gap.
+    pub gap: f64,
+    /// Of the squared margins and offsets.
+    pub margins: f64,
+}
+
+impl Design {
+    /// At margins `z + lifts`, with the weighted slopes `share · alpha`.
+    pub(super) fn means(
+        &self,
+        z: &[f32],
+        lifts: &[f64],
+        alpha: &[f32],
+        share: f64,
+    ) -> Result<Means> {
+        let (classes, each) = (self.classes, BLOCK.div_ceil(self.classes));
+        let block = |((targets, z), alpha): ((&[Target], &[f32]), &[f32])| {
+            let (mut sums, mut margins, mut slopes) =
+                (Means::default(), vec![0.0; classes], vec![0.0; classes]);
+            let rows = targets.iter().zip(z.chunks_exact(classes).zip(alpha.chunks_exact(classes)));
+            for (target, (z, alpha)) in rows.filter(|(target, _)| target.weight > 0.0) {
+                let weight = f64::from(target.weight);
+                for k in 0..classes {
+                    (margins[k], slopes[k]) =
+                        (f64::from(z[k]) + lifts[k], share * f64::from(alpha[k]) / weight);
+                    sums.margins +=
+                        weight * (margins[k].powi(2) + f64::from(target.offset).powi(2));
+                }
+                let (loss, gap) = self.loss.judge(&margins, target.label.into(), &slopes);
+                (sums.loss, sums.gap) = (sums.loss + weight * loss, sums.gap + weight * gap);
+            }
+            sums
+        };
+        let blocks = self
+            .targets
+            .par_chunks(each)
+            .zip(z.par_chunks(each * classes))
+            .zip(alpha.par_chunks(each * classes));
+        let blocks: Vec<_> = blocks.map(block).collect();
+        let parts: [fn(&Means) -> f64; 3] = [|m| m.loss, |m| m.gap, |m| m.margins];
+        let sums = self.ranks().totals(parts.map(|part| blocks.iter().map(part).sum()))?;
+        let [loss, gap, margins] = sums.map(|sum| sum / self.rows() as f64);
+        Ok(Means { loss, gap, margins })
+    }
+
+    /// Adds up each rank's term of the rows' mean, `v`. Gives the mean square of the slopes `alpha`, or NaN
+    /// unless they and the margins `z` are all finite.
+    pub(super) fn pool_mean(&self, v: &mut Vec<f64>, z: &[f32], alpha: &[f32]) -> Result<f64> {
+        let squares = alpha.iter().map(|&a| f64::from(a).powi(2)).sum();
+        v.push(if z.iter().all(|z| z.is_finite()) { squares } else { f64::NAN });
+        self.ranks().sum(v)?;
+        Ok(v.pop().expect("the squares") / (self.rows() * self.classes) as f64)
+    }
+
+    /// Moves weighted slopes within their domain until each class's sum to zero, as a free
+    /// intercept demands.
+    pub(super) fn balance(&self, alpha: &mut [f32]) -> Result<()> {
+        if self.loss == Loss::Softmax {
+            return self.balance_classes(alpha);
+        }
+        let mut sides = [0.0; 2];
+        alpha.iter().for_each(|&alpha| sides[usize::from(alpha > 0.0)] += f64::from(alpha.abs()));
+        self.ranks().sum(&mut sides)?;
+        let shares = sides.map(|side| if side > 0.0 { sides[0].min(sides[1]) / side } else { 1.0 });
+        alpha.iter_mut().for_each(|alpha| {
+            *alpha = (f64::from(*alpha) * shares[usize::from(*alpha > 0.0)]) as f32
+        });
+        Ok(())
+    }
+
+    /// Takes each class's excess from its probabilities, and mixes in just enough of the classes'
+    /// frequencies to keep them all positive.
+    fn balance_classes(&self, alpha: &mut [f32]) -> Result<()> {
+        let (classes, rows) = (self.classes, self.rows() as f64);
+        let mut sums = vec![0.0; 2 * classes];
+        let (excess, frequency) = sums.split_at_mut(classes);
+        for (target, alpha) in self.targets.iter().zip(alpha.chunks_exact(classes)) {
+            frequency[target.label as usize] += f64::from(target.weight) / rows;
+            excess
+                .iter_mut()
+                .zip(alpha)
+                .for_each(|(excess, &alpha)| *excess += f64::from(alpha) / rows);
+        }
+        self.ranks().sum(&mut sums)?;
+        let (excess, frequency) = sums.split_at(classes);
+        let needed = excess.iter().zip(frequency).filter(|(excess, _)| **excess > 0.0);
+        let mix =
+            needed.map(|(excess, frequency)| excess / (frequency + excess)).fold(0.0, f64::max);
+        for (target, alpha) in self.targets.iter().zip(alpha.chunks_exact_mut(classes)) {
+            for (k, alpha) in alpha.iter_mut().enumerate() {
+                let own = f64::from(k == target.label as usize);
+                let shift = mix * (frequency[k] - own) - (1.0 - mix) * excess[k];
+                *alpha =
+                    ((1.0 - mix) * f64::from(*alpha) + f64::from(target.weight) * shift) as f32;
+            }
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,201 @@
+//! Several processes on one job. Each holds some of the rows, and a copy of everything else.
+//!
+//! Every sum over rows is added up across the ranks, so the copies take the same steps and make the same
+//! choices. A process that works alone has the same calls, and they do nothing.
+
+mod group;
+#[cfg(feature = "mpi")]
+mod mpi;
+mod share;
+
+use std::cell::Cell;
+use std::sync::Arc;
+
+use bytemuck::Pod;
+pub(crate) use group::Traffic;
+use group::{Group, Purpose};
+pub(crate) use share::Share;
+use xxhash_rust::xxh3::xxh3_64;
+
+use crate::device::{Span, Stream};
+use crate::{Device, Error, Result};
+
+/// The processes of an MPI job, which fit one model together. The default is one process alone.
+///
+/// Each rank runs the same program on its own rows: see [`Dataset::pool`](crate::Dataset::pool) and
+/// `Reader::share`. Every call that takes such a data set must be made by all ranks, in the same order and
+/// with the same settings, and gives them all the same result. Only rank 0 reads and writes checkpoints.
+///
+/// ```no_run
+/// # use gradwell::{Dataset, Loss, Problem, Ranks, Solver};
+/// # fn own_rows(rank: usize) -> Dataset { unimplemented!() }
+/// let ranks = Ranks::world()?;
+/// let data = own_rows(ranks.rank()).pool(&ranks)?;
+/// let solution = Problem::new(&data, Loss::Logistic).solve(&ranks.auto_device()?, Solver::auto())?;
+/// if ranks.rank() == 0 {
+///     solution.model().save("model.safetensors")?;
+/// }
+/// # Ok::<(), gradwell::Error>(())
+/// ```
+///
+/// A rank leaves the job when its last clone of this is dropped, those in data sets included. Any that
+/// still wait for it then get [`Error::Rank`], so a rank that fails or panics hangs no other.
+#[derive(Clone, Default)]
+pub struct Ranks(Option<Arc<Group>>);
+
+impl Ranks {
+    /// All processes that `mpirun` started. It needs the cargo feature `mpi`.
+    ///
+    /// It starts MPI, which ends with the last clone: drop that on this thread. If the program has
+    /// started MPI itself, it must have asked for `MPI_THREAD_SERIALIZED` or more.
+    pub fn world() -> Result<Self> {
+        #[cfg(feature = "mpi")]
+        return mpi::world().map(|group| Self(Some(group)));
+        #[cfg(not(feature = "mpi"))]
+        Err(Error::setting(
+            "build",
+            "it has no MPI: install an MPI library and libclang (on Debian: openmpi-bin \
+             libopenmpi-dev libclang-dev), and build gradwell with --features mpi",
+        ))
+    }
+
+    /// This process's number, from 0.
+    pub fn rank(&self) -> usize {
+        self.0.as_ref().map_or(0, |group| group.link.rank())
+    }
+
+    /// The number of processes.
+    pub fn count(&self) -> usize {
+        self.0.as_ref().map_or(1, |group| group.link.count())
+    }
+
+    /// [`Device::auto`], with a machine's adapters of the best kind dealt to its ranks in turn.
+    pub fn auto_device(&self) -> Result<Device> {
+        pollster::block_on(Device::auto_in_turn(self.turn()))
+    }
+
+    /// [`Device::gpu`], dealt likewise.
+    pub fn gpu_device(&self) -> Result<Device> {
+        pollster::block_on(Device::gpu_in_turn(self.turn()))
+    }
+
+    /// Waits for all ranks. If any has failed, all get the error of the lowest that has, as
+    /// [`Error::Rank`] unless it is their own, and the job is over. A failure also reaches the ranks that are
+    /// waiting in any other call.
+    pub fn agree<T>(&self, outcome: Result<T>) -> Result<T> {
+        let Some(group) = self.group() else { return outcome };
+        match outcome {
+            Ok(value) => group.sum(Purpose::Agreement, &mut []).map(|()| value),
+            Err(own) => Err(group.fail(own)),
+        }
+    }
+
+    fn turn(&self) -> usize {
+        self.0.as_ref().map_or(0, |group| group.link.rank_on_machine())
+    }
+
+    fn group(&self) -> Option<&Group> {
+        self.0.as_deref().filter(|group| group.link.count() > 1)
+    }
+
+    pub(crate) fn is_alone(&self) -> bool {
+        self.group().is_none()
+    }
+
+    pub(crate) fn is_first(&self) -> bool {
+        self.rank() == 0
+    }
+
+    pub(crate) fn traffic(&self) -> Traffic {
+        self.group().map(Group::traffic).unwrap_or_default()
+    }
+
+    /// Replaces each value by its sum over the ranks.
+    pub(crate) fn sum(&self, values: &mut [f64]) -> Result<()> {
+        self.group().map_or(Ok(()), |group| group.sum(Purpose::Sum, values))
+    }
+
+    pub(crate) fn sum_words(&self, values: &mut [f32]) -> Result<()> {
+        self.group().map_or(Ok(()), |group| group.sum_words(values))
+    }
+
+    pub(crate) fn totals<const N: usize>(&self, mut values: [f64; N]) -> Result<[f64; N]> {
+        self.sum(&mut values).map(|()| values)
+    }
+
+    pub(crate) fn total(&self, value: f64) -> Result<f64> {
+        self.totals([value]).map(|[total]| total)
+    }
+
+    pub(crate) fn all(&self, holds: bool) -> Result<bool> {
+        Ok(self.total(f64::from(!holds))? == 0.0)
+    }
+
+    /// [`all`](Self::all), which fails unless every rank also has the same `point`, to the bit.
+    pub(crate) fn all_at(&self, point: &[f32], holds: bool) -> Result<bool> {
+        let Some(group) = self.group() else { return Ok(holds) };
+        let (digest, mut against) = (xxh3_64(bytemuck::cast_slice(point)), [f64::from(!holds)]);
+        group.sum(Purpose::Vote(digest), &mut against).map(|()| against[0] == 0.0)
+    }
+
+    /// Adds these values of each rank's device up, in one exchange.
+    pub(crate) fn add_up(&self, stream: &mut Stream, spans: &[Span<'_>]) -> Result<()> {
+        let Some(group) = self.group() else { return Ok(()) };
+        let (mut words, mut end) = (stream.read(spans)?.wait()?, 0);
+        group.sum_words(&mut words)?;
+        spans.iter().try_for_each(|&span| {
+            end += span.len;
+            stream.write(span, &words[end - span.len..end])
+        })
+    }
+
+    /// Each rank's values.
+    pub(crate) fn gather<T: Pod>(&self, own: &[T]) -> Result<Vec<Vec<T>>> {
+        let Some(group) = self.group() else { return Ok(vec![own.to_vec()]) };
+        let all = group.gather(bytemuck::cast_slice(own))?;
+        Ok(all.iter().map(|bytes| bytemuck::pod_collect_to_vec(bytes)).collect())
+    }
+
+    pub(crate) fn each<T: Pod>(&self, own: T) -> Result<impl Iterator<Item = T> + use<T>> {
+        Ok(self.gather(&[own])?.into_iter().flatten())
+    }
+
+    pub(crate) fn largest(&self, own: f64) -> Result<f64> {
+        Ok(self.each(own)?.fold(own, f64::max))
+    }
+
+    /// Rank 0's values.
+    pub(crate) fn first<T: Pod>(&self, own: &[T]) -> Result<Vec<T>> {
+        Ok(self.gather(if self.is_first() { own } else { &[] })?.swap_remove(0))
+    }
+
+    /// Runs a job on each rank's `device`. Copies that rounded differently would part ways.
+    pub(crate) fn run<T>(
+        &self,
+        device: &Device,
+        mut job: impl FnMut(&Device, &Cell<bool>) -> Result<T>,
+    ) -> Result<T> {
+        self.require_alike("devices", &device.arithmetic())?;
+        device.or_streamed(|device, begun| {
+            // One rank cannot start again without the others.
+            begun.set(!self.is_alone());
+            job(device, begun)
+        })
+    }
+
+    /// Fails unless all ranks say the same of `what`, a plural.
+    pub(crate) fn require_alike(&self, what: &str, own: &str) -> Result<()> {
+        let all = self.gather(own.as_bytes())?;
+        let Some(other) = all.iter().position(|text| *text != all[0]) else { return Ok(()) };
+        let [first, here] = [0, other].map(|rank| String::from_utf8_lossy(&all[rank]));
+        Err(Error::Data(format!(
+            "the ranks' {what} must be alike, but rank 0 has {first} and rank {other} has {here}"
+        )))
+    }
+}
+
+impl std::fmt::Debug for Ranks {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        write!(f, "rank {} of {}", self.rank(), self.count())
+    }
+}
