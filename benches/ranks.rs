@@ -1,5 +1,5 @@
 //! Logistic regression on 500,000 × 500, shared among the ranks that `mpirun` starts. Each runs on
-//! `Ranks::auto_device()`; arguments name the solvers.
+//! `Ranks::auto_device()`; arguments name solvers in place of `auto`.
 
 use gradwell::diagnostics::Shape;
 use gradwell::{Loss, Problem, Ranks, Solver};
@@ -10,7 +10,7 @@ const REPEATS: usize = 5;
 fn main() -> anyhow::Result<()> {
     let mut names = Vec::from_iter(std::env::args().skip(1).filter(|name| !name.starts_with('-')));
     if names.is_empty() {
-        names = ["auto", "newton-cg", "svrg", "consensus-admm"].map(String::from).into();
+        names = vec!["auto".into()];
     }
     let ranks = Ranks::world()?;
     let (device, data) = (ranks.auto_device()?, SHAPE.share(Loss::Logistic, &ranks)?);
