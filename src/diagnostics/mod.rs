@@ -1,5 +1,5 @@
-//! The workloads behind `gradwell bench` and the criterion benches, and the cases behind
-//! `gradwell check`. This module serves those alone, and is no part of the library's stable API.
+//! What only the command and the benches need, chiefly the workloads of `gradwell bench` and the cases of
+//! `gradwell check`. It is no part of the library's stable API.
 
 mod cases;
 mod check;
@@ -19,5 +19,7 @@ pub use sweep::{Swept, sweep};
 pub use synthetic::Shape;
 pub use timing::{Kernel, Timing};
 pub use workload::Workload;
+
+pub use crate::storage::check_writable;
 #[cfg(test)]
 pub(crate) use {cases::all as cases, synthetic::Problem};

@@ -6,5 +6,3 @@ mod stored;
 
 #[cfg(feature = "files")]
 pub use read::{Reader, digits, read_graph, read_groups};
-
-pub use crate::storage::check_writable;

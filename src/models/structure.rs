@@ -49,6 +49,18 @@ pub struct Edge {
     pub(super) weight: f64,
 }
 
+impl Edge {
+    /// Its two features, counted from 0.
+    pub fn ends(&self) -> (usize, usize) {
+        self.ends.into()
+    }
+
+    /// Its weight. A negative one ties each feature to the other's opposite.
+    pub fn weight(&self) -> f64 {
+        self.weight
+    }
+}
+
 impl From<(usize, usize)> for Edge {
     fn from((j, k): (usize, usize)) -> Self {
         (j, k, 1.0).into()

@@ -54,18 +54,20 @@ impl OptimizerState {
 
     /// The steps that a parameter has taken. Skipped steps do not count, and an empty parameter
     /// takes none.
-    pub fn steps(&self, id: ParamId) -> Result<u32> {
-        Ok(self.clock(id)?.steps)
+    pub fn steps(&self, id: ParamId) -> Result<u64> {
+        Ok(self.clock(id)?.steps.into())
     }
 
     /// The async form of [`steps`](Self::steps).
-    pub async fn steps_async(&self, id: ParamId) -> Result<u32> {
-        Ok(decode::<Clock>(&self.read_clock(id)?.arrive().await?).steps)
+    pub async fn steps_async(&self, id: ParamId) -> Result<u64> {
+        Ok(decode::<Clock>(&self.read_clock(id)?.arrive().await?).steps.into())
     }
 
     /// Sets the step count that a parameter's bias corrections use, as when bringing in moments
     /// from another library.
-    pub fn set_steps(&mut self, id: ParamId, steps: u32) -> Result<()> {
+    pub fn set_steps(&mut self, id: ParamId, steps: u64) -> Result<()> {
+        let past = |_| Error::Limit(format!("{steps} steps are past the limit of {}", u32::MAX));
+        let steps = u32::try_from(steps).map_err(past)?;
         self.settle()?;
         let clock =
             Clock { steps, carry: self.recipe.rule.kernel.carry_after(steps), ..self.clock(id)? };
@@ -73,13 +75,13 @@ impl OptimizerState {
     }
 
     /// How many steps [`Recipe::skip_non_finite`](crate::Recipe::skip_non_finite) has skipped.
-    pub fn skipped(&self) -> Result<u32> {
-        Ok(decode::<Verdict>(&self.read_verdict()?.wait()?).skipped)
+    pub fn skipped(&self) -> Result<u64> {
+        Ok(decode::<Verdict>(&self.read_verdict()?.wait()?).skipped.into())
     }
 
     /// The async form of [`skipped`](Self::skipped).
-    pub async fn skipped_async(&self) -> Result<u32> {
-        Ok(decode::<Verdict>(&self.read_verdict()?.arrive().await?).skipped)
+    pub async fn skipped_async(&self) -> Result<u64> {
+        Ok(decode::<Verdict>(&self.read_verdict()?.arrive().await?).skipped.into())
     }
 
     /// The last step's gradient norm, before clipping by norm; NaN if a gradient was not finite.

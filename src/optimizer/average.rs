@@ -20,8 +20,8 @@ impl Average {
     }
 
     /// Equal weights on the steps after the first `after`. Until then x̄ is the latest value.
-    pub fn tail(after: u32) -> Self {
-        Self { after, decay: None }
+    pub fn tail(after: u64) -> Self {
+        Self { after: after.try_into().unwrap_or(u32::MAX), decay: None }
     }
 
     /// x̄ = decay·x̄ + (1 − decay)·x, starting from the value after the first step.

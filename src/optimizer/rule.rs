@@ -111,7 +111,8 @@ impl Rule {
         self
     }
 
-    pub(crate) fn name(&self) -> &'static str {
+    /// Its name, as [`named`](Self::named) takes it.
+    pub fn name(&self) -> &'static str {
         self.name
     }
 

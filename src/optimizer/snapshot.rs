@@ -56,7 +56,7 @@ impl OptimizerState {
             rule: self.recipe.rule.name().into(),
             settings: self.settings(),
             schedule_steps: self.ledger.steps(),
-            skipped: self.skipped()?,
+            skipped: self.skipped()? as u32,
             gradient_scale: self.recipe.gradient_scale,
             groups: self.groups.clone(),
             parameters,

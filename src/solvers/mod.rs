@@ -16,15 +16,13 @@ mod stochastic;
 #[cfg(test)]
 mod tests;
 mod trainer;
-mod uploaded;
 mod variance_reduced;
 
 pub use acceleration::Acceleration;
 pub(crate) use mlp::Workbench;
 pub use mlp::{Fit, Mlp};
-pub use problem::Problem;
+pub use problem::{Problem, Uploaded};
 pub use solution::Solution;
 pub use solver::Solver;
 pub use trainer::Trainer;
-pub use uploaded::Uploaded;
 pub use variance_reduced::Snapshot;

@@ -26,7 +26,8 @@ pub(super) fn rival(choice: &Choice, specification: &Specification) -> Option<So
     let most = CONDITION * penalty.l2 * data.rows() as f64 / loss.smoothness();
     let is_short =
         |&row: &u32| matrix.row(row as usize).map(|(_, x)| f64::from(x * x)).sum::<f64>() <= most;
-    let suits = solver.kind == Kind::Fista && is_plain && is_unset && solver.cap() >= PASSES;
+    let suits =
+        solver.kind == Kind::Fista && is_plain && is_unset && solver.planned_epochs() >= PASSES;
     (suits && data.members.iter().all(is_short)).then(|| {
         let Solver { kind, name, .. } = Solver::katyusha();
         Solver { kind, name, ..solver.clone() }

@@ -4,9 +4,10 @@ use std::path::PathBuf;
 
 use super::kind::{ACCELERATED, Kind, NAMED};
 use super::{Acceleration, Snapshot};
+use crate::bounds::{at_least_one, one_of};
 use crate::scheduler::Guard;
 use crate::storage::{CheckpointPaths, Identity};
-use crate::{Average, Recipe, Result, Rule, Sampling, Schedule};
+use crate::{Average, Dataset, Recipe, Result, Rule, Sampling, Schedule};
 
 /// The batch of SGD and the update rules, and the least of the other methods.
 pub(super) const USUAL_BATCH: f64 = 64.0;
@@ -146,9 +147,6 @@ impl Solver {
         epochs: usize,
         /// Sets the most rows in a stochastic method's step. Other methods take every row.
         batch: usize,
-        /// Sets a stochastic method's step size, or a rule's learning rate; for SDCA and MISO, a factor on
-        /// their own. A default step that diverges is rolled back and halved; one set here fails the run.
-        step: f64,
         /// Sets the seed of a stochastic method's batches. The default is 0.
         seed: u64,
         /// Whether to scale each column's step by its size. By default the data decides. SDCA, MISO and
@@ -173,6 +171,13 @@ impl Solver {
         schedule: Schedule,
         /// Makes SGD or a rule return an average of its iterates.
         average: Average,
+    }
+
+    /// Sets a stochastic method's step size, or a rule's learning rate; for SDCA and MISO, a factor on
+    /// their own. A default step that diverges is rolled back and halved; one set here fails the run.
+    #[must_use]
+    pub fn lr(self, lr: f64) -> Self {
+        Self { step: Some(lr), ..self }
     }
 
     /// SVRG with [`Acceleration::Catalyst`], for a smooth loss.
@@ -226,7 +231,7 @@ impl Solver {
 
     /// The solver or update rule of one of [`names`](Self::names), in any letter case.
     pub fn named(name: &str) -> Result<Self> {
-        let name = crate::bounds::one_of("solver", name, &Self::names().collect::<Vec<_>>())?;
+        let name = one_of("solver", name, &Self::names().collect::<Vec<_>>())?;
         if let Some(&(_, kind, acceleration)) = ACCELERATED.iter().find(|named| named.0 == name) {
             return Ok(Self::of(kind).acceleration(acceleration));
         }
@@ -248,21 +253,21 @@ impl Solver {
         self.name
     }
 
-    /// The steps that SGD or a rule takes on so many rows, in an epoch and up to the cap, to size a
-    /// [`Schedule`] or an [`Average`] by.
-    pub fn planned_steps(&self, rows: usize) -> (u64, u64) {
-        let per_epoch = rows.div_ceil(self.batch_for(rows, USUAL_BATCH).max(1)) as u64;
-        (per_epoch, per_epoch.saturating_mul(self.cap() as u64))
+    /// The epochs that it is capped at, or else their default.
+    pub fn planned_epochs(&self) -> usize {
+        let is_sublinear = self.kind.is_plain() || self.kind.is_online_admm();
+        self.epochs.unwrap_or(if is_sublinear { 100 } else { 10_000 })
+    }
+
+    /// The steps in each epoch of SGD or a rule on `data`, to size a [`Schedule`] or an [`Average`] by.
+    pub fn steps_per_epoch(&self, data: &Dataset) -> Result<u64> {
+        let batch = self.batch_for(data.rows(), USUAL_BATCH);
+        at_least_one("batch", batch as u64).map(|()| data.rows().div_ceil(batch) as u64)
     }
 
     /// The batch size that was set, or else `wanted`, kept to a quarter of the rows.
     pub(super) fn batch_for(&self, rows: usize, wanted: f64) -> usize {
         self.batch.unwrap_or((wanted as usize).min(rows / 4).max(1))
-    }
-
-    pub(super) fn cap(&self) -> usize {
-        let is_sublinear = self.kind.is_plain() || self.kind.is_online_admm();
-        self.epochs.unwrap_or(if is_sublinear { 100 } else { 10_000 })
     }
 
     pub(super) fn of(kind: Kind) -> Self {

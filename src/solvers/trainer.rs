@@ -94,10 +94,18 @@ impl Trainer {
         Self { solver: Some(solver), ..self }
     }
 
-    /// Adds (l2/2)‖x‖² + l1‖x‖₁, over all parameters, to what a [`solver`](Self::solver) minimises.
+    /// Adds (l2/2)‖x‖², over all parameters, to what a [`solver`](Self::solver) minimises.
     #[must_use]
-    pub fn penalty(self, l2: f64, l1: f64) -> Self {
-        Self { penalty: Penalty::new(l2, l1), ..self }
+    pub fn l2(mut self, l2: f64) -> Self {
+        self.penalty.l2 = l2;
+        self
+    }
+
+    /// Adds l1‖x‖₁ likewise.
+    #[must_use]
+    pub fn l1(mut self, l1: f64) -> Self {
+        self.penalty.l1 = l1;
+        self
     }
 
     /// Adds a structure to what a [`solver`](Self::solver) minimises. Its features are the values of

@@ -228,6 +228,8 @@ fn accelerated_solvers_have_names_of_their_own() {
     );
     assert_eq!(names("--sampling cyclic"), ["svrg", "katyusha", "sgd"]);
     shell.fails("compare train.csv --solver miso,saga --lr 1e9 --loss logistic", 1, "diverged");
+    assert_eq!(names("--solver saga,lbfgs,svrg --lr 1e9"), ["lbfgs"]);
+    shell.fails("train mlp train.csv --solver lbfgs --weight-decay=-1", 2, "--weight-decay must");
     let trained = shell.json("train mlp train.csv --hidden 4 --solver hessian-free --tol 0.5");
     assert!(trained["epochs"].as_u64().unwrap() < 100);
     shell.fails("train mlp train.csv --optimizer ftrl --langevin 0.1", 2, "Langevin");

@@ -75,7 +75,7 @@ fn what_ranks_cannot_do_is_refused_by_all_and_the_job_goes_on() {
             problem.clone().class_weight(0, 0.0).solve(&device, Solver::auto()),
             "two classes",
         );
-        assert_says(problem.solve(&device, Solver::svrg().step(1e30)), "diverged");
+        assert_says(problem.solve(&device, Solver::svrg().lr(1e30)), "diverged");
         assert!(problem.solve(&device, Solver::auto()).unwrap().converged());
     });
 }

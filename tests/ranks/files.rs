@@ -122,7 +122,7 @@ fn a_shared_file_is_the_same_data_set() {
             (Reader::classes().weight("w"), "a.csv"),
             (Reader::values().label("w").label("y"), "a.csv"),
             (labelled("a.npy"), "a.npy"),
-            (labelled("a.npy").map(true), "a.npy"),
+            (labelled("a.npy").memory_map(true), "a.npy"),
             (labelled("fortran.npy"), "fortran.npy"),
             (Reader::classes(), "a.npz"),
             (labelled("coo.npz"), "coo.npz"),

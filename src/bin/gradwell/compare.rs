@@ -4,7 +4,7 @@ use std::path::PathBuf;
 
 use anyhow::{Context, Result};
 use gradwell::plot::Chart;
-use gradwell::{DeviceInfo, Round, Solution, Solver};
+use gradwell::{DeviceInfo, Error, Round, Solution, Solver};
 
 use crate::interrupt::Interrupt;
 use crate::{Global, output, problem, progress, solver};
@@ -69,7 +69,7 @@ pub fn run(arguments: &Arguments, global: &Global) -> Result<()> {
     plot.iter().try_for_each(|plot| output::check_plot(plot, &inputs))?;
     let (data, problem) = flags.read(None, global)?;
     problem.check(&Solver::auto())?;
-    let configure = |name: &str| settings.apply(Solver::named(name)?.epochs(EPOCHS), data.rows());
+    let configure = |name: &str| settings.apply(Solver::named(name)?.epochs(EPOCHS), &data);
     let splits = problem.check(&Solver::sgd()).is_err();
     let is_usual = |name: &&str| if splits { *name != "auto" } else { USUAL.contains(name) };
     let mut solvers: Vec<_> = match &arguments.solver[..] {
@@ -97,8 +97,16 @@ pub fn run(arguments: &Arguments, global: &Global) -> Result<()> {
         }
         uploaded.solve_with(solver.clone(), spinner(solver.name()))
     };
-    let named = |solver: Solver| solve(solver.clone()).context(solver.name());
-    let solutions: Vec<_> = solvers.into_iter().map(named).collect::<Result<_>>()?;
+    let mut solutions = Vec::new();
+    for (index, solver) in solvers.iter().enumerate() {
+        let has_others = !solutions.is_empty() || index + 1 < solvers.len();
+        match solve(solver.clone()) {
+            Err(error @ Error::Diverged { .. }) if has_others => {
+                log::warn!("{} is left out: {error}", solver.name());
+            }
+            outcome => solutions.push(outcome.context(solver.name())?),
+        }
+    }
 
     let optimum = solutions.iter().map(Solution::objective).fold(reference.objective(), f64::min);
     let mut comparison = Comparison {

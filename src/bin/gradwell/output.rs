@@ -61,7 +61,7 @@ pub fn duration(seconds: f64) -> String {
 
 /// Fails now, not after the work, if `path` cannot be written or is one of the files in `keep`.
 pub fn check_writable(path: &Path, keep: &[PathBuf]) -> Result<()> {
-    gradwell::files::check_writable(path)?;
+    gradwell::diagnostics::check_writable(path)?;
     let real = |path: &Path| {
         let folder = || {
             Some(

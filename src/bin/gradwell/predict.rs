@@ -34,7 +34,7 @@ pub fn run(arguments: &Arguments, global: &Global) -> Result<()> {
     let features = arguments
         .reading
         .reader(model.loss())
-        .map(global.device_memory.is_some())
+        .memory_map(global.device_memory.is_some())
         .read_features(&arguments.data, &model)?;
     let predictions = model.predict(&global.open()?, features)?;
     let answer = match predictions.labels().filter(|_| !arguments.scores) {

@@ -84,10 +84,12 @@ impl Flags {
         if let Some((flag, _)) = for_rules.iter().find(|(_, given)| *given) {
             bail!(BadInput(format!("{flag} is for an --optimizer, not a --solver")));
         }
+        let decay = self.weight_decay.unwrap_or(0.0);
+        if !(0.0..f64::INFINITY).contains(&decay) {
+            bail!(BadInput(format!("--weight-decay must be finite and at least 0, not {decay}")));
+        }
         let solver = self.tol.into_iter().fold(solver, Solver::tolerance);
-        Ok(mlp
-            .solver(self.lr.into_iter().fold(solver, Solver::step))
-            .penalty(self.weight_decay.unwrap_or(0.0), 0.0))
+        Ok(mlp.solver(self.lr.into_iter().fold(solver, Solver::lr)).l2(decay))
     }
 }
 
@@ -118,7 +120,7 @@ pub fn average(given: &str, steps: u64) -> Result<Average> {
     let (name, numbers) = parts("--average", given)?;
     Ok(match (name.as_str(), &numbers[..]) {
         ("uniform", []) => Average::uniform(),
-        ("tail", []) => Average::tail(u32::try_from(steps / 2).unwrap_or(u32::MAX)),
+        ("tail", []) => Average::tail(steps / 2),
         ("exponential", []) => Average::exponential(0.99),
         ("exponential", &[decay]) => Average::exponential(decay),
         _ => bail!(BadInput(format!(

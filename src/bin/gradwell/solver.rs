@@ -1,7 +1,7 @@
 //! The flags that set up a [`Solver`].
 
 use anyhow::Result;
-use gradwell::{Acceleration, Sampling, Snapshot, Solver};
+use gradwell::{Acceleration, Dataset, Sampling, Snapshot, Solver};
 
 use crate::recipe;
 
@@ -61,19 +61,20 @@ pub struct Flags {
 }
 
 impl Flags {
-    pub fn apply(&self, solver: Solver, rows: usize) -> Result<Solver> {
+    pub fn apply(&self, solver: Solver, data: &Dataset) -> Result<Solver> {
         let mut solver =
             solver.seed(self.seed).line_search(self.line_search).snapshot(self.snapshot);
         solver = solver.sgd_start(self.sgd_start).importance(self.importance);
         solver = self.tol.into_iter().fold(solver, Solver::tolerance);
         solver = self.epochs.into_iter().fold(solver, Solver::epochs);
         solver = self.batch.into_iter().fold(solver, Solver::batch);
-        solver = self.lr.into_iter().fold(solver, Solver::step);
+        solver = self.lr.into_iter().fold(solver, Solver::lr);
         solver = self.sampling.into_iter().fold(solver, Solver::sampling);
         solver = self.acceleration.into_iter().fold(solver, Solver::acceleration);
         solver = self.rho.into_iter().fold(solver, Solver::rho);
         solver = self.precondition.into_iter().fold(solver, Solver::precondition);
-        let (per_epoch, steps) = solver.planned_steps(rows);
+        let per_epoch = solver.steps_per_epoch(data)?;
+        let steps = per_epoch.saturating_mul(solver.planned_epochs() as u64);
         let schedule = self
             .schedule
             .as_ref()

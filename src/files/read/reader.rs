@@ -116,7 +116,7 @@ impl Reader {
     /// The file must not be changed while the data is in use: if it is cut short, the system ends the
     /// process.
     #[must_use]
-    pub fn map(mut self, map: bool) -> Self {
+    pub fn memory_map(mut self, map: bool) -> Self {
         self.maps = map;
         self
     }

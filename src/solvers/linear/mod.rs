@@ -88,7 +88,7 @@ impl<'a> Job<'a> {
         };
         Plan {
             tolerance: self.solver.tolerance.unwrap_or(tolerance),
-            cap: self.solver.cap(),
+            cap: self.solver.planned_epochs(),
             guard: self.solver.guard(),
         }
     }

@@ -117,10 +117,16 @@ impl Mlp {
         Self { trainer: self.trainer.solver(solver), ..self }
     }
 
-    /// Sets a solver's penalties. They reach the biases too, and the weights as standardised.
+    /// Sets a solver's L2 penalty. It reaches the biases too, and the weights as standardised.
     #[must_use]
-    pub fn penalty(self, l2: f64, l1: f64) -> Self {
-        Self { trainer: self.trainer.penalty(l2, l1), ..self }
+    pub fn l2(self, l2: f64) -> Self {
+        Self { trainer: self.trainer.l2(l2), ..self }
+    }
+
+    /// Sets a solver's L1 penalty, which reaches the same values.
+    #[must_use]
+    pub fn l1(self, l1: f64) -> Self {
+        Self { trainer: self.trainer.l1(l1), ..self }
     }
 
     /// Sets the number of passes over the rows.

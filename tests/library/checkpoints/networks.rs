@@ -43,10 +43,10 @@ fn a_network_resumes_to_the_same_bits_and_across_backends() {
         Solver::fista(),
     ]
     .into_iter()
-    .map(|solver| mlp.clone().solver(solver).penalty(0.01, 0.0))
+    .map(|solver| mlp.clone().solver(solver).l2(0.01))
     .chain(
         [Solver::svrg_admm(), Solver::linearized_admm()]
-            .map(|solver| mlp.clone().solver(solver).penalty(0.0, 0.01)),
+            .map(|solver| mlp.clone().solver(solver).l1(0.01)),
     );
     let options = [
         mlp.clone().rule(rich.clone().average(Average::uniform())),

@@ -86,7 +86,7 @@ fn a_callers_kernel_trains_as_the_same_model_on_the_host_does() {
 fn the_solvers_run_on_a_callers_kernel() {
     for solver in [Solver::svrg(), Solver::lbfgs(), Solver::fista()] {
         let (trainer, mut model, mut x) =
-            (Trainer::default().solver(solver).penalty(1.0, 0.0).epochs(40), Centre::new(), [0.0]);
+            (Trainer::default().solver(solver).l2(1.0).epochs(40), Centre::new(), [0.0]);
         train(&trainer, &GPU.device, &GPU.queue, &mut model).unwrap();
         // The ridge halves the mean.
         gradwell::host::train(

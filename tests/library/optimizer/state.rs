@@ -88,6 +88,7 @@ fn moments_from_elsewhere_carry_on() {
         assert_eq!(rig.moment(x.id, "exp_avg").unwrap(), [0.0]);
         rig.set_moment(x.id, "exp_avg", &[0.2]).unwrap();
         rig.set_moment(x.id, "exp_avg_sq", &[0.004]).unwrap();
+        assert!(rig.set_steps(x.id, 1 << 32).unwrap_err().to_string().contains("limit"));
         rig.set_steps(x.id, 1).unwrap();
         assert_close(rig.step(&mut x, &[-1.0]), &[0.873366]);
         assert_close(&pollster::block_on(rig.moment_async(x.id, "exp_avg")).unwrap(), &[0.08]);

@@ -46,7 +46,7 @@ fn with_no_hidden_layer_it_finds_the_certified_minimum() {
 fn no_update_raises_the_objective_even_on_a_tiny_sample() {
     let data = Reference::correlated(256, Loss::Square).dataset(false);
     for activation in [Activation::Relu, Activation::Sigmoid] {
-        let mlp = Mlp::new(&[16, 16]).activation(activation).loss(Loss::Square).penalty(1e-3, 0.0);
+        let mlp = Mlp::new(&[16, 16]).activation(activation).loss(Loss::Square).l2(1e-3);
         let fit = mlp.solver(Solver::hessian_free()).batch(4).train(&DEVICES[0], &data).unwrap();
         let losses = fit.report().losses();
         assert!(losses.windows(2).all(|pair| pair[1] <= pair[0] * (1.0 + 1e-5)), "{losses:?}");

@@ -36,7 +36,7 @@ fn a_callers_gradient_reaches_the_certified_optimum() {
         (Solver::svrg(), 0.0),
         (Solver::fista(), 0.01),
         (Solver::svrg(), 0.01),
-        (Solver::svrg().step(0.1), 0.0),
+        (Solver::svrg().lr(0.1), 0.0),
     ] {
         let reference = Reference {
             intercept: false,
@@ -47,7 +47,7 @@ fn a_callers_gradient_reaches_the_certified_optimum() {
         let optimum =
             reference.problem(false).solve(&DEVICES[0], Solver::auto().tolerance(1e-10)).unwrap();
         let (trainer, mut x) = (
-            Trainer::default().solver(solver.clone()).penalty(0.01, l1).batch(16).epochs(400),
+            Trainer::default().solver(solver.clone()).l2(0.01).l1(l1).batch(16).epochs(400),
             [0.0; 20],
         );
         let report = host::train(&trainer, &mut Logistic(reference), &mut x).unwrap();
@@ -79,7 +79,7 @@ fn a_callers_gradient_carries_a_structured_penalty() {
     assert!(wanted.iter().any(|&w| w == 0.0));
     for solver in [Solver::auto(), Solver::linearized_admm().rho(100.0), Solver::svrg_admm()] {
         let trainer =
-            Trainer::default().solver(solver.clone()).penalty(0.01, 0.005).batch(16).epochs(3000);
+            Trainer::default().solver(solver.clone()).l2(0.01).l1(0.005).batch(16).epochs(3000);
         let (trainer, mut x) = (trainer.structure(reference.structure()), [0.0; 20]);
         let report = host::train(&trainer, &mut Logistic(reference.clone()), &mut x).unwrap();
         let agrees =
@@ -103,7 +103,7 @@ fn a_callers_gradient_carries_a_structured_penalty() {
 #[test]
 fn the_admms_make_a_network_as_sparse_as_fista_does() {
     let data = Reference::correlated(256, Loss::Logistic).dataset(false);
-    let mlp = Mlp::new(&[8]).activation(Activation::Tanh).penalty(0.0, 0.01).epochs(450);
+    let mlp = Mlp::new(&[8]).activation(Activation::Tanh).l1(0.01).epochs(450);
     let zeros = |device, solver| {
         let fit = mlp.clone().solver(solver).train(device, &data).unwrap();
         let weights = fit.model().weights().layers().flat_map(|(weight, _)| weight);
@@ -127,7 +127,7 @@ fn svrgs_default_step_is_cut_until_it_suits_the_model() {
         Reference { intercept: false, l2: 1.0, ..Reference::correlated(300, Loss::Logistic) };
     reference.rows.iter_mut().flatten().for_each(|entry| entry.1 *= 20.0);
     let optimum = reference.problem(false).solve(&DEVICES[0], Solver::auto()).unwrap().objective();
-    let trainer = Trainer::default().solver(Solver::svrg()).penalty(1.0, 0.0).batch(16).epochs(150);
+    let trainer = Trainer::default().solver(Solver::svrg()).l2(1.0).batch(16).epochs(150);
     let report = host::train(&trainer, &mut Logistic(reference), &mut [0.0; 20]).unwrap();
     assert!(
         report.losses()[0] > 2.0 && report.losses().iter().any(|loss| loss / optimum < 1.0 + 1e-5),

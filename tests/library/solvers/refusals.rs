@@ -85,7 +85,7 @@ fn bad_problems_and_unfit_solvers_are_named() {
         Mlp::new(&[]).solver(Solver::saga()).train(&device, &three),
         &["saga is for linear", "hessian-free, svrg"],
     );
-    let by = |solver| Mlp::new(&[]).solver(solver).penalty(0.0, 0.1).train(&device, &three);
+    let by = |solver| Mlp::new(&[]).solver(solver).l1(0.1).train(&device, &three);
     assert_names(by(Solver::hessian_free()), &["hessian-free takes no L1"]);
     assert_names(
         by(Solver::svrg().acceleration(Nonlinear)),

@@ -70,7 +70,7 @@ fn a_default_step_that_diverges_is_cut_and_the_callers_is_an_error() {
                 && reference.assert_honest(&solution, minimum) < 0.05
         );
         for solver in [momentum, Solver::saga(), Solver::katyusha()] {
-            assert!(matches!(problem.solve(device, solver.step(1.0)), Err(Error::Diverged { .. })));
+            assert!(matches!(problem.solve(device, solver.lr(1.0)), Err(Error::Diverged { .. })));
         }
     }
 }
@@ -78,7 +78,7 @@ fn a_default_step_that_diverges_is_cut_and_the_callers_is_an_error() {
 #[test]
 fn a_step_that_only_does_harm_is_an_error_under_a_bounded_slope_too() {
     let problem = Reference::correlated(256, Loss::Logistic).problem(false);
-    let outcome = problem.solve(&DEVICES[0], Solver::saga().step(30.0).epochs(20));
+    let outcome = problem.solve(&DEVICES[0], Solver::saga().lr(30.0).epochs(20));
     assert!(matches!(outcome, Err(Error::Diverged { .. })), "{outcome:?}");
 }
 

@@ -50,7 +50,7 @@ pub fn run(arguments: &Arguments, global: &Global) -> Result<()> {
     let start = init.as_ref().map(Model::load).transpose()?;
     let (data, problem) = flags.read(start.as_ref(), global)?;
     let test = files.read_test(global, flags.reader(start.as_ref()), &data)?;
-    let mut solver = arguments.settings.apply(Solver::named(&arguments.solver)?, data.rows())?;
+    let mut solver = arguments.settings.apply(Solver::named(&arguments.solver)?, &data)?;
     solver = files.checkpoint.iter().fold(solver, Solver::checkpoint);
     solver = files.resume.iter().fold(solver, Solver::resume);
     problem.check(&solver)?;

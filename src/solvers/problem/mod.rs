@@ -1,22 +1,22 @@
 //! A convex problem, and how it is solved.
 
+mod plan;
+mod uploaded;
+
 use std::ops::ControlFlow;
 use std::sync::Arc;
 
-use super::admm::{Consensus, Inverse};
-use super::choice::{Choice, Subject, Task};
+pub use uploaded::Uploaded;
+
+use super::choice::Choice;
 use super::kind::Kind;
 use super::linear::{self, Job};
-use super::rival::{outweighs_steps, rival};
-use super::variance_reduced::Finito;
-use super::{Solution, Solver, Uploaded};
-use crate::bounds::Bounds;
-use crate::data::Labeler;
+use super::{Solution, Solver};
 use crate::device::Stream;
 use crate::models::Penalty;
-use crate::models::linear::{Design, Specification};
+use crate::models::linear::Design;
 use crate::scheduler::Started;
-use crate::storage::{Checkpoints, Identity};
+use crate::storage::Checkpoints;
 use crate::{Dataset, Device, Error, Loss, Model, Report, Result, Round, Structure};
 
 /// A linear model to fit: the minimum, over weights w and an intercept b, of
@@ -168,166 +168,11 @@ impl Problem {
         Ok(Uploaded { design: Arc::new(design), specification, problem: self.clone() })
     }
 
-    /// Refuses a solver that cannot stream its data.
-    pub(super) fn check_streams(
-        &self,
-        specification: &Specification,
-        solver: &Solver,
-    ) -> Result<()> {
-        let why =
-            "needs all of the data on the device, which has too little memory; these stream it";
-        if solver.kind.streams() { Ok(()) } else { Err(self.refuse(specification, solver, why)) }
-    }
-
-    /// Lists the solvers that need only some of the rows at a time.
-    fn refuse(&self, specification: &Specification, solver: &Solver, why: &str) -> Error {
-        let fits =
-            |other: &Solver| other.kind.streams() && self.resolve(specification, other).is_ok();
-        let others = Solver::names().flat_map(Solver::named).filter(fits).map(|other| other.name);
-        Error::setting(
-            "solver",
-            format!("{} {why}: {}", solver.name, Vec::from_iter(others).join(", ")),
-        )
-    }
-
-    fn specification(&self) -> Result<Specification> {
-        let specification = Specification {
-            data: self.data.clone(),
-            loss: self.loss,
-            intercept: self.intercept,
-            class_weights: self.weights_of_classes()?,
-        };
-        specification.check().map(|()| specification)
-    }
-
-    fn weights_of_classes(&self) -> Result<Vec<f64>> {
-        let refuse = |reason: String| Error::setting("class weights", reason);
-        let Some(labels) = self.data.class_labels() else {
-            let unused = self.class_weights.is_empty() && !self.balanced;
-            return unused
-                .then(Vec::new)
-                .ok_or_else(|| refuse("the data has values, not classes".into()));
-        };
-        let mut weights = vec![1.0; labels.len()];
-        if self.balanced {
-            weights = self
-                .data
-                .class_totals(true)?
-                .into_iter()
-                .map(|total| total.max(f64::MIN_POSITIVE).recip())
-                .collect();
-        }
-        for (label, weight) in &self.class_weights {
-            Bounds::NonNegative.check("class weights", *weight)?;
-            let mut given = Labeler::default();
-            given.push(label);
-            let unknown = || refuse(format!("the data has no class {label:?}"));
-            weights[labels.matching(&given.finish().0)[0].ok_or_else(unknown)?] *= weight;
-        }
-        Ok(weights)
-    }
-
-    pub(super) fn resolve(&self, specification: &Specification, solver: &Solver) -> Result<Choice> {
-        let widths = [self.data.features(), specification.classes()];
-        let task = Task::new(self.loss, &self.penalty, &self.structure, widths.into())?;
-        if let Some(start) = &self.start {
-            if start.weights.widths() != widths {
-                let given = start.weights.widths();
-                return Err(Error::Shape(format!(
-                    "the starting model has widths {given:?}, and the problem {widths:?}"
-                )));
-            }
-            self.data.check_matches(start.labels.as_deref(), &start.schema)?;
-        }
-        let choice = task.choose(solver, Subject::Linear)?;
-        let is_shared = !self.data.ranks().is_alone();
-        if is_shared && solver.importance {
-            return Err(Error::setting("importance sampling", "it needs all rows in one process"));
-        }
-        match (choice.solver.kind, choice.solver.batch) {
-            (kind, _) if is_shared && !kind.streams() => {
-                let why = "needs all rows in one process; these take several ranks";
-                return Err(self.refuse(specification, &choice.solver, why));
-            }
-            (Kind::Consensus, _) => Consensus::check_size(widths[0])?,
-            (Kind::StocAdmm, _) => Inverse::check_size(widths[0])?,
-            (kind, Some(batch)) if kind.keeps_points() => {
-                let shape = (self.data.rows(), specification.weights());
-                Finito::check_size(choice.solver.name, shape, batch)?
-            }
-            _ => {}
-        }
-        Ok(choice)
-    }
-
-    /// The solver, with its checkpoints. What `auto` takes may depend on the device, so a run that
-    /// another device began goes on with the solver that it had there.
-    pub(super) fn prepare(
-        &self,
-        (device, may_stream): (&Device, bool),
-        specification: &Specification,
-        solver: &Solver,
-    ) -> Result<(Choice, Checkpoints)> {
-        let choice = self.resolve(specification, solver)?;
-        let ranks = self.data.ranks();
-        let is_free = solver.kind == Kind::Auto && self.start.is_none() && ranks.is_alone();
-        let mut solvers = vec![choice.solver.clone()];
-        if let Some(rival) = is_free.then(|| rival(&choice, specification)).flatten() {
-            solvers.insert(usize::from(may_stream || !outweighs_steps(&self.data, device)), rival);
-        }
-        if solver.kind == Kind::Auto && choice.solver.kind == Kind::Lbfgs {
-            let Solver { kind, name, .. } = Solver::newton_cg();
-            let is_roomy =
-                device.has_room(2 * Kind::Lbfgs.keeps().vectors * specification.weights());
-            solvers.insert(
-                usize::from(ranks.all(is_roomy)?),
-                Solver { kind, name, ..choice.solver.clone() },
-            );
-        }
-        let mut opened = solvers.into_iter().map(|solver| {
-            self.checkpoints(device, specification, &solver).map(|own| (own, solver))
-        });
-        let (checkpoints, solver) = match opened.next().expect("a solver") {
-            Err(cause) => opened.find_map(Result::ok).ok_or(cause)?,
-            Ok(first) => first,
-        };
-        Ok((Choice { solver, ..choice }, checkpoints))
-    }
-
-    fn checkpoints(
-        &self,
-        device: &Device,
-        specification: &Specification,
-        solver: &Solver,
-    ) -> Result<Checkpoints> {
-        solver.checkpoints.open((device, self.data.ranks()), |identity: &mut Identity| {
-            identity.add("model", "linear");
-            self.data.identify(identity)?;
-            identity.add("loss", self.loss).add("intercept", self.intercept);
-            let weights = &specification.class_weights;
-            if weights.iter().any(|&weight| weight != 1.0) {
-                identity.digest("class weights", |digest| _ = digest.list(weights));
-            }
-            self.penalty.identify("", identity);
-            self.structure.identify(identity);
-            self.start.iter().for_each(|model| model.weights.identify_as_start(identity));
-            solver.identify(identity);
-            let own = solver.kind.samplings().first();
-            identity.optional("sampling", solver.sampling.filter(|set| Some(set) != own));
-            identity.optional("batch", solver.batch).add("seed", solver.seed.unwrap_or(0));
-            identity.optional(
-                "ranks",
-                (solver.kind == Kind::Consensus).then(|| self.data.ranks().count()),
-            );
-            Ok(())
-        })
-    }
-
     fn job<'a>(&'a self, design: &'a Design, choice: &'a Choice) -> Job<'a> {
         Job::new(design, choice, self.start.as_ref().map(|model| &model.weights.layers[0]))
     }
 
-    pub(super) fn run(
+    fn run(
         &self,
         design: &Design,
         choice: &Choice,
