@@ -118,18 +118,18 @@ impl Dataset {
         let (held, kept) = places.split_at_mut(held);
         held.sort_unstable();
         kept.sort_unstable();
-        Ok((self.part(kept.into())?, self.part(held.into())?))
+        Ok((self.part(kept.into(), "training rows")?, self.part(held.into(), "held-out rows")?))
     }
 
     /// The set of the rows at these rising places among all ranks'.
-    fn part(&self, places: Vec<u32>) -> Result<Self> {
+    fn part(&self, places: Vec<u32>, what: &str) -> Result<Self> {
         let (members, share) = self.own_of(places);
         let own = if members.is_empty() { self.clone() } else { self.select(&members) };
-        own.pooled(share)
+        own.pooled(share, what)
     }
 
-    /// The set of the rows of the matrix that are `kept`.
-    pub(crate) fn retain(&self, kept: impl Fn(u32) -> bool) -> Result<Self> {
+    /// The set of the rows of the matrix that are `kept`, and are called `what`.
+    pub(crate) fn retain(&self, what: &str, kept: impl Fn(u32) -> bool) -> Result<Self> {
         let dropped = self.members.iter().enumerate().filter(|(_, row)| !kept(**row));
         let dropped = Vec::from_iter(dropped.map(|(own, _)| self.share.place(own) as u32));
         let mut dropped = self.ranks().gather(&dropped)?.concat();
@@ -137,7 +137,8 @@ impl Dataset {
             return Ok(self.clone());
         }
         dropped.sort_unstable();
-        self.part((0..self.rows() as u32).filter(|at| dropped.binary_search(at).is_err()).collect())
+        let places = (0..self.rows() as u32).filter(|at| dropped.binary_search(at).is_err());
+        self.part(places.collect(), what)
     }
 
     /// Its rows of the matrix in a shuffle of all ranks', or else as they are, with their places there.

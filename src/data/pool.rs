@@ -2,9 +2,9 @@
 
 use std::sync::Arc;
 
-use super::{Dataset, Labeler, Shards, Targets};
+use super::{Dataset, Labeler, Labels, Schema, Shards, Targets};
 use crate::device::{Csr, HostMatrix};
-use crate::ranks::Share;
+use crate::ranks::{Share, unlike};
 use crate::{Error, Ranks, Result};
 
 impl Dataset {
@@ -37,7 +37,7 @@ impl Dataset {
         let weights = if self.weights.is_some() { "with" } else { "without" };
         let shape = format!("{} features and {targets}, {weights} weights", self.features());
         ranks.require_alike("rows", &shape)?;
-        ranks.require_alike("columns", &serde_json::json!(*self.schema).to_string())?;
+        self.schema = Arc::new(common_schema(ranks, &self.schema)?);
         let is_dense = matches!(self.matrix, HostMatrix::Dense(_));
         if !ranks.all(is_dense)? && is_dense {
             self.matrix = HostMatrix::Sparse(Arc::new(Csr::nonzeros(&self.matrix)));
@@ -45,31 +45,39 @@ impl Dataset {
         }
         if let Targets::Classes { labels, of_row } = &self.targets {
             let mut all = Labeler::default();
-            for names in ranks.gather(serde_json::json!(**labels).to_string().as_bytes())? {
-                let names: Vec<String> = serde_json::from_slice(&names).unwrap_or_default();
-                names.iter().for_each(|name| all.push(name));
-            }
+            ranks.values(&**labels)?.iter().flat_map(Labels::names).for_each(|name| all.push(name));
             let all = all.finish().0;
             let classes = Vec::from_iter(all.matching(labels).into_iter().flatten());
             let of_row = of_row.iter().map(|&class| classes[class as usize] as u32).collect();
             self.targets = Targets::Classes { labels: Arc::new(all), of_row };
         }
-        self.pooled(share)
+        self.pooled(share, "rows")
     }
 
-    /// Turns the statistics of its own rows into those of all.
-    pub(super) fn pooled(self, share: Share) -> Result<Self> {
+    /// Turns the statistics of its own rows into those of all, which are `what`.
+    pub(super) fn pooled(self, share: Share, what: &str) -> Result<Self> {
         if share.ranks.is_alone() {
             return Ok(Self { share, ..self });
         }
         let owns = Vec::from_iter(share.ranks.each(share.own() as u64)?);
         if let Some(rank) = owns.iter().position(|&own| own == 0) {
             return Err(Error::Data(format!(
-                "rank {rank} is left with none of {} rows: use fewer ranks, or even shares",
+                "rank {rank} has none of the {} {what}, and each needs one: use fewer ranks, \
+                 or more such rows",
                 share.total
             )));
         }
         let statistics = Arc::new(self.statistics.pooled(&share)?);
         Ok(Self { statistics, share, ..self })
+    }
+}
+
+/// That of the first rank with a header, or else rank 0's.
+fn common_schema(ranks: &Ranks, own: &Schema) -> Result<Schema> {
+    let mut all = ranks.values(own)?;
+    let chosen = all.iter().position(|schema| schema.feature_names().next().is_some()).unwrap_or(0);
+    match (0..).zip(&all).find_map(|(rank, other)| Some((rank, all[chosen].clash(other)?))) {
+        Some((rank, [first, other])) => Err(unlike("columns", [(chosen, &first), (rank, &other)])),
+        None => Ok(all.swap_remove(chosen)),
     }
 }

@@ -27,6 +27,18 @@ impl Schema {
             table.features.iter().filter_map(|&column| table.names.as_ref()?.get(column))
         })
     }
+
+    /// What each has where two parts of one data set must agree and do not. Only the first part of a table
+    /// that was cut up has the header.
+    pub fn clash(&self, other: &Self) -> Option<[String; 2]> {
+        if let (Some(here), Some(there)) = (self.first_index, other.first_index) {
+            return (here != there).then(|| [here, there].map(|at| format!("indices from {at}")));
+        }
+        let (here, there) = self.columns.as_ref().zip(other.columns.as_ref())?;
+        let by_name = here.names.is_some() && there.names.is_some();
+        let mut pairs = here.uses(by_name).zip(there.uses(by_name));
+        pairs.find(|(here, there)| here.to_lowercase() != there.to_lowercase()).map(Into::into)
+    }
 }
 
 /// The part that each of a table's columns plays. Columns are counted from 0.
@@ -40,6 +52,17 @@ pub(crate) struct Columns {
 }
 
 impl Columns {
+    /// Where each label and feature comes from, in words.
+    fn uses(&self, by_name: bool) -> impl Iterator<Item = String> {
+        let labels = self.labels.iter().map(|&column| ("the label".into(), column));
+        let features =
+            (1..).zip(&self.features).map(|(at, &column)| (format!("feature {at}"), column));
+        labels.chain(features).map(move |(what, column): (String, _)| match &self.names {
+            Some(names) if by_name => format!("{what} in {:?}", names[column]),
+            _ => format!("{what} in column {}", column + 1),
+        })
+    }
+
     fn is_consistent(&self, features: usize) -> bool {
         self.features.len() == features
             && self.names.as_ref().is_none_or(|names| names.len() == self.count)

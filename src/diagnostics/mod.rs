@@ -20,6 +20,8 @@ pub use synthetic::Shape;
 pub use timing::{Kernel, Timing};
 pub use workload::Workload;
 
+#[cfg(feature = "files")]
+pub use crate::files::read::part_path;
 pub use crate::storage::check_writable;
 #[cfg(test)]
 pub(crate) use {cases::all as cases, synthetic::Problem};

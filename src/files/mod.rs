@@ -1,7 +1,7 @@
 //! Files: data sets to read, and the saved forms of models and optimizer state.
 
 #[cfg(feature = "files")]
-mod read;
+pub(crate) mod read;
 mod stored;
 
 #[cfg(feature = "files")]

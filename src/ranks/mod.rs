@@ -14,6 +14,8 @@ use std::sync::Arc;
 use bytemuck::Pod;
 pub(crate) use group::Traffic;
 use group::{Group, Purpose};
+use serde::Serialize;
+use serde::de::DeserializeOwned;
 pub(crate) use share::Share;
 use xxhash_rust::xxh3::xxh3_64;
 
@@ -156,6 +158,13 @@ impl Ranks {
         Ok(all.iter().map(|bytes| bytemuck::pod_collect_to_vec(bytes)).collect())
     }
 
+    /// Each rank's value, of any shape.
+    pub(crate) fn values<T: Serialize + DeserializeOwned>(&self, own: &T) -> Result<Vec<T>> {
+        let all = self.gather(serde_json::json!(own).to_string().as_bytes())?;
+        let values = all.iter().map(|text| serde_json::from_slice(text)).collect::<Result<_, _>>();
+        values.map_err(|cause| Error::Data(format!("the ranks' releases differ: {cause}")))
+    }
+
     pub(crate) fn each<T: Pod>(&self, own: T) -> Result<impl Iterator<Item = T> + use<T>> {
         Ok(self.gather(&[own])?.into_iter().flatten())
     }
@@ -188,10 +197,15 @@ impl Ranks {
         let all = self.gather(own.as_bytes())?;
         let Some(other) = all.iter().position(|text| *text != all[0]) else { return Ok(()) };
         let [first, here] = [0, other].map(|rank| String::from_utf8_lossy(&all[rank]));
-        Err(Error::Data(format!(
-            "the ranks' {what} must be alike, but rank 0 has {first} and rank {other} has {here}"
-        )))
+        Err(unlike(what, [(0, &first), (other, &here)]))
     }
+}
+
+/// The error for two ranks that have these where they must agree in `what`, a plural.
+pub(crate) fn unlike(what: &str, [(one, first), (other, second)]: [(usize, &str); 2]) -> Error {
+    Error::Data(format!(
+        "the ranks' {what} must be alike, but rank {one} has {first} and rank {other} has {second}"
+    ))
 }
 
 impl std::fmt::Debug for Ranks {

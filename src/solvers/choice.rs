@@ -42,6 +42,8 @@ pub(super) struct Task {
     pub structure: Structure,
     /// The features and the classes.
     pub shape: (usize, usize),
+    /// Whether to suggest only solvers that take the rows a part at a time.
+    pub is_shared: bool,
 }
 
 /// A solver that fits a task, and the task's penalty as that solver takes it.
@@ -61,7 +63,7 @@ impl Task {
         shape: (usize, usize),
     ) -> Result<Self> {
         let (penalty, structure) = penalty.absorb(structure, shape.0, shape.1)?;
-        Ok(Self { loss, penalty, structure, shape })
+        Ok(Self { loss, penalty, structure, shape, is_shared: false })
     }
 
     /// Checks a solver's settings, and that it fits. `auto` takes the first that does.
@@ -78,8 +80,10 @@ impl Task {
             };
         solver.check_settings()?;
         if let Some(why) = objection(&solver) {
-            let fits =
-                |name: &&str| Solver::named(name).is_ok_and(|other| objection(&other).is_none());
+            let is_fit = |other: Solver| {
+                objection(&other).is_none() && (!self.is_shared || other.kind.streams())
+            };
+            let fits = |name: &&str| Solver::named(name).is_ok_and(is_fit);
             let others: Vec<_> = Solver::names().filter(fits).collect();
             let reason = format!("{} {why}; these fit: {}", solver.name, others.join(", "));
             return Err(Error::setting("solver", reason));

@@ -74,6 +74,13 @@ fn a_rank_that_fails_ends_the_job_with_one_message_and_its_status() {
         (2, "train linear 0.svm --out no/folder", 2, "error: no/folder"),
         (2, "train linear 0.svm --resume none", 2, "error: none"),
         (2, "train linear 0.svm --solver sdca", 2, "needs all rows in one process"),
+        (
+            2,
+            "train linear 0.svm --loss hinge --solver consensus-admm",
+            2,
+            "fit: auto, multiplier\n",
+        ),
+        (2, "train mlp 0.svm --validation 0.5", 2, "has none of the 1 training rows"),
         (2, "train mlp --optimizer sgd --lr 1e30", 1, "diverged"),
     ] {
         let outcome = Outcome::from(shell.job(ranks, "", arguments));
@@ -81,6 +88,49 @@ fn a_rank_that_fails_ends_the_job_with_one_message_and_its_status() {
         assert_eq!(outcome.stderr.matches("error:").count(), 1, "{}", outcome.stderr);
     }
     shell.fails("devices --distributed", 2, "is for train");
+}
+
+#[test]
+fn no_part_is_overwritten_or_left_out() {
+    let (shell, rows) = (Shell::new(), "1,0\n2,1\n3,0\n");
+    shell.write("0.csv", rows);
+    shell.write("1.csv", rows);
+    for (ranks, flags, cause) in [
+        (2, "--out 1.csv", "1.csv: it cannot be written"),
+        (2, "--checkpoint 0.csv", "0.csv: it cannot be written"),
+        (1, "", "1.csv: the last rank is 0"),
+    ] {
+        let job = shell.job(ranks, "", &format!("train linear {{rank}}.csv {flags}"));
+        Outcome::from(job).assert_fails(2, cause);
+    }
+    shell.fails("train linear {rank}.csv", 2, "{rank} needs --distributed");
+    shell.write("{rank}.csv", &rows.repeat(3));
+    assert_eq!(shell.json("train linear {rank}.csv")["rows"], 9);
+    assert_eq!(shell.job_json(2, "train linear {rank}.csv")["rows"], 6);
+}
+
+#[test]
+fn parts_must_have_the_same_columns_but_need_not_all_name_them() {
+    let (shell, rows) = (Shell::new(), "1,5,0.5\n2,4,1.5\n3,7,0.5\n");
+    let run = "train linear {rank}.csv --out m";
+    shell.write("0.csv", &format!("a,b,y\n{rows}"));
+    shell.write("1.csv", &format!("b,a,y\n{rows}"));
+    Outcome::from(shell.job(2, "", run))
+        .assert_fails(2, r#"rank 0 has feature 1 in "a" and rank 1 has feature 1 in "b""#);
+    let models = ["a,b,y\n", "A,B,Y\n", ""].map(|header| {
+        shell.write("1.csv", &format!("{header}{rows}"));
+        let Outcome { code, stderr, .. } = shell.job(2, "", run).into();
+        assert_eq!((code, stderr.matches("the labels make").count()), (0, 1), "{stderr}");
+        shell.read("m").unwrap()
+    });
+    assert!(models.iter().all(|model| *model == models[0]));
+}
+
+#[test]
+fn copies_of_a_shared_file_must_be_alike() {
+    let shell = Shell::new();
+    let copy = r"mkdir $RANK; cd $RANK; printf '1,0\n2,1\n3,1\n4,%s\n' $RANK > a.csv";
+    Outcome::from(shell.job(2, copy, "train linear a.csv")).assert_fails(2, "copies must be alike");
 }
 
 #[test]

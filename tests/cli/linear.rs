@@ -227,7 +227,7 @@ fn accelerated_solvers_have_names_of_their_own() {
         ["svrg", "catalyst", "nonlinear-svrg"]
     );
     assert_eq!(names("--sampling cyclic"), ["svrg", "katyusha", "sgd"]);
-    shell.fails("compare train.csv --solver miso,saga --lr 1e9 --loss logistic", 1, "diverged");
+    shell.fails("compare train.csv --solver svrg,saga --lr 1e9 --loss logistic", 1, "diverged");
     assert_eq!(names("--solver saga,lbfgs,svrg --lr 1e9"), ["lbfgs"]);
     shell.fails("train mlp train.csv --solver lbfgs --weight-decay=-1", 2, "--weight-decay must");
     let trained = shell.json("train mlp train.csv --hidden 4 --solver hessian-free --tol 0.5");

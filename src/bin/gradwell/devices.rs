@@ -53,7 +53,8 @@ impl Global {
 
     /// A budget says that the data is large, and a mapped file takes no memory of its own.
     pub fn fit(&self, reader: Reader) -> Reader {
-        reader.memory_map(self.device_memory.is_some()).share(&self.ranks)
+        let reader = reader.memory_map(self.device_memory.is_some());
+        if self.distributed { reader.share(&self.ranks) } else { reader }
     }
 }
 

@@ -1,6 +1,9 @@
 //! `--distributed`.
 
+use std::path::{Path, PathBuf};
+
 use anyhow::{Context, Result, bail};
+use gradwell::diagnostics::part_path;
 use gradwell::{Error, Ranks};
 
 use crate::{BadInput, Global, output};
@@ -23,7 +26,21 @@ impl Global {
         }
         self.ranks = Ranks::world().context("--distributed")?;
         output::set_quiet(!self.leads());
+        if self.ranks.count() == 1 && LAUNCHERS.iter().all(|name| std::env::var(name).is_err()) {
+            log::warn!("this is the only rank: for more, start it with mpirun -n 4 gradwell …");
+        }
         Ok(())
+    }
+
+    /// The files that the ranks read for a path that may hold `{rank}`.
+    pub fn parts(&self, path: &Path) -> Result<Vec<PathBuf>> {
+        if self.distributed {
+            return Ok((0..self.ranks.count()).map(|rank| part_path(path, rank)).collect());
+        }
+        if !path.exists() && part_path(path, 0).exists() {
+            bail!(BadInput(format!("{}: {{rank}} needs --distributed", path.display())));
+        }
+        Ok(vec![path.into()])
     }
 
     /// Whether this process is the one that prints and saves.

@@ -44,8 +44,8 @@ pub fn note(text: impl Display) {
     if is_quiet() {
         return;
     }
-    // If standard error is closed there is nowhere left to say so.
-    let _ = writeln!(stderr(), "{}", escape::terminal(&text.to_string()));
+    // One write keeps ranks' lines apart. If it fails there is nowhere left to say so.
+    let _ = stderr().write_all(format!("{}\n", escape::terminal(&text.to_string())).as_bytes());
 }
 
 /// A time with three significant digits.

@@ -11,8 +11,8 @@ const FEW_CLASSES: usize = 20;
 /// Among classes with so many rows on average, one with a single row stands out.
 const USUAL_ROWS: usize = 10;
 
-/// `rows` counts those of each class.
-pub(super) fn check(place: Place<'_>, labels: &Labels, rows: &[f64]) -> Result<()> {
+/// `rows` counts those of each class. Gives any doubt that the user should hear of.
+pub(super) fn check(place: Place<'_>, labels: &Labels, rows: &[f64]) -> Result<Option<String>> {
     let (names, numbers) = (labels.names(), labels.numbers());
     let total = rows.iter().sum::<f64>() as usize;
     let fractions = numbers.iter().flatten().any(|label| label.fract() != 0.0);
@@ -29,17 +29,13 @@ pub(super) fn check(place: Place<'_>, labels: &Labels, rows: &[f64]) -> Result<(
         )));
     }
     if fractions || count > FEW_CLASSES.max(total / 2) {
-        place.warn(format!(
+        return Ok(Some(format!(
             "the labels make {count} classes such as {}: if they are values, use --loss square; if \
              they are the wrong column, --label",
             first()
-        ));
-    } else if numbers.is_none()
-        && let Some(slip) = twins(names).or_else(|| stray(names, rows, total))
-    {
-        place.warn(slip);
+        )));
     }
-    Ok(())
+    Ok(numbers.is_none().then(|| twins(names).or_else(|| stray(names, rows, total))).flatten())
 }
 
 fn twins(names: &[String]) -> Option<String> {

@@ -6,6 +6,7 @@ mod gauge;
 mod idx;
 mod libsvm;
 mod numpy;
+mod parts;
 mod place;
 mod reader;
 mod rows;
@@ -15,5 +16,6 @@ mod table;
 mod text;
 mod turn;
 
+pub use parts::part_path;
 pub use reader::{Reader, digits};
 pub use structure::{read_graph, read_groups};

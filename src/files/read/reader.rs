@@ -7,7 +7,7 @@ use super::rows::{Like, Rows, Wanted};
 use super::source::{Format, Source};
 use super::table::{self, Options};
 use super::turn::Turn;
-use super::{classes, idx, libsvm, numpy};
+use super::{classes, idx, libsvm, numpy, parts};
 use crate::ranks::Share;
 use crate::{Dataset, Error, Features, Model, Ranks, Result};
 
@@ -35,7 +35,7 @@ pub struct Reader {
     options: Options,
     first_index: Option<u32>,
     maps: bool,
-    ranks: Ranks,
+    ranks: Option<Ranks>,
     /// Files of arrays, each with the file of its labels.
     label_files: Vec<[PathBuf; 2]>,
 }
@@ -48,7 +48,7 @@ impl Reader {
             options: Options::default(),
             first_index: None,
             maps: false,
-            ranks: Ranks::default(),
+            ranks: None,
             label_files: Vec::new(),
         }
     }
@@ -123,12 +123,12 @@ impl Reader {
 
     /// Shares a training set among `ranks`, all of which must read it. Each keeps every so-manyth row of the
     /// file. If its path holds `{rank}`, each instead reads the whole of the file that has its number there,
-    /// as for [`Dataset::pool`].
+    /// as for [`Dataset::pool`], and there must be no more such files than ranks.
     ///
     /// Test sets and features to predict from are never shared.
     #[must_use]
     pub fn share(mut self, ranks: &Ranks) -> Self {
-        self.ranks = ranks.clone();
+        self.ranks = Some(ranks.clone());
         self
     }
 
@@ -143,8 +143,12 @@ impl Reader {
     }
 
     fn training(&self, given: &Path, model: Option<&Model>) -> Result<Dataset> {
-        let (ranks, alone, path) = (&self.ranks, &Ranks::default(), self.own_path(given));
-        let (is_own, mut source) = (path != given, Source::open(&path)?);
+        let (ranks, alone, path) = (&self.ranks(), &Ranks::default(), self.own_path(given));
+        let is_own = path != given;
+        if is_own {
+            parts::check_none_is_left(given, ranks)?;
+        }
+        let mut source = Source::open(&path)?;
         let (place, turn) = (source.place, if is_own { Turn::ALL } else { Turn::of(ranks) });
         let like =
             model.filter(|_| source.format().is_ok_and(|is| is == Format::Libsvm)).map(Into::into);
@@ -153,15 +157,18 @@ impl Reader {
         let data =
             if is_own { rows.dataset(place)?.pool(ranks)? } else { rows.shared(place, ranks)? };
         if let Some(labels) = data.class_labels() {
-            classes::check(Place(given), labels, &data.class_totals(false)?)?;
+            let doubt = classes::check(Place(given), labels, &data.class_totals(false)?)?;
+            doubt.filter(|_| ranks.is_first()).into_iter().for_each(|it| Place(given).warn(it));
         }
         Ok(data)
     }
 
-    /// With this rank's number for any `{rank}`.
+    fn ranks(&self) -> Ranks {
+        self.ranks.clone().unwrap_or_default()
+    }
+
     fn own_path(&self, path: &Path) -> PathBuf {
-        let own = path.to_str().map(|path| path.replace("{rank}", &self.ranks.rank().to_string()));
-        own.map_or(path.into(), Into::into)
+        self.ranks.as_ref().map_or(path.into(), |ranks| parts::part_path(path, ranks.rank()))
     }
 
     /// Reads a test set with the features of `training`. Where both files have a header, columns
@@ -199,8 +206,9 @@ impl Reader {
         let place = source.place;
         let all = self.rows(source, (self.wanted(), &Ranks::default()), None)?.dataset(place)?;
         let (test, train): (Vec<u32>, Vec<u32>) = all.members.iter().partition(|&row| row % 5 == 4);
-        let turn = Turn::of(&self.ranks);
-        let share = Share::new(&self.ranks, train.len(), turn.rows(train.len()));
+        let ranks = &self.ranks();
+        let turn = Turn::of(ranks);
+        let share = Share::new(ranks, train.len(), turn.rows(train.len()));
         Ok((all.select(&turn.keep(&train, 1)).into_share(share)?, all.select(&test)))
     }
 

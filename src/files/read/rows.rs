@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use ndarray::Array2;
+use xxhash_rust::xxh3::xxh3_64;
 
 use super::place::{Place, quoted};
 use super::turn::Turn;
@@ -54,7 +55,8 @@ impl Rows {
             let mut targets = targets.finish(count)?;
             if !ranks.is_alone() {
                 features.check_finite_as("feature", |own| turn.first + own * turn.step)?;
-                ranks.require_alike("files", &format!("{count} rows"))?;
+                let labels = fingerprint(&targets);
+                ranks.require_alike("copies", &format!("{count} rows (labels {labels:016x})"))?;
                 targets = own_targets(targets, turn)?;
             }
             let data = Dataset { schema: Arc::new(schema), ..Dataset::new(features, targets)? };
@@ -66,6 +68,16 @@ impl Rows {
             if matches!(cause, Error::Rank { .. }) { cause } else { place.fault(cause) }
         })
     }
+}
+
+/// Tells copies of a file apart whose rows differ or are in another order.
+fn fingerprint(all: &Targets) -> u64 {
+    xxh3_64(match all {
+        Targets::Classes { of_row, .. } => bytemuck::cast_slice(of_row),
+        Targets::Values(values) => {
+            bytemuck::cast_slice(values.as_slice().expect("standard layout"))
+        }
+    })
 }
 
 fn own_targets(all: Targets, turn: Turn) -> Result<Targets> {

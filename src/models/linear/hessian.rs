@@ -53,9 +53,14 @@ impl Linear<'_> {
     /// This rank's term of the Hessian at the current margins, with its share of the ridge's. Its diagonal is
     /// thickened by what one row would give it.
     pub fn own_hessian(&self, stream: &mut Stream) -> Result<DMatrix<f64>> {
-        let (design, too_small) =
-            (self.design, "the device has no room for a matrix of features × features");
-        let room = self.gram_room()?.ok_or_else(|| Error::Limit(too_small.into()))?;
+        let design = self.design;
+        let room = self.gram_room()?.ok_or_else(|| {
+            Error::Limit(format!(
+                "the device has no room for consensus-admm's matrices of {0} × {0}: raise \
+                 --device-memory, or use lbfgs or fista",
+                design.features
+            ))
+        })?;
         let (sum, rows) =
             self.sum_hessian(stream, &room, self.gram_rows() * design.ranks().count())?;
         let floor = self.with_ridge(DMatrix::zeros(design.width(), design.width()));

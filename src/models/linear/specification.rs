@@ -131,7 +131,7 @@ impl Specification {
                 "too few rows have any weight: a classifier needs two classes with some".into(),
             ));
         }
-        self.data.retain(|row| self.row(row).1 > 0.0)
+        self.data.retain("rows whose weight is not zero", |row| self.row(row).1 > 0.0)
     }
 
     /// Each listed row's target, with weights of mean 1, and what regression targets are centred on.

@@ -84,8 +84,8 @@ impl Problem {
             }
             self.data.check_matches(start.labels.as_deref(), &start.schema)?;
         }
-        let choice = task.choose(solver, Subject::Linear)?;
         let is_shared = !self.data.ranks().is_alone();
+        let choice = Task { is_shared, ..task }.choose(solver, Subject::Linear)?;
         if is_shared && solver.importance {
             return Err(Error::setting("importance sampling", "it needs all rows in one process"));
         }

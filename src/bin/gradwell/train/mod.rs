@@ -49,8 +49,18 @@ impl Files {
             return Ok(());
         }
         let Self { test, test_labels, out, plot, checkpoint, resume } = self;
+        let mut read = Vec::new();
+        for path in inputs.iter().copied().flatten() {
+            read.extend(global.parts(path)?);
+        }
         let with = |others: &[&Option<PathBuf>]| -> Vec<PathBuf> {
-            [inputs, &[test, test_labels], others].concat().into_iter().flatten().cloned().collect()
+            [&[test, test_labels], others]
+                .concat()
+                .into_iter()
+                .flatten()
+                .chain(&read)
+                .cloned()
+                .collect()
         };
         out.iter()
             .try_for_each(|path| output::check_writable(path, &with(&[checkpoint, resume])))?;
