@@ -30,9 +30,9 @@ use crate::{Device, Error, Result};
 ///
 /// ```no_run
 /// # use gradwell::{Dataset, Loss, Problem, Ranks, Solver};
-/// # fn own_rows(rank: usize) -> Dataset { unimplemented!() }
+/// # let own_rows = |rank: usize| Dataset::classes(ndarray::array![[0.0], [rank as f32]], [0, 1]);
 /// let ranks = Ranks::world()?;
-/// let data = own_rows(ranks.rank()).pool(&ranks)?;
+/// let data = own_rows(ranks.rank())?.pool(&ranks)?;
 /// let solution = Problem::new(&data, Loss::Logistic).solve(&ranks.auto_device()?, Solver::auto())?;
 /// if ranks.rank() == 0 {
 ///     solution.model().save("model.safetensors")?;
