@@ -8,6 +8,10 @@ fn negated(words: vec2u) -> vec2u {
     return vec2u(~words.x + 1u, ~words.y + u32(words.x == 0u));
 }
 
+fn add_fixed(a: vec2u, b: vec2u) -> vec2u {
+    return vec2u(a.x + b.x, a.y + b.y + u32(a.x + b.x < a.x));
+}
+
 fn to_fixed(term: f32) -> vec2u {
     let size = abs(term) * ONE;
     let words = vec2u(u32(fract(size) * LOW_WORD), u32(size));

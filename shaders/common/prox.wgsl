@@ -30,19 +30,19 @@ struct Moved {
 
 // The step from x against g. `by` is free of the cancellation in `to − x`.
 fn prox(x: f32, g: f32, eta: f32, which: u32) -> Moved {
-    let v = x - eta * g;
+    let v = as_written(x - eta * g);
     let clipped = clip(vec4f(v), eta * penalty.l1).x;
-    let soft = v - clipped;
+    let soft = as_written(v - clipped);
     group_squares[which] += soft * soft;
     let share = eta * group_pull[which];
-    let by = -(eta * g + clipped + share * soft + eta * penalty.l2 * x) / (1.0 + eta * penalty.l2);
+    let by = as_written(-(eta * g + clipped + share * soft + eta * penalty.l2 * x) / (1.0 + eta * penalty.l2));
     let vanishes = soft == 0.0 || share >= 1.0;
     let free = select(x + by, 0.0, vanishes);
     let to = clamp(free, penalty.low, penalty.high);
     if non_finite(vec4f(by)).x {
         return Moved(by, by);
     }
-    return Moved(to, select(by, to - x, vanishes || to != free));
+    return Moved(to, select(by, as_written(to - x), vanishes || to != free));
 }
 
 struct Projected {

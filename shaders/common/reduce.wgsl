@@ -1,5 +1,5 @@
 // Sums over neighbouring threads, in a fixed order. Another file defines `exchange`, by which
-// threads that are less than REACH apart trade values.
+// threads that are less than REACH apart trade values, and `thread_of`, which must number them.
 
 override REACH: u32;
 

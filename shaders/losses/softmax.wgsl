@@ -18,7 +18,7 @@ fn row_loss(row: Row, scale: f32, shape: f32) -> f32 {
         let share = select(exp_negative(scores(row, col) - top), vec4f(-others), is_label(col, label));
         set_slopes(row, col, share * (scale / sum));
     }
-    return log(sum) + (top - own);
+    return log(sum) + as_written(top - own);
 }
 
 fn is_label(col: u32, label: u32) -> vec4<bool> {

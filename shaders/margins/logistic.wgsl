@@ -20,7 +20,9 @@ fn point(z: f32, k: u32, label: f32, summary: vec3f) -> Point {
 
 fn dual(z: f32, label: f32, alpha: f32, q: f32) -> f32 {
     var h = 0.0;
-    for (var left = 4.0 + ceil(log(1.0 + q)); left > 0.0; left -= 1.0) {
+    // No finite q needs more than 93 of Newton's steps.
+    let steps = 4u + min(u32(ceil(log(1.0 + q))), 89u);
+    for (var step = 0u; step < steps; step++) {
         let p = sigmoid(h);
         h -= (h - label * z - q * (label * alpha + p.x)) / (1.0 + q * p.y);
     }

@@ -18,7 +18,7 @@ fn summarize(label: f32) -> vec3f {
 fn point(z: f32, k: u32, label: f32, summary: vec3f) -> Point {
     let p = exp_negative(vec4f(z - summary.x)).x / summary.z;
     if k == u32(label) {
-        return Point(log(summary.z) + (summary.x - z), -summary.y / summary.z, p);
+        return Point(log(summary.z) + as_written(summary.x - z), -summary.y / summary.z, p);
     }
     return Point(0.0, p, p);
 }

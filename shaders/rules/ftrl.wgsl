@@ -31,7 +31,7 @@ fn update(x: vec4f, g: vec4f, s: ptr<function, Moments>, h: Hyper, k: Step) -> v
     let after = sqrt((*s)[1]);
     // √v⁺ − √v, without the cancellation.
     let rise = g * g / max(after + before, vec4f(1e-30));
-    let q = (*s)[0] + g - x * (rise * k.inverse + (h.beta + before) * k.change);
+    let q = four_as_written((*s)[0] + g - x * (rise * k.inverse + (h.beta + before) * k.change));
     (*s)[0] = q;
     return (clip(q, k.l1) - q) / ((h.beta + after) * k.inverse + k.l2);
 }

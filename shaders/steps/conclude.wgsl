@@ -10,7 +10,7 @@ struct Hyper {
 fn apply(v: ptr<function, Values>, h: Hyper) -> vec4f {
     let residual = v[5] + h.share * v[1];
     v[2] += h.share * v[1];
-    v[0] -= h.reach * v[3] * (residual - v[6] + h.share * v[6]);
+    v[0] -= h.reach * v[3] * (as_written(residual - v[6]) + h.share * v[6]);
     v[4] = v[0] - h.reach * v[3] * residual;
     v[6] = residual;
     return vec4f(0.0);

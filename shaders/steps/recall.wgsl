@@ -13,6 +13,6 @@ fn apply(v: ptr<function, Values>, h: Hyper) -> vec4f {
     v[4] = v[0];
     let g = v[2] + v[6] + h.tether * v[5] / v[3];
     v[0] = prox(v[0], g, v[3] / (h.tether + h.stiffness), 0u).to;
-    v[5] += v[0] - v[4];
+    v[5] += as_written(v[0] - v[4]);
     return vec4f(0.0);
 }

@@ -17,6 +17,7 @@ struct Hyper {
     scale: f32,
     convex: u32,
     coupled: u32, // whether the first bank holds a coupling's share of the trial
+    looks_ahead: u32, // whether only the first trial, whose gradient is known, may be moved to
 }
 
 fn begin(dots: vec4f) {
@@ -29,6 +30,14 @@ fn begin(dots: vec4f) {
     set_scalar(BEND, dots.y);
     set_scalar(TILT, dots.z);
     set_scalar(RESUME, 0.0);
+    set_scalar(LOOKAHEAD, scalar(STEP));
+    set_scalar(LANDED, 0.0);
+}
+
+// Stays here, and leaves the step that was found to the next search.
+fn postpone(step: f32) {
+    set_scalar(STEP, 0.0);
+    set_scalar(RESUME, step);
 }
 
 fn next_step(newton: f32, low: f32, high: f32) -> f32 {
@@ -57,12 +66,23 @@ fn settle(first: vec4f, second: vec4f, h: Hyper) {
     let convex = h.convex != 0u;
     let rise = scalar(RISE) + step * (scalar(TILT) + 0.5 * step * scalar(BEND));
     let sound = is_finite(slope) && (convex || rise <= 1e-4 * step * scalar(SLOPE));
-    if sound && abs(slope) <= -select(0.9, 0.1, convex) * scalar(SLOPE) {
+    let bend = select(change / step, h.scale * second.y + coupling.y + scalar(BEND), convex);
+    let is_exact = sound && abs(slope) <= -select(0.9, 0.1, convex) * scalar(SLOPE);
+    let is_short = slope <= 0.0 && slope >= 0.9 * scalar(SLOPE);
+    let is_long = slope > 0.0 && slope <= -0.7 * scalar(SLOPE) && 2.0 * step * bend >= change;
+    if h.looks_ahead != 0u && h.trial == 1u && sound && (is_exact || is_short || is_long) {
         set_scalar(DONE, ACCEPTED);
+        set_scalar(LANDED, 1.0);
+        return;
+    }
+    if is_exact {
+        set_scalar(DONE, ACCEPTED);
+        if h.looks_ahead != 0u {
+            postpone(step);
+        }
         return;
     }
     set_scalar(select(HIGH, LOW, sound && slope < 0.0), step);
-    let bend = select(change / step, h.scale * second.y + coupling.y + scalar(BEND), convex);
     let newton = select(0.0, step - slope / bend, sound && bend > 0.0);
     let next = next_step(newton, scalar(LOW), scalar(HIGH));
     set_scalar(STEP, next);
@@ -70,5 +90,8 @@ fn settle(first: vec4f, second: vec4f, h: Hyper) {
         set_scalar(STEP, scalar(LOW));
         set_scalar(DONE, EXHAUSTED);
         set_scalar(RESUME, select(0.0, next, scalar(LOW) == 0.0));
+        if h.looks_ahead != 0u && scalar(LOW) > 0.0 {
+            postpone(scalar(LOW));
+        }
     }
 }

@@ -6,4 +6,6 @@ const TURN = 4u;
 const RISE = 5u;
 const LARGEST = 6u;
 const UNIT = 7u;
+const LOOKAHEAD = 14u;
+const LANDED = 15u;
 const OWN = 16u;

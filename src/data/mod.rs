@@ -1,6 +1,7 @@
 //! Data sets, their place on a device, and the drawing of batches.
 
 mod blocks;
+mod by_column;
 mod dataset;
 mod features;
 mod identity;
@@ -14,6 +15,7 @@ mod shards;
 mod statistics;
 
 pub(crate) use blocks::{Blocks, Scheme};
+pub(crate) use by_column::copy_by_column;
 pub use dataset::Dataset;
 pub(crate) use dataset::Targets;
 pub use features::Features;

@@ -101,7 +101,10 @@ impl Packing {
                 let (entries, starts, longest) =
                     self.sparse((device, stream), matrix, rows, paging)?;
                 let mean = entries.len().div_ceil(2 * rows.len());
-                (entries, Some(Sparse { starts, norms: norms.clone(), longest, mean }))
+                (
+                    entries,
+                    Some(Sparse { starts, norms: norms.clone(), longest, mean, by_column: None }),
+                )
             }
         };
         Ok(Table { first_row, rows: rows.len(), width: self.width, entries, sparse })

@@ -26,6 +26,14 @@ pub struct Counters {
     pub bytes_uploaded: u64,
     /// Bytes read back.
     pub bytes_downloaded: u64,
+    /// On a GPU: waits of the host with no work queued behind what it waits for. The device then idles
+    /// until the host has more for it.
+    pub idle_waits: u64,
+    /// On a GPU: the bytes that the kernels of linear models load from tables of rows, every reread
+    /// included.
+    pub table_bytes_read: u64,
+    /// On a GPU: the most atomic additions to device memory that sums of sparse rows make.
+    pub global_atomics: u64,
 }
 
 impl Counters {
@@ -47,6 +55,9 @@ impl Counters {
             self.bytes_allocated,
             self.bytes_uploaded,
             self.bytes_downloaded,
+            self.idle_waits,
+            self.table_bytes_read,
+            self.global_atomics,
         ]
     }
 
@@ -62,6 +73,9 @@ impl Counters {
             bytes_allocated: of(Count::BytesAllocated),
             bytes_uploaded: of(Count::BytesUploaded),
             bytes_downloaded: of(Count::BytesDownloaded),
+            idle_waits: of(Count::IdleWaits),
+            table_bytes_read: of(Count::TableBytesRead),
+            global_atomics: of(Count::GlobalAtomics),
         }
     }
 }
@@ -78,9 +92,12 @@ pub(crate) enum Count {
     BytesAllocated,
     BytesUploaded,
     BytesDownloaded,
+    IdleWaits,
+    TableBytesRead,
+    GlobalAtomics,
 }
 
-const KINDS: usize = Count::BytesDownloaded as usize + 1;
+const KINDS: usize = Count::GlobalAtomics as usize + 1;
 
 /// The live counts of one device.
 #[derive(Default)]

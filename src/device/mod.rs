@@ -19,9 +19,11 @@ pub(crate) mod op;
 mod open;
 mod pace;
 mod paging;
+mod readback;
 mod residence;
 mod steps;
 mod stream;
+pub(crate) mod tuning;
 #[cfg(feature = "wgpu-30")]
 pub(crate) mod wgpu30;
 #[cfg(feature = "wgpu-31")]
@@ -37,14 +39,14 @@ pub(crate) use csr::Csr;
 pub(crate) use formula::*;
 pub(crate) use host::{DenseMatrix, HostMatrix, HostRows, Standardizer};
 pub use info::DeviceInfo;
-pub(crate) use kernels::Tiles;
-#[cfg(test)]
+pub(crate) use kernels::{Column, Tiles};
 pub(crate) use open::Ceiling;
 pub(crate) use pace::Pace;
 pub(crate) use paging::Paging;
+pub(crate) use readback::{Background, Readback};
 pub(crate) use residence::Needs;
 pub(crate) use steps::*;
-pub(crate) use stream::{Readback, Recorder, Stream};
+pub(crate) use stream::{Recorder, Stream};
 
 use crate::Result;
 
@@ -72,6 +74,10 @@ pub(crate) struct Limits {
     pub work_per_submit: u64,
     /// Whether work is queued and runs beside the host, in dispatches that are worth sharing.
     pub queued: bool,
+    /// Whether its buffers come out of the host's memory, where running out ends the process.
+    pub is_unified: bool,
+    /// Whether a product in `f16` packs its factors into its scratch.
+    pub packs_factors: bool,
     /// The most parts that a fused pass is worth cutting into, and the fewest rows in one.
     pub parts: usize,
     pub part_rows: usize,
@@ -97,12 +103,17 @@ pub(crate) trait Backend: Send + Sync {
     fn retuned(&self, _tiles: Tiles) -> Option<Device> {
         None
     }
+
+    /// What a bug report should say of it, by topic.
+    fn facts(&self) -> Result<Vec<(&'static str, String)>> {
+        Ok(Vec::new())
+    }
 }
 
 impl Device {
     /// The native CPU backend. It uses rayon's global pool, which `RAYON_NUM_THREADS` sizes.
     pub fn cpu() -> Self {
-        Self::new(cpu::Cpu::new())
+        Self::new(cpu::Cpu::new(Pace::CPU))
     }
 
     /// The device's name and kind.
@@ -139,14 +150,24 @@ impl Device {
         Self { backend, ..self.clone() }
     }
 
-    /// Devices that say the same give the same bits. The CPU backend's threads change none.
-    pub(crate) fn arithmetic(&self) -> String {
-        if self.info().is_cpu() { cpu::arithmetic() } else { self.info().to_string() }
+    /// The CPU backend, making the choices that this device's costs lead to.
+    pub(crate) fn twin(&self) -> Self {
+        Self::new(cpu::Cpu::new(self.limits().pace))
     }
 
-    /// Whether its buffers come out of the host's memory, where running out ends the process.
+    pub(crate) fn facts(&self) -> Result<Vec<(&'static str, String)>> {
+        self.backend.facts()
+    }
+
+    /// Devices that say the same give the same bits. The CPU backend's threads change none.
+    pub(crate) fn arithmetic(&self) -> String {
+        let of_gpu = |tiles| format!("{} with the tiles {:?}", self.info(), tuning::row(tiles));
+        self.tiles().map_or_else(cpu::arithmetic, of_gpu)
+    }
+
+    /// See [`Limits::is_unified`].
     pub(crate) fn shares_host_memory(&self) -> bool {
-        self.info().is_cpu() || self.info().is_software()
+        self.limits().is_unified
     }
 
     /// A buffer of `len` zero words.

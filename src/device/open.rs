@@ -17,6 +17,8 @@ pub(super) static SEARCHING: std::sync::Mutex<()> = std::sync::Mutex::new(());
 pub(crate) enum Ceiling {
     /// All that it offers.
     Adapter,
+    /// The same, with nothing proved, for a driver that compiles kernels and runs none.
+    CompilerOnly,
     /// wgpu's defaults.
     Portable,
     /// wgpu's defaults, with bindings of this many words and the kernels of a discrete GPU.
@@ -42,7 +44,8 @@ fn variable(name: &str) -> String {
 }
 
 impl Device {
-    /// A hardware GPU if there is one, else the CPU backend.
+    /// A hardware GPU if there is one, else the CPU backend. An adapter that fails to open, or to run a
+    /// tiny kernel, is passed over with a warning.
     ///
     /// The variable `GRADWELL_DEVICE` (`gpu` or `cpu`) overrides the choice.
     pub fn auto() -> Result<Self> {
@@ -74,6 +77,10 @@ impl Device {
             "gpu" => Self::gpu_in_turn(turn).await,
             "" | "auto" => match newest::open(Ceiling::from_env()?, false, turn).await {
                 Err(Error::NoAdapter(_)) => Ok(Self::cpu()),
+                Err(failure) => {
+                    log::warn!("{failure}; using the CPU backend");
+                    Ok(Self::cpu())
+                }
                 opened => opened,
             },
             other => {
@@ -93,9 +100,8 @@ impl Device {
         devices
     }
 
-    #[cfg(test)]
-    pub(crate) fn gpu_within(ceiling: Ceiling) -> Self {
-        pollster::block_on(newest::open(ceiling, true, 0)).expect("the tests need a wgpu adapter")
+    pub(crate) fn gpu_within(ceiling: Ceiling) -> Result<Self> {
+        pollster::block_on(newest::open(ceiling, true, 0))
     }
 }
 

@@ -10,16 +10,25 @@ pub(crate) struct Pace {
     pub gram: u64,
     /// For an iteration of a full-gradient method, on no data.
     pub iteration: u64,
+    /// Whether the device can work on while the host judges a point or factors a matrix.
+    pub overlaps_host: bool,
 }
 
 impl Pace {
     /// Measured on two cores with AVX-512.
-    pub const CPU: Self = Self { dense: 100, sparse: 500, gram: 6, iteration: 30_000_000 };
+    pub const CPU: Self =
+        Self { dense: 100, sparse: 500, gram: 6, iteration: 30_000_000, overlaps_host: false };
     /// Measured on lavapipe 22.3, on the same cores. A product is taken for half a read.
-    pub const SOFTWARE: Self =
-        Self { dense: 3000, sparse: 9000, gram: 1500, iteration: 2_800_000_000 };
+    pub const SOFTWARE: Self = Self {
+        dense: 3000,
+        sparse: 9000,
+        gram: 1500,
+        iteration: 2_800_000_000,
+        overlaps_host: true,
+    };
     /// Not measured, but worked out from 1 TB/s and 5 µs a dispatch.
-    pub const DISCRETE: Self = Self { dense: 4, sparse: 30, gram: 1, iteration: 150_000_000 };
+    pub const DISCRETE: Self =
+        Self { dense: 4, sparse: 30, gram: 1, iteration: 150_000_000, overlaps_host: true };
     /// Likewise, from 100 GB/s.
     pub const INTEGRATED: Self = Self { dense: 40, sparse: 300, gram: 10, ..Self::DISCRETE };
 }

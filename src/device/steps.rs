@@ -11,6 +11,8 @@ use super::{Source, cpu, math};
 #[derive(Clone, Copy)]
 pub(crate) struct Hyper {
     pub(super) words: [f32; 8],
+    /// Those that the formula has.
+    pub(super) len: usize,
     #[cfg(test)]
     pub(super) layout: fn() -> String,
 }
@@ -22,6 +24,7 @@ impl Hyper {
             .copy_from_slice(bytemuck::bytes_of(&hyper));
         Self {
             words,
+            len: size_of::<H>() / 4,
             #[cfg(test)]
             layout: || format!("{:?}", H::zeroed()),
         }

@@ -6,8 +6,8 @@ use bytemuck::Pod;
 
 use super::op::Op;
 use super::paging::{Slots, is_paged};
-use super::{Buffer, Device, Limits, Span};
-use crate::{Error, Result};
+use super::{Buffer, Device, Limits, Readback, Span};
+use crate::Result;
 
 /// A backend's side of a [`Stream`]. Calls take effect in the order they are made.
 pub(crate) trait Recorder: Any + Send + Sync {
@@ -43,30 +43,6 @@ pub(crate) trait Recorder: Any + Send + Sync {
     /// Each kernel's name and seconds.
     fn stop_stopwatch(&mut self) -> Result<Vec<(String, f64)>> {
         Ok(Vec::new())
-    }
-}
-
-/// Values on their way to the host: those of the spans read, end to end.
-pub(crate) struct Readback(Box<dyn FnOnce() -> Result<Vec<f32>> + Send>);
-
-impl Readback {
-    pub fn new(wait: impl FnOnce() -> Result<Vec<f32>> + Send + 'static) -> Self {
-        Self(Box::new(wait))
-    }
-
-    pub fn wait(self) -> Result<Vec<f32>> {
-        (self.0)()
-    }
-
-    /// Native wgpu makes progress only while polled, so a thread does the waiting. That suits
-    /// any executor.
-    pub async fn arrive(self) -> Result<Vec<f32>> {
-        let failed = |cause: &dyn ToString| Error::Device(cause.to_string());
-        let (sender, receiver) = futures_channel::oneshot::channel();
-        std::thread::Builder::new()
-            .spawn(move || sender.send(self.wait()).is_ok())
-            .map_err(|e| failed(&e))?;
-        receiver.await.map_err(|e| failed(&e))?
     }
 }
 

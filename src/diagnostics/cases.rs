@@ -3,8 +3,8 @@
 use super::synthetic::{Problem, noise, noisy};
 use crate::device::op::{Op, Operands, Spin};
 use crate::{
-    Activation, Average, Device, Loss, Mlp, OptimizerState, Precision, Recipe, Result, Rule, Sgd,
-    Weights,
+    Activation, Adam, Average, Device, Loss, Mlp, OptimizerState, Precision, Recipe, Result, Rule,
+    Sgd, Weights,
 };
 
 /// The arrays that a job leaves.
@@ -30,6 +30,11 @@ pub(crate) fn all() -> Vec<Case> {
         let with_options = format!("{name}, unaligned, with every option");
         cases.push(Case::new(with_options, move |device| update(device, name, true)));
     }
+    for start in [0, 1] {
+        let name =
+            format!("adam, with the values, gradient and mask in one buffer, from word {start}");
+        cases.push(Case::new(name, move |device| in_one_buffer(device, start)));
+    }
     cases.extend(networks());
     cases.extend(super::solver_cases::all());
     cases
@@ -47,7 +52,9 @@ fn networks() -> Vec<Case> {
         cases.push(curvature(&[21, 601, 18, 7], loss, 70));
     }
     for precision in [single, Precision::Mixed] {
-        // Many tiles in each part; sums to split; enough tiles for the largest on any device.
+        // Few rows in each part; many tiles in each; sums to split; enough tiles for the largest on
+        // any device.
+        cases.push(gradient(&[7, 66, 3], tanh, Loss::Softmax, 2, precision));
         cases.push(gradient(&[5, 9, 7, 3], tanh, Loss::Softmax, 9001, precision));
         cases.push(gradient(&[601, 133, 141, 13, 3], tanh, Loss::Softmax, 13, precision));
         cases.push(gradient(&[35, 1030, 262, 3], tanh, Loss::Square, 1030, precision));
@@ -74,12 +81,12 @@ fn gradient(
         let problem = Problem { precision, ..Problem::random(widths, activation, loss, rows)? };
         problem.gradient(device).map(|(loss, gradient)| arrays(&gradient, loss))
     };
-    let name = format!("{widths:?}, {activation}, {loss}, {rows} rows, {precision}");
+    let name = format!("network {widths:?}, {activation}, {loss}, {rows} rows, {precision}");
     Case { precision, ..Case::new(name, run) }
 }
 
 fn curvature(widths: &'static [usize], loss: Loss, rows: usize) -> Case {
-    Case::new(format!("{widths:?}, {loss}, {rows} rows, curvature"), move |device| {
+    Case::new(format!("network {widths:?}, {loss}, {rows} rows, curvature"), move |device| {
         let problem = Problem::random(widths, Activation::Tanh, loss, rows)?;
         problem.bend(device, &Weights::random(widths, 1)).map(|product| arrays(&product, 0.0))
     })
@@ -92,7 +99,7 @@ fn steps(outputs: usize, clipped: bool) -> Case {
         recipe = recipe.clip_norm(0.5);
     }
     Case::new(
-        format!("{widths:?}, steps{}", if clipped { ", clipped" } else { "" }),
+        format!("network {widths:?}, steps{}", if clipped { ", clipped" } else { "" }),
         move |device| {
             let data = Problem::random(&widths, Activation::Tanh, Loss::Square, 103)?.data;
             let mlp = Mlp::new(&widths[1..3]).activation(Activation::Tanh).rule(recipe.clone());
@@ -150,4 +157,25 @@ fn update(device: &Device, rule: &str, options: bool) -> Result<Vec<Vec<f32>>> {
     arrays.extend(optimizer.snapshot()?.arrays.into_values());
     arrays.push(vec![optimizer.steps(ids[1])? as f32, optimizer.skipped()? as f32]);
     Ok(arrays)
+}
+
+/// The CPU backend takes each operand in a buffer of its own.
+fn in_one_buffer(device: &Device, start: usize) -> Result<Vec<Vec<f32>>> {
+    const LEN: usize = 1500;
+    let recipe = Recipe::new(Adam::new(0.05)).clip_norm(5.0).zero_gradients(true);
+    let (mut stream, mut optimizer) =
+        (device.stream(), OptimizerState::new(device.clone(), recipe)?);
+    let mut words = noise(start + 2 * LEN, 1);
+    words.extend((0..20).map(|row| f32::from_bits(row % 3)));
+    let mut buffers = vec![device.upload(&mut stream, &words)?];
+    for _ in 0..if device.info().is_cpu() { 2 } else { 0 } {
+        buffers.push(device.upload(&mut stream, &words)?);
+    }
+    let span = |index: usize, len| {
+        buffers[index % buffers.len()].span(start + index * LEN..start + index * LEN + len)
+    };
+    let (values, gradient, mask) = (span(0, LEN), span(1, LEN), Some(span(2, 20)));
+    let id = optimizer.add(LEN)?;
+    optimizer.record(&mut stream, vec![(id, Operands::Device { values, gradient, mask })])?.done();
+    Ok(vec![stream.fetch(values)?, stream.fetch(gradient)?])
 }

@@ -21,7 +21,7 @@ pub struct Outcome {
 
 /// Runs each case on `device` and on the CPU backend.
 pub fn check(device: &Device) -> impl ExactSizeIterator<Item = Result<Outcome>> {
-    let twin = Device::cpu();
+    let twin = device.twin();
     cases::all().into_iter().map(move |case| {
         let (found, wanted) = ((case.run)(device)?, (case.run)(&twin)?);
         let error = found.iter().zip(&wanted).map(|(a, b)| difference(a, b)).fold(0.0, f64::max);
@@ -30,7 +30,12 @@ pub fn check(device: &Device) -> impl ExactSizeIterator<Item = Result<Outcome>> 
     })
 }
 
-fn difference(found: &[f32], wanted: &[f32]) -> f64 {
+/// What a bug report should say of an adapter, by topic. It puts each fast path to the proof.
+pub fn facts(device: &Device) -> Result<Vec<(&'static str, String)>> {
+    device.facts()
+}
+
+pub(super) fn difference(found: &[f32], wanted: &[f32]) -> f64 {
     if found.len() != wanted.len() || !found.iter().chain(wanted).all(|value| value.is_finite()) {
         return f64::INFINITY;
     }
@@ -52,12 +57,12 @@ mod tests {
 
     #[test]
     fn a_discrete_gpus_kernels_pass_with_no_optional_feature() {
-        assert_passes(&Device::gpu_within(Ceiling::Discrete(PORTABLE_BINDING)));
+        assert_passes(&Device::gpu_within(Ceiling::Discrete(PORTABLE_BINDING)).unwrap());
     }
 
     #[test]
     fn a_discrete_gpus_kernels_pass_with_all_that_this_adapter_offers() {
-        assert_passes(&Device::gpu_within(Ceiling::Adapter).retuned(Tiles::DISCRETE));
+        assert_passes(&Device::gpu_within(Ceiling::Adapter).unwrap().retuned(Tiles::DISCRETE));
     }
 
     #[test]

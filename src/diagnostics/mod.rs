@@ -3,7 +3,10 @@
 
 mod cases;
 mod check;
+mod compile;
 mod crossover;
+#[cfg(test)]
+mod shapes;
 mod solver_cases;
 mod steps;
 mod streaming;
@@ -12,16 +15,17 @@ mod synthetic;
 mod timing;
 mod workload;
 
-pub use check::{Outcome, check};
+pub use check::{Outcome, check, facts};
+pub use compile::compile;
 pub use crossover::{Crossover, Point};
 pub use streaming::StreamedPass;
-pub use sweep::{Swept, sweep};
+pub use sweep::{Sweep, Swept, with_discrete_tiles};
 pub use synthetic::Shape;
 pub use timing::{Kernel, Timing};
 pub use workload::Workload;
 
 #[cfg(feature = "files")]
 pub use crate::files::read::part_path;
-pub use crate::storage::check_writable;
+pub use crate::storage::{check_writable, write_text};
 #[cfg(test)]
 pub(crate) use {cases::all as cases, synthetic::Problem};

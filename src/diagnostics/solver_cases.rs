@@ -10,12 +10,14 @@ use crate::{
 };
 
 pub(super) fn all() -> Vec<Case> {
-    // The first has enough rows for its sums to be taken in parts, and the last enough columns for
+    // The first has enough rows for its sums to be taken in parts, and the fourth enough columns for
     // steps to skip some.
     let dense = Shape { rows: 1100, features: 18, stored: None };
     let wide = Shape { rows: 90, features: 150, stored: None };
     let sparse = Shape { rows: 300, features: 40, stored: Some(6) };
     let words = Shape { rows: 120, features: 5000, stored: Some(40) };
+    // Large enough for L-BFGS and FISTA to look ahead.
+    let large = Shape { rows: 2100, features: 500, stored: None };
     let plain: fn(Problem) -> Problem = |problem| problem;
     let lasso: fn(Problem) -> Problem = |problem| problem.l1(0.003);
     let boxed: fn(Problem) -> Problem = |problem| problem.bounds(-0.02, 0.1);
@@ -36,6 +38,9 @@ pub(super) fn all() -> Vec<Case> {
     let cases = [
         (dense, Loss::Logistic, plain, Solver::lbfgs().epochs(22)),
         (sparse, Loss::Softmax, plain, Solver::lbfgs().epochs(22)),
+        (large, Loss::Logistic, plain, Solver::lbfgs().epochs(4)),
+        (large, Loss::Softmax, lasso, Solver::fista().epochs(4)),
+        (wide, Loss::Square, fused, Solver::linearized_admm().epochs(2)),
         (sparse, Loss::SquaredHinge, plain, Solver::lbfgs().epochs(4)),
         (wide, Loss::Softmax, grouped, Solver::fista().epochs(8)),
         (dense, Loss::Huber, boxed, Solver::gradient_descent().epochs(6)),
@@ -81,14 +86,29 @@ pub(super) fn all() -> Vec<Case> {
         .into_iter()
         .map(case)
         .chain([
-            Case::new("lbfgs, uneven rows".into(), uneven),
-            Case::new("duality gap".into(), gap),
+            Case::new("lbfgs, uneven rows".into(), |device| {
+                Ok(vec![uneven()?.sample(device, &Solver::lbfgs().epochs(2))?])
+            }),
+            Case::new("duality gap, uneven rows".into(), |device| {
+                gap(device, &uneven()?, Solver::saga().batch(2500))
+            }),
+            Case::new("duality gap, two classes".into(), |device| {
+                let data =
+                    Shape { rows: 5000, features: 70, stored: None }.dataset(Loss::Logistic)?;
+                gap(device, &Problem::new(&data, Loss::Logistic).l2(0.01), Solver::lbfgs())
+            }),
+            Case::new("duality gap, ten classes".into(), |device| {
+                gap(device, &ten_classes()?, Solver::lbfgs())
+            }),
+            Case::new("newton-cg, ten classes".into(), |device| {
+                Ok(vec![ten_classes()?.sample(device, &Solver::newton_cg().epochs(4))?])
+            }),
         ])
         .collect()
 }
 
 /// Sparse rows of which a few are long, and enough of them for sums to be kept on chip.
-fn uneven(device: &Device) -> Result<Vec<Vec<f32>>> {
+fn uneven() -> Result<Problem> {
     let (mut rows, values) = (Csr::empty(3000), noise(4000, 1));
     for row in 0..2500 {
         let stored = if row % 400 < 2 { 2900 - row / 2 } else { row % 40 };
@@ -98,15 +118,17 @@ fn uneven(device: &Device) -> Result<Vec<Vec<f32>>> {
         );
     }
     let data = Dataset::classes(Features::from(rows), (0..2500).map(|row| row * row % 7 < 2))?;
-    Ok(vec![
-        Problem::new(&data, Loss::Logistic).l2(0.1).sample(device, &Solver::lbfgs().epochs(2))?,
-    ])
+    Ok(Problem::new(&data, Loss::Logistic).l2(0.1))
 }
 
-fn gap(device: &Device) -> Result<Vec<Vec<f32>>> {
-    let data = Shape { rows: 500, features: 70, stored: None }.dataset(Loss::Logistic)?;
-    let solution =
-        Problem::new(&data, Loss::Logistic).l2(0.01).solve(device, Solver::lbfgs().epochs(1))?;
+fn ten_classes() -> Result<Problem> {
+    let features = Array2::from_shape_vec((333, 270), noise(333 * 270, 1)).expect("its size");
+    let data = Dataset::classes(features, (0..333).map(|row| row % 13 % 10))?;
+    Ok(Problem::new(&data, Loss::Softmax).l2(0.1))
+}
+
+fn gap(device: &Device, problem: &Problem, solver: Solver) -> Result<Vec<Vec<f32>>> {
+    let solution = problem.solve(device, solver.epochs(1))?;
     Ok(vec![
         vec![solution.objective() as f32],
         Vec::from_iter(solution.gap().map(|gap| gap as f32)),

@@ -1,49 +1,32 @@
 //! Timing every variant of the kernels, to find a GPU's row of the tile table.
 
+use std::path::PathBuf;
 use std::time::Duration;
 
 use super::{Shape, Workload};
-use crate::device::Tiles;
+use crate::device::{Column, Tiles, tuning};
+use crate::storage::write_text;
 use crate::{Device, Error, Precision, Result};
 
 /// A value must be this much faster than the table's to replace it.
 const MARGIN: f64 = 1.03;
-/// On an emulator a sweep shows only that it runs, so its work is this many times smaller.
-const EMULATED: usize = 64;
 
-/// A column of the table, and the values that it may take.
-struct Column {
-    name: &'static str,
-    field: fn(&mut Tiles) -> &mut usize,
-    values: &'static [usize],
-    /// What it matters to.
-    workloads: fn() -> Vec<Workload>,
+/// What a column matters to.
+fn workloads(column: &Column) -> Vec<Workload> {
+    match column.name {
+        "update_threads" => named(&["adam-16m"]),
+        "product_rows" => products(),
+        "fill" => named(&["mlp-wide", "mlp-deep"]),
+        "split_depth" => named(&["mlp-wide"]),
+        "fused_threads" => named(&["mlp-small", "mlp-deep"]),
+        "fused_rows" => named(&["mlp-deep"]),
+        "fused_least_rows" => named(&["mlp-small", "mlp-wide"]),
+        "threads" | "lanes" | "shuffles" => passes(),
+        "hot_columns" => sparse_batches(),
+        "looped_values" => small_steps(),
+        other => unreachable!("{other} has no workloads"),
+    }
 }
-
-macro_rules! column {
-    ($field:ident in $values:expr, $workloads:expr) => {
-        Column {
-            name: stringify!($field),
-            field: |tiles| &mut tiles.$field,
-            values: &$values,
-            workloads: $workloads,
-        }
-    };
-}
-
-const COLUMNS: [Column; 11] = [
-    column!(update_threads in [32, 64, 128, 256], || named(&["adam-16m"])),
-    column!(product_rows in [32, 64, 128], products),
-    column!(fill in [16, 32, 64, 128, 256, 512], || named(&["mlp-wide", "mlp-deep"])),
-    column!(split_depth in [64, 128, 256, 1024], || named(&["mlp-wide"])),
-    column!(fused_threads in [32, 64, 128, 256], || named(&["mlp-small", "mlp-deep"])),
-    column!(fused_rows in [4, 8, 16, 32, 64], || named(&["mlp-deep"])),
-    column!(threads in [64, 128, 256], passes),
-    column!(lanes in [4, 8, 16, 32, 64], passes),
-    column!(shuffles in [1, 8, 32, 64], passes),
-    column!(hot_columns in [1, 64, 256, 1024], passes),
-    column!(looped_values in [0, 1 << 12, 1 << 14, 1 << 16], small_steps),
-];
 
 fn named(names: &[&str]) -> Vec<Workload> {
     names.iter().map(|name| Workload::named(name).expect("a known name")).collect()
@@ -55,6 +38,12 @@ fn products() -> Vec<Workload> {
 
 fn passes() -> Vec<Workload> {
     named(&["pass-dense", "pass-sparse"]).into_iter().map(|pass| pass.sized(1 << 16)).collect()
+}
+
+/// Sums of all rows take the copy by columns, and those of a large batch do not.
+fn sparse_batches() -> Vec<Workload> {
+    let shape = Shape { rows: 1 << 16, features: 47_236, stored: Some(75) };
+    vec![Workload::Saga { shape, batch: 1 << 14 }]
 }
 
 fn small_steps() -> Vec<Workload> {
@@ -77,35 +66,100 @@ pub struct Swept {
     pub best: usize,
 }
 
-/// Times each column in turn, with the earlier ones at their best. Each timing lasts about `budget`.
-pub fn sweep(
-    device: &Device,
+/// A search for an adapter's row. Each item times one more column, with the earlier ones at their best.
+pub struct Sweep {
+    device: Device,
+    tiles: Tiles,
     budget: Duration,
-) -> Result<impl ExactSizeIterator<Item = Result<Swept>>> {
-    let no_tiles =
-        || Error::setting("sweep", "the tile table is for wgpu adapters, not the CPU backend");
-    let mut tiles = device.tiles().ok_or_else(no_tiles)?;
-    Ok(COLUMNS.iter().map(move |column| {
-        let (present, mut workloads) = (*(column.field)(&mut tiles), (column.workloads)());
-        for workload in workloads.iter_mut().filter(|_| device.info().is_software()) {
-            *workload = workload.clone().sized(workload.size().1.div_ceil(EMULATED));
-        }
+    done: usize,
+}
+
+impl Sweep {
+    /// Each timing lasts about `budget`.
+    pub fn new(device: &Device, budget: Duration) -> Result<Self> {
+        let no_tiles =
+            || Error::setting("sweep", "the tile table is for wgpu adapters, not the CPU backend");
+        Ok(Self {
+            device: device.clone(),
+            tiles: device.tiles().ok_or_else(no_tiles)?,
+            budget,
+            done: 0,
+        })
+    }
+
+    /// The best row so far, as each column's name and value.
+    pub fn row(&self) -> Vec<(&'static str, usize)> {
+        let mut tiles = self.tiles;
+        Tiles::COLUMNS.iter().map(|column| (column.name, *(column.field)(&mut tiles))).collect()
+    }
+
+    /// The adapter with that row.
+    pub fn device(&self) -> Device {
+        self.device.retuned(self.tiles)
+    }
+
+    /// Whether that row is another than the one that the adapter had.
+    pub fn has_changed(&self) -> bool {
+        self.device.tiles() != Some(self.tiles)
+    }
+
+    /// Has the adapter take that row whenever it is opened from now on. Gives the file that holds it.
+    pub fn keep(&self) -> Result<PathBuf> {
+        let homeless = || {
+            Error::setting("GRADWELL_CACHE", "it must name a folder, since there is no home folder")
+        };
+        let path = tuning::path(self.device.info()).ok_or_else(homeless)?;
+        path.parent()
+            .map_or(Ok(()), std::fs::create_dir_all)
+            .map_err(|cause| Error::io(&path, cause))?;
+        let text = format!("{:#}\n", serde_json::json!(tuning::row(self.tiles)));
+        write_text(&path, &text).map(|()| path)
+    }
+
+    fn time(&mut self, column: &Column) -> Result<Swept> {
+        let mut tiles = self.tiles;
+        let present = *(column.field)(&mut tiles);
+        let workloads = Vec::from_iter(
+            workloads(column).into_iter().map(|workload| workload.fitted(&self.device)),
+        );
         let others = column.values.iter().copied().filter(|&value| value != present);
         let mut times = Vec::new();
         for value in [present].into_iter().chain(others) {
             *(column.field)(&mut tiles) = value;
-            let (variant, mut logarithms) = (device.retuned(tiles), 0.0);
+            let (variant, mut logarithms) = (self.device.retuned(tiles), 0.0);
             for workload in &workloads {
-                logarithms += workload.time(&variant, budget)?.seconds.ln();
+                logarithms += workload.time(&variant, self.budget)?.seconds.ln();
             }
             times.push((value, (logarithms / workloads.len() as f64).exp()));
         }
         let best = choose(&times);
-        *(column.field)(&mut tiles) = best;
+        *(column.field)(&mut self.tiles) = best;
         times.sort_by_key(|&(value, _)| value);
         let workloads = workloads.iter().map(Workload::to_string).collect();
         Ok(Swept { name: column.name, workloads, times, present, best })
-    }))
+    }
+}
+
+impl Iterator for Sweep {
+    type Item = Result<Swept>;
+
+    fn next(&mut self) -> Option<Result<Swept>> {
+        let column = Tiles::COLUMNS.into_iter().nth(self.done)?;
+        self.done += 1;
+        Some(self.time(&column))
+    }
+
+    fn size_hint(&self) -> (usize, Option<usize>) {
+        let left = Tiles::COLUMNS.len() - self.done;
+        (left, Some(left))
+    }
+}
+
+impl ExactSizeIterator for Sweep {}
+
+/// The adapter with a discrete GPU's row, so that a software one runs the kernels that hardware would.
+pub fn with_discrete_tiles(device: &Device) -> Device {
+    device.retuned(Tiles::DISCRETE)
 }
 
 /// The first of `times` is the table's.
@@ -129,7 +183,7 @@ mod tests {
     fn the_least_and_the_greatest_values_give_right_results() {
         for pick in [<[usize]>::first, <[usize]>::last] {
             let mut tiles = Tiles::DISCRETE;
-            COLUMNS
+            Tiles::COLUMNS
                 .iter()
                 .for_each(|column| *(column.field)(&mut tiles) = *pick(column.values).unwrap());
             super::super::check::assert_passes(&Device::gpu().unwrap().retuned(tiles));

@@ -3,8 +3,10 @@
 use std::fmt;
 
 use super::Shape;
-use crate::{Error, Precision, Result, Rule};
+use crate::{Device, Error, Precision, Result, Rule};
 
+/// Work on a software adapter shows only that it runs, so it may be this many times smaller.
+const EMULATED: usize = 64;
 const LARGE: usize = 1 << 24;
 const DENSE: Shape = Shape { rows: 500_000, features: 500, stored: None };
 const SPARSE: Shape = Shape { rows: 697_641, features: 47_236, stored: Some(75) };
@@ -107,6 +109,21 @@ impl Workload {
                 },
             )?,
         })
+    }
+
+    /// Each rule on one large tensor, Adam on many small ones, and all of [`NAMES`](Self::NAMES).
+    pub fn all() -> Vec<Self> {
+        let updates =
+            Rule::names().map(|rule| format!("{rule}-16m")).chain(["adam-200x1000".into()]);
+        let names = Self::NAMES.map(String::from).into_iter().chain(updates);
+        names.map(|name| Self::named(&name).expect("a known name")).collect()
+    }
+
+    /// At its own size or, on a software adapter, far smaller.
+    #[must_use]
+    pub fn fitted(self, device: &Device) -> Self {
+        let size = self.size().1.div_ceil(if device.info().is_software() { EMULATED } else { 1 });
+        self.sized(size)
     }
 
     /// What its size counts, and the size.

@@ -1,6 +1,6 @@
 //! What the solvers that stop by themselves know of a problem.
 
-use super::linear::{InverseRoot, Sampled};
+use super::linear::{Factoring, Sampled};
 use super::{Coupling, Residuals, Space, Split};
 use crate::Result;
 use crate::device::op::Map;
@@ -88,11 +88,33 @@ impl Numeric for Spent {
 
 /// A mean loss plus a penalty, whose points can be judged.
 pub(crate) trait Judged: Send {
+    /// A check that has been begun.
+    type Pending: Send;
+
     fn space(&self) -> &Space;
     fn spent(&mut self) -> &mut Spent;
 
-    /// Judges `x`. A method that keeps each row's weighted slopes passes them as `dual`.
-    fn check(&mut self, stream: &mut Stream, x: &Buffer, dual: Option<&Buffer>) -> Result<Check>;
+    /// Queues the device's share of judging `x`. A method that keeps each row's weighted slopes passes them
+    /// as `dual`.
+    fn begin_check(
+        &mut self,
+        stream: &mut Stream,
+        x: &Buffer,
+        dual: Option<&Buffer>,
+    ) -> Result<Self::Pending>;
+
+    /// Waits for that, and does the host's share.
+    fn finish_check(&mut self, pending: Self::Pending) -> Result<Check>;
+
+    fn check(&mut self, stream: &mut Stream, x: &Buffer, dual: Option<&Buffer>) -> Result<Check> {
+        let pending = self.begin_check(stream, x, dual)?;
+        self.finish_check(pending)
+    }
+
+    /// Whether the device gains by taking a round while the host finishes a check.
+    fn overlaps_host(&self) -> bool {
+        false
+    }
 
     /// Judges another point with the dual variables of `check`, which must have a split.
     fn recheck(&mut self, stream: &mut Stream, point: &[f32], check: &Check) -> Result<Check>;
@@ -139,6 +161,9 @@ pub(crate) struct Terrain {
     pub convex: bool,
     /// Whether a trial also leaves a coupling's sums in the first bank.
     pub coupled: bool,
+    /// Whether [`aim`](Smooth::aim) also takes the gradient at the board's `LOOKAHEAD` along its direction.
+    /// A method then moves there and sets `LANDED`, or else stays.
+    pub looks_ahead: bool,
     /// A bound on the curvature at the problem's rates, and its mean over the indices.
     pub most: f64,
     pub mean: f64,
@@ -177,13 +202,24 @@ pub(crate) trait Smooth: Judged {
         self.gradient(stream, x, ridge, to)
     }
 
-    /// A move from `point` that changes no row's loss and lowers the penalty, if one is known.
+    /// Whether there may be moves that change no row's loss and lower the penalty.
+    fn has_free_moves(&self) -> bool {
+        false
+    }
+
+    /// Such a move from `point`, if one is known.
     fn free_move(&self, _point: &[f32]) -> Option<Vec<f32>> {
         None
     }
 
-    /// Readies trials along a direction.
-    fn aim(&mut self, stream: &mut Stream, direction: &Buffer) -> Result<()>;
+    /// Readies trials along a direction. A look ahead starts from the margins `origin`, or else from the
+    /// current ones.
+    fn aim(
+        &mut self,
+        stream: &mut Stream,
+        direction: &Buffer,
+        origin: Option<&Buffer>,
+    ) -> Result<()>;
 
     /// Sums into the board's second bank what [`Along::Trial`](crate::device::op::Along) does.
     fn trial(&mut self, stream: &mut Stream, x: &Buffer, direction: &Buffer) -> Result<()>;
@@ -191,13 +227,20 @@ pub(crate) trait Smooth: Judged {
     /// Whether a line search is over. Where trials are cheap it says no, and spares a readback.
     fn searched(&mut self, stream: &mut Stream) -> Result<bool>;
 
-    /// The iterations that cost as much as one [`inverse_root`](Self::inverse_root).
+    /// The iterations between checks: a multiple of the `usual` number.
+    fn round_length(&self, usual: usize) -> usize {
+        usual
+    }
+
+    /// The iterations that cost the device as much as one [`inverse_root`](Self::inverse_root).
     fn hessian_cost(&self) -> usize {
         0
     }
 
-    /// About the Hessian's inverse, where that can be afforded.
-    fn inverse_root(&mut self, stream: &mut Stream) -> Result<Option<InverseRoot>>;
+    /// Begins to work out about the Hessian's inverse, where that can be afforded.
+    fn inverse_root(&mut self, _: &mut Stream) -> Result<Option<Factoring>> {
+        Ok(None)
+    }
 }
 
 /// A problem as SVRG sees it.

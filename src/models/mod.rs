@@ -41,7 +41,7 @@ pub(crate) use resident::Resident;
 pub(crate) use scaling::Scaling;
 pub(crate) use space::{Combine, Space};
 pub use split::Residuals;
-pub(crate) use split::{Audit, Augmented, Coupling, Split, Terms};
+pub(crate) use split::{Audit, Augmented, Coupling, PendingSplit, Split, Terms};
 pub use structure::{Edge, Structure};
 pub(crate) use tally::Tally;
 pub(crate) use weights::Layer;

@@ -135,6 +135,19 @@ impl Space {
         stream.record(Op::Map(self.map(how, &[Some(to), Some(left), None, Some(right)])))
     }
 
+    /// `to = base + along` times the board's scalar in `slot`.
+    pub fn add_scaled(
+        &self,
+        stream: &mut Stream,
+        to: Span<'_>,
+        base: Span<'_>,
+        slot: usize,
+        along: Span<'_>,
+    ) -> Result<()> {
+        let how = Combine { other: 1.0, ..Combine::new(0.0, 1.0).adding(slot) };
+        stream.record(Op::Map(self.map(how, &[Some(to), Some(along), None, Some(base)])))
+    }
+
     /// A map that leaves a·b, l2·a·a, l2·a·c and a·(b − c) in a bank.
     pub fn dots<'a>(
         &'a self,

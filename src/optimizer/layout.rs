@@ -131,6 +131,8 @@ mod tests {
         binding: PORTABLE_BINDING,
         work_per_submit: 1,
         queued: true,
+        is_unified: false,
+        packs_factors: false,
         parts: 1,
         part_rows: 1,
         pace: Pace::DISCRETE,

@@ -18,8 +18,25 @@ struct World {
     rank: usize,
     count: usize,
     rank_on_machine: usize,
+    /// A duplicate of the world's, so that no call of ours can meet one of the program's own.
+    communicator: Option<SimpleCommunicator>,
     /// Ends MPI when it is dropped. Absent if the program started MPI itself.
     _universe: Option<Universe>,
+}
+
+// SAFETY: a communicator is a handle that any thread may use under MPI_THREAD_SERIALIZED, and the group
+// makes one call at a time.
+unsafe impl Send for World {}
+// SAFETY: likewise.
+unsafe impl Sync for World {}
+
+impl Drop for World {
+    /// A program that has ended MPI has freed the communicator with it.
+    fn drop(&mut self) {
+        if environment::is_finalized() {
+            std::mem::forget(self.communicator.take());
+        }
+    }
 }
 
 pub(super) fn world() -> Result<Arc<Group>> {
@@ -36,21 +53,28 @@ pub(super) fn world() -> Result<Arc<Group>> {
     if environment::threading_support() < Threading::Serialized {
         return Err(Error::setting("ranks", "MPI was started without MPI_THREAD_SERIALIZED"));
     }
-    let all = SimpleCommunicator::world();
+    let all = SimpleCommunicator::world().duplicate();
     let group = Arc::new(Group::new(World {
         rank: all.rank() as usize,
         count: all.size() as usize,
         rank_on_machine: all.split_shared(all.rank()).rank() as usize,
+        communicator: Some(all),
         _universe: universe,
     }));
     *joined = Arc::downgrade(&group);
     Ok(group)
 }
 
-fn sum<T: Equivalence + Copy>(values: &mut [T]) {
-    for sums in values.chunks_mut(AT_ONCE) {
-        let own = sums.to_vec();
-        SimpleCommunicator::world().all_reduce_into(&own[..], sums, SystemOperation::sum());
+impl World {
+    fn all(&self) -> &SimpleCommunicator {
+        self.communicator.as_ref().expect("it lasts until the drop")
+    }
+
+    fn sum<T: Equivalence + Copy>(&self, values: &mut [T]) {
+        for sums in values.chunks_mut(AT_ONCE) {
+            let own = sums.to_vec();
+            self.all().all_reduce_into(&own[..], sums, SystemOperation::sum());
+        }
     }
 }
 
@@ -72,16 +96,16 @@ impl Link for World {
     }
 
     fn sum_doubles(&self, values: &mut [f64]) {
-        sum(values);
+        self.sum(values);
     }
 
     fn sum_singles(&self, values: &mut [f32]) {
-        sum(values);
+        self.sum(values);
     }
 
     fn broadcast(&self, from: usize, bytes: &mut [u8]) {
         for part in bytes.chunks_mut(AT_ONCE) {
-            SimpleCommunicator::world().process_at_rank(from as i32).broadcast_into(part);
+            self.all().process_at_rank(from as i32).broadcast_into(part);
         }
     }
 }

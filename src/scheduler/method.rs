@@ -29,6 +29,12 @@ pub(crate) trait Method<P>: Send + Sync {
         None
     }
 
+    /// Whether a round must wait for the check before it: because it [reviews](Self::review) that, or because
+    /// it waits for the device itself. If not, the device can take it while the host finishes the check.
+    fn needs_checks(&self, _problem: &P) -> bool {
+        true
+    }
+
     /// Sees a check that did not end the run.
     fn review(&mut self, _problem: &mut P, _stream: &mut Stream, _check: &Check) -> Result<()> {
         Ok(())

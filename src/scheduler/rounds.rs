@@ -2,6 +2,9 @@
 //!
 //! A checkpoint is taken between the two, and written once the check has shown no failure. A resumed
 //! run makes that check again, by its own tolerance and cap.
+//!
+//! A GPU need not wait for the host's share of a check: the next round is queued behind the device's share.
+//! If the check ends the run, that round is dropped.
 
 use std::ops::ControlFlow;
 
@@ -40,7 +43,8 @@ impl Plan {
         started: &Started<'_>,
         watcher: Watcher<'_>,
     ) -> Result<Outcome> {
-        let mut standing = Standing::start(self, problem, method, stream, started)?;
+        let mut standing =
+            Standing::start(self, (problem, method), stream, started, !checkpoints.are_used())?;
         if checkpoints.are_used() {
             stream.submit()?;
         }
@@ -54,15 +58,16 @@ impl Plan {
         let mut go_on = goes_on(&standing)?;
         let mut converged =
             standing.unchecked.is_none() && standing.best.distance <= self.tolerance;
-        let has_room = |problem: &mut P, cost: usize| problem.spent().epochs + cost <= self.cap;
         while standing.unchecked.is_some()
             || go_on
                 && !converged
                 && standing.idle_rounds < method.patience()
-                && has_room(problem, method.cost())
+                && (standing.ahead.is_some() || self.has_room(problem, method))
         {
-            let (memento, (check, met)) = stream.run(|stream| -> Result<_> {
-                if standing.unchecked != Some(Ending::Whole) {
+            let (memento, spent, (check, met)) = stream.run(|stream| -> Result<_> {
+                if standing.ahead.is_some() {
+                    standing.unchecked = standing.ahead.take();
+                } else if standing.unchecked != Some(Ending::Whole) {
                     standing.unchecked = Some(method.round(problem, stream, self.cap)?);
                 }
                 let mut memento = None;
@@ -72,11 +77,16 @@ impl Plan {
                         checkpoints.capture(|keeper| standing.keep(problem, method, keeper))?;
                 }
                 standing.unchecked = None;
-                let dual = method.dual(problem);
-                let check = problem.check(stream, method.point(), dual.as_ref())?;
-                Ok((memento, self.confirm(problem, stream, check)?))
+                let (dual, spent) = (method.dual(problem), *problem.spent());
+                let pending = problem.begin_check(stream, method.point(), dual.as_ref())?;
+                if self.can_run_ahead(problem, method) && standing.is_steady(self) {
+                    standing.stage(stream)?;
+                    standing.ahead = Some(self.run_ahead(problem, method, stream)?);
+                }
+                let check = problem.finish_check(pending)?;
+                Ok((memento, spent, self.confirm(problem, stream, check)?))
             })?;
-            standing.rounds.push(Round::new(*problem.spent(), started.seconds(), &check));
+            standing.rounds.push(Round::new(spent, started.seconds(), &check));
             if !standing.has_failed(self.guard, &check) {
                 converged = met;
                 if !converged {
@@ -88,7 +98,7 @@ impl Plan {
                 problem.forget();
                 method.cut(problem)?;
             } else {
-                let epochs = problem.spent().epochs;
+                let epochs = spent.epochs;
                 goes_on(&standing)?;
                 if self.guard != Guard::Descent {
                     return Err(diverged(epochs, standing.baseline, check.objective));
@@ -103,11 +113,31 @@ impl Plan {
             checkpoints.write(memento)?;
             go_on &= goes_on(&standing)?;
         }
+        let had_room = standing.ahead.is_some() || self.has_room(problem, method);
         let (best, rounds) = self.conclude(problem, stream, standing, converged)?;
         checkpoints.write(unwritten)?;
         let converged = converged || best.distance <= self.tolerance;
-        let capped = !converged && !has_room(problem, method.cost());
-        Ok(Outcome { best, converged, capped, rounds, resumed_from })
+        Ok(Outcome { best, converged, capped: !converged && !had_room, rounds, resumed_from })
+    }
+
+    /// Whether the cap allows another round.
+    fn has_room<P: Judged>(&self, problem: &mut P, method: &dyn Method<P>) -> bool {
+        problem.spent().epochs + method.cost() <= self.cap
+    }
+
+    pub(super) fn can_run_ahead<P: Judged>(&self, problem: &mut P, method: &dyn Method<P>) -> bool {
+        problem.overlaps_host() && !method.needs_checks(problem) && self.has_room(problem, method)
+    }
+
+    /// Starts the next round, behind a check that has been begun.
+    pub(super) fn run_ahead<P>(
+        &self,
+        problem: &mut P,
+        method: &mut dyn Method<P>,
+        stream: &mut Stream,
+    ) -> Result<Ending> {
+        let ending = method.round(problem, stream, self.cap)?;
+        stream.submit().map(|()| ending)
     }
 
     /// The run's answer, and its rounds.

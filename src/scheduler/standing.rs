@@ -28,31 +28,45 @@ pub(super) struct Standing {
     cap: usize,
     /// Where the guard cuts: the method's state, and copies of it at the best round.
     fallback: Vec<(&'static str, [Buffer; 2])>,
+    /// Where rounds also run ahead of their checks: copies of that state at the round being checked.
+    staged: Vec<Buffer>,
+    /// How a round ended that was recorded before the check of the last one was finished.
+    pub ahead: Option<Ending>,
 }
 
 impl Standing {
+    /// Checks the starting point. If it `may_run_ahead`, the first round is recorded meanwhile.
     pub fn start<P: Judged>(
         plan: &Plan,
-        problem: &mut P,
-        method: &dyn Method<P>,
+        (problem, method): (&mut P, &mut dyn Method<P>),
         stream: &mut Stream,
         started: &Started<'_>,
+        may_run_ahead: bool,
     ) -> Result<Self> {
-        let best = stream.run(|stream| problem.check(stream, method.point(), None))?;
+        let (mut fallback, mut staged) = (Vec::new(), Vec::new());
+        let overlaps = problem.overlaps_host() && !method.needs_checks(problem);
+        for (name, live) in method.state(problem).into_iter().filter(|_| plan.guard == Guard::Cut) {
+            let alloc = || problem.space().device.alloc(live.len());
+            let kept = alloc()?;
+            staged.extend(overlaps.then(alloc).transpose()?);
+            stream.copy(&live, &kept)?;
+            fallback.push((name, [live, kept]));
+        }
+        let (spent, runs_ahead) =
+            (*problem.spent(), may_run_ahead && plan.can_run_ahead(problem, method));
+        let (best, ahead) = stream.run(|stream| -> Result<_> {
+            let pending = problem.begin_check(stream, method.point(), None)?;
+            let ahead = runs_ahead.then(|| plan.run_ahead(problem, method, stream)).transpose()?;
+            Ok((problem.finish_check(pending)?, ahead))
+        })?;
         if !best.objective.is_finite() {
             return Err(Error::Data(
                 "the objective is not finite at the start: check the data's scale".into(),
             ));
         }
-        let mut fallback = Vec::new();
-        for (name, live) in method.state(problem).into_iter().filter(|_| plan.guard == Guard::Cut) {
-            let kept = problem.space().device.alloc(live.len())?;
-            stream.copy(&live, &kept)?;
-            fallback.push((name, [live, kept]));
-        }
         Ok(Self {
             latest: None,
-            rounds: vec![Round::new(*problem.spent(), started.seconds(), &best)],
+            rounds: vec![Round::new(spent, started.seconds(), &best)],
             unchecked: None,
             baseline: best.objective.abs().max(problem.idle().unwrap_or(0.0)),
             is_feasible: !best.binding || best.residuals.is_some_and(|r| r.primal() == 0.0),
@@ -61,8 +75,26 @@ impl Standing {
             closest: best.distance,
             cap: plan.cap,
             fallback,
+            staged,
+            ahead,
             best,
         })
+    }
+
+    /// Whether the check that is due will probably neither fail nor end the run, so that a round recorded
+    /// meanwhile is not wasted.
+    pub fn is_steady(&self, plan: &Plan) -> bool {
+        let [.., before, last] = self.rounds[..] else { return plan.guard != Guard::Cut };
+        let next_gap =
+            before.gap().zip(last.gap()).map(|(before, last)| last * (last / before).min(1.0));
+        (plan.guard != Guard::Cut || last.objective() <= 2.0 * self.baseline)
+            && next_gap.is_none_or(|gap| gap > plan.tolerance)
+    }
+
+    /// Copies the state that is being checked, before a round ahead changes it.
+    pub fn stage(&self, stream: &mut Stream) -> Result<()> {
+        let mut pairs = self.fallback.iter().zip(&self.staged);
+        pairs.try_for_each(|((_, [live, _]), staged)| stream.copy(live, staged))
     }
 
     pub fn has_failed(&self, guard: Guard, check: &Check) -> bool {
@@ -92,12 +124,15 @@ impl Standing {
             return Ok(());
         }
         (self.best, self.latest) = (check, None);
-        self.fallback.iter().try_for_each(|(_, [live, kept])| stream.copy(live, kept))
+        self.fallback.iter().enumerate().try_for_each(|(index, (_, [live, kept]))| {
+            stream.copy(if self.ahead.is_some() { &self.staged[index] } else { live }, kept)
+        })
     }
 
-    /// Returns the method's state to that of the best round, for a cut of its step.
+    /// Returns the method's state to that of the best round, for a cut of its step. Any round ahead is lost,
+    /// and still counts as spent.
     pub fn go_back(&mut self, stream: &mut Stream) -> Result<()> {
-        self.cuts += 1;
+        (self.cuts, self.ahead) = (self.cuts + 1, None);
         self.fallback.iter().try_for_each(|(_, [live, kept])| stream.copy(kept, live))
     }
 

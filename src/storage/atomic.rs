@@ -18,6 +18,11 @@ pub fn check_writable(path: impl AsRef<Path>) -> Result<()> {
     open(path).and_then(probe).map_err(|cause| unwritable(path, &cause))
 }
 
+/// Replaces the file at `path` by this text, whole or not at all.
+pub fn write_text(path: &Path, text: &str) -> Result<()> {
+    write_atomically(path, |file| file.write_all(text.as_bytes()))
+}
+
 /// Writes a nameless file in the folder of `path`, and puts it there once it is whole and on disk.
 pub(crate) fn write_atomically(
     path: &Path,

@@ -55,6 +55,16 @@ impl Keeper<'_> {
         kept
     }
 
+    /// Whether a part that not every run has is to be kept: if the file has it, or else if it `is_live`.
+    pub fn has(&self, name: &str, is_live: bool) -> bool {
+        let (Memento { arrays, numbers, .. }, name) = (&*self.memento, self.full(name));
+        if self.restores() {
+            arrays.contains_key(&name) || numbers.contains_key(&name)
+        } else {
+            is_live
+        }
+    }
+
     pub fn value<T: Numeric>(&mut self, name: &str, value: &mut T) -> Result<()> {
         if self.restores() {
             *value = self.memento.value(&self.full(name)).ok_or_else(|| self.unusable(name))?;

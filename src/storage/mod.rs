@@ -8,9 +8,9 @@ mod keeper;
 mod numeric;
 
 pub(crate) use archive::{Archive, Tensor};
-pub use atomic::check_writable;
 #[cfg(feature = "plot")]
 pub(crate) use atomic::write_atomically;
+pub use atomic::{check_writable, write_text};
 pub(crate) use checkpoints::{CheckpointPaths, Checkpoints};
 pub(crate) use identity::{Digest, Identity};
 pub(crate) use keeper::{Keeper, Memento};

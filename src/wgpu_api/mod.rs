@@ -11,7 +11,7 @@ use crate::{Device, Result};
 
 /// The caller's device as a [`Device`], to train an [`Mlp`](crate::Mlp) on.
 ///
-/// Only the limits that it was created with are used, and no optional feature. Its error handler
+/// Only the limits and the features that it was created with are used, and none is needed. Its error handler
 /// and its device-lost callback are left alone.
 pub fn adopt(device: &wgpu::Device, queue: &wgpu::Queue) -> Result<Device> {
     gpu::Gpu::new(device, queue).map(Device::new)

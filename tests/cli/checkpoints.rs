@@ -106,3 +106,23 @@ fn a_checkpoint_moves_between_backends_and_is_refused_for_another_run() {
     shell.fails("train mlp --checkpoint model", 2, "it is a saved model");
     shell.fails("train mlp --checkpoint nowhere/run", 2, "cannot be written");
 }
+
+/// The fixture holds two iterations of L-BFGS in format 1, which has no gradient for a look ahead.
+#[test]
+fn a_stored_checkpoint_of_large_dense_rows_resumes() {
+    let (shell, mut table) = (Shell::new(), String::new());
+    for row in 0..2100_usize {
+        let value = |column: usize| (row * (column + 3) / 7 + column * column) % 11;
+        table.extend((0..500).map(|column| format!("{},", value(column))));
+        table += if (value(1) + value(2) + row % 7) % 13 > 6 { "a\n" } else { "b\n" };
+    }
+    shell.write("rows.csv", &table);
+    let fixture =
+        concat!(env!("CARGO_MANIFEST_DIR"), "/tests/fixtures/lbfgs-checkpoint-1.safetensors");
+    std::fs::copy(fixture, shell.folder.path().join("run")).unwrap();
+    let [fresh, resumed] = ["", "--resume run"]
+        .map(|more| shell.json(&format!("train linear rows.csv --solver lbfgs --l2 1 {more}")));
+    assert!(resumed["resumed_from_epoch"] == 2 && resumed["converged"] == true);
+    let [fresh, resumed] = [fresh, resumed].map(|report| report["objective"].as_f64().unwrap());
+    assert!((resumed / fresh - 1.0).abs() < 1e-6);
+}

@@ -163,7 +163,15 @@ fn bench_times_both_devices_at_growing_sizes() {
 }
 
 #[test]
+fn bench_names_the_faster_device() {
+    let shell = Shell::new().with("GRADWELL_DEVICE", "auto");
+    let table = shell.ok("bench mlp-small --batch 1 --seconds 0");
+    assert!(table.contains("faster") && table.lines().nth(1).unwrap().contains(", by "), "{table}");
+}
+
+#[test]
 fn check_passes() {
     let report = Shell::new().json("check");
-    assert!(report["passed"] == true && report["cases"].as_array().unwrap().len() > 40);
+    let cases = report["cases"].as_array().unwrap().len();
+    assert!(report["passed"] == true && cases > 90);
 }

@@ -10,6 +10,7 @@ mod linear;
 #[cfg(feature = "mpi")]
 #[path = "../ranks/mpirun.rs"]
 mod mpirun;
+mod report;
 mod text;
 
 use std::process::Command;
@@ -33,7 +34,7 @@ struct Outcome {
 
 impl Shell {
     fn new() -> Self {
-        let variables = vec![("GRADWELL_DEVICE", "cpu")];
+        let variables = vec![("GRADWELL_DEVICE", "cpu"), ("GRADWELL_CACHE", "cache")];
         Self { folder: TempDir::new().unwrap(), variables, prelude: None }
     }
 

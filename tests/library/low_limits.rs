@@ -80,3 +80,29 @@ fn data_in_several_tables_gives_the_same_optimum() {
         );
     }
 }
+
+/// No range may be bound writable twice, which a debug build asserts.
+#[test]
+fn operands_may_share_a_buffer_that_is_larger_than_a_binding() {
+    let gpu =
+        Gpu::open(wgpu::Limits { max_storage_buffer_binding_size: 32 << 10, ..Default::default() });
+    let (rows, len) = (1500, 1500 * 7);
+    let recipe = Recipe::new(Adam::new(0.1)).clip_norm(3.0);
+    let visible = Vec::from_iter((0..rows).map(|row| row % 5 != 0));
+    for start in [0, 3] {
+        let mut all = Vec::from_iter((0..start + 2 * len).map(|at| (at as f32).sin()));
+        all.extend(visible.iter().map(|&row| f32::from(row)));
+        let (buffer, mut ours) = (gpu.buffer(&all), gpu.optimizer(recipe.clone()));
+        let part = |index: usize, own: usize| {
+            floats(&buffer, start + index * len..start + index * len + own)
+        };
+        let tensor =
+            Tensor::new(ours.add(len).unwrap(), part(0, len), part(1, len)).mask(part(2, rows));
+        gpu.submit(|encoder| ours.step(encoder, &[tensor])).unwrap();
+        let (mut twin, (x, g)) =
+            (host::Optimizer::new(recipe.clone()).unwrap(), all[start..].split_at_mut(len));
+        let id = twin.add(len).unwrap();
+        twin.step([host::Tensor::new(id, x, &g[..len]).mask(&visible)]).unwrap();
+        assert_close(&gpu.read(&buffer), &all);
+    }
+}

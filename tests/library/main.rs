@@ -2,6 +2,7 @@
 
 mod checkpoints;
 mod close;
+mod drivers;
 mod files;
 #[cfg(feature = "plot")]
 mod gallery;

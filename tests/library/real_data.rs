@@ -95,3 +95,21 @@ fn full_an_epoch_of_fashion_mnist_agrees_between_backends() {
     println!("loss and accuracy: CPU {cpu:?}, adapter {gpu:?}");
     assert!((gpu.0 / cpu.0 - 1.0).abs() < 0.005 && (gpu.1 - cpu.1).abs() < 0.01);
 }
+
+#[test]
+#[ignore = "takes minutes on a software adapter"]
+fn full_a_discrete_gpus_kernels_read_88_percent_of_fashion_mnist() {
+    let ((train, test, mlp), device) =
+        (fashion(), gradwell::diagnostics::with_discrete_tiles(&DEVICES[1]));
+    let fit = mlp
+        .epochs(4)
+        .rule(
+            gradwell::Recipe::new(gradwell::Adam::default())
+                .schedule(gradwell::Schedule::cosine(4 * 469, 0.0)),
+        )
+        .train(&device, &train)
+        .unwrap();
+    let accuracy = fit.model().accuracy(&device, &test).unwrap();
+    println!("{accuracy} on {}", device.info());
+    assert!(accuracy >= 0.88);
+}

@@ -79,3 +79,20 @@ fn what_ranks_cannot_do_is_refused_by_all_and_the_job_goes_on() {
         assert!(problem.solve(&device, Solver::auto()).unwrap().converged());
     });
 }
+
+/// Only one rank has begun the program's own barrier, so on the same communicator the library's calls would
+/// meet that.
+#[test]
+fn the_programs_own_calls_never_meet_the_librarys() {
+    use mpi::traits::CommunicatorCollectives;
+    on_ranks(2, |ranks, _| {
+        let world = mpi::topology::SimpleCommunicator::world();
+        let early = (ranks.rank() == 0).then(|| world.immediate_barrier());
+        let [whole, share] = Rows::new(300, 5, false).sets(&ranks, 2);
+        let [alone, shared] = [whole, share].map(|data| {
+            Problem::new(&data, Loss::Logistic).solve(&Device::cpu(), Solver::auto()).unwrap()
+        });
+        early.unwrap_or_else(|| world.immediate_barrier()).wait();
+        assert!((shared.objective() / alone.objective() - 1.0).abs() < 1e-6);
+    });
+}

@@ -9,6 +9,8 @@ struct Args {
     end: u32,
     parts: u32,    // what first..end is split into
     part_len: u32,
+    part_rows: u32,   // the shape in which each part's sums are kept
+    part_stride: u32,
     a: u32,
     a_stride: u32,
     b: u32,
@@ -18,10 +20,12 @@ struct Args {
     resumed: u32,  // whether `out` holds the sum so far
     finished: u32, // whether this launch completes the sum
     gathered: u32,
-    order: u32,    // this and the next three count words
+    order: u32,    // this and the next five count words
     target_order: u32,
     target_width: u32,
     losses: u32,
+    coefficients: u32,
+    addend: u32,
     scale: f32,
     shape: f32,
     gain: f32,

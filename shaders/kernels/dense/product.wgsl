@@ -30,7 +30,8 @@ fn place_of(id: vec3u) -> Place {
     return Place(tile / across * TILE_ROWS, tile % across * TILE_COLS, part, first, end);
 }
 
-fn store(row: u32, col: u32, sum: vec4f) {
+// What the output is to hold, given this launch's whole sum.
+fn result(row: u32, col: u32, sum: vec4f) -> vec4f {
     var value = args.gain * sum;
     if args.resumed != 0u {
         value += load_out(row, col);
@@ -38,5 +39,5 @@ fn store(row: u32, col: u32, sum: vec4f) {
     if args.finished != 0u {
         value = finish(row, col, value);
     }
-    store_out(row, col, value);
+    return value;
 }

@@ -5,6 +5,7 @@ override TALL: bool;
 
 const DEPTH = 16u;
 override HALF_ROWS: u32 = TILE_ROWS >> u32(TALL);
+// In every tile, this divides the vec4s of either operand.
 override THREADS: u32 = HALF_ROWS * TILE_COLS / 16u;
 // A tile is DEPTH lines. Lines 4q to 4q + 3 at position p hold the 4 × 4 block that thread
 // position p needs at depth 4q, exactly as it lay in memory. Neighbouring threads thus read
@@ -87,12 +88,12 @@ fn main(@builtin(workgroup_id) id: vec3u, @builtin(local_invocation_index) lane:
     var upper = mat4x4f();
     var lower = mat4x4f();
     for (var k = place.first; k < place.end; k += DEPTH) {
-        for (var n = lane; n < TILE_ROWS * DEPTH / 4u; n += THREADS) {
-            let s = slot(n, A_ALONG_SUM, TILE_ROWS, A_PITCH);
+        for (var first = 0u; first < TILE_ROWS * DEPTH / 4u; first += THREADS) {
+            let s = slot(first + lane, A_ALONG_SUM, TILE_ROWS, A_PITCH);
             a_tile[s.index] = load_a(place.row + s.across, k + s.depth, place.col == 0u);
         }
-        for (var n = lane; n < TILE_COLS * DEPTH / 4u; n += THREADS) {
-            let s = slot(n, B_ALONG_SUM, TILE_COLS, B_PITCH);
+        for (var first = 0u; first < TILE_COLS * DEPTH / 4u; first += THREADS) {
+            let s = slot(first + lane, B_ALONG_SUM, TILE_COLS, B_PITCH);
             b_tile[s.index] = load_b(place.col + s.across, k + s.depth);
         }
         // Both tiles are whole.

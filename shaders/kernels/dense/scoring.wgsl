@@ -2,7 +2,8 @@
 //
 //   fn row_loss(row: Row, scale: f32, shape: f32) -> f32
 //
-// which returns the loss, and replaces the scores by its derivative times `scale`.
+// which returns the loss, and replaces the scores by its derivative times `scale`. The kernel defines
+// `load_scores(row, col)`.
 
 @group(0) @binding(7) var<storage, read_write> losses: array<u32>;
 
@@ -10,7 +11,7 @@
 var<private> diverged: bool;
 
 fn scores(row: Row, col: u32) -> vec4f {
-    let z = load_out(row.index, col);
+    let z = load_scores(row.index, col);
     diverged |= any(non_finite(z));
     return z;
 }

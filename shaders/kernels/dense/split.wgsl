@@ -2,8 +2,14 @@
 
 @group(0) @binding(6) var<storage, read_write> parts: array<vec4f>;
 
+fn part_index(part: u32, row: u32, col: u32) -> u32 {
+    return (part * args.part_rows + row) * args.part_stride + col / 4u;
+}
+
 fn deliver(place: Place, row: u32, col: u32, sum: vec4f) {
     if row < args.rows && col < args.cols {
-        parts[(place.part * args.rows + row) * quads(args.cols) + col / 4u] = sum;
+        parts[part_index(place.part, row, col)] = sum;
     }
 }
+
+fn after_tile(tile_row: u32, lane: u32) {}

@@ -15,8 +15,8 @@ override THREADS: u32;
 override ROWS: u32;
 override HELD: u32;
 override SCORED: u32;
-// A thread takes four rows that are this far apart, so that its neighbours read other banks.
-override APART: u32 = ROWS / 4u;
+// A thread takes SPAN rows that are this far apart, so that its neighbours read other banks.
+override APART: u32 = ROWS / SPAN;
 
 @group(1) @binding(1) var<storage, read> layers: array<Layer>;
 @group(0) @binding(1) var<storage, read> weights: array<vec4f>;
@@ -37,16 +37,6 @@ fn layer_at(index: u32) -> Layer {
 // An odd length spreads a column over the banks.
 fn pitch(width: u32) -> u32 {
     return quads(width) | 1u;
-}
-
-fn held_rows(at: u32, width: u32) -> mat4x4f {
-    let next = APART * pitch(width);
-    return mat4x4f(
-        from_stored(held[at]),
-        from_stored(held[at + next]),
-        from_stored(held[at + 2u * next]),
-        from_stored(held[at + 3u * next]),
-    );
 }
 
 // Four inputs' weights for four units. Those past the last input repeat it, and meet only zeros.
@@ -79,11 +69,17 @@ fn forward(index: u32, lane: u32) {
         let first = item % APART;
         let quad = item / APART;
         let bias = weights[layer.weights + layer.inputs * quads(layer.units) + quad];
-        var sums = mat4x4f(bias, bias, bias, bias);
-        for (var k = 0u; k < quads(layer.inputs); k++) {
-            sums += weight_block(layer, k, quad) * held_rows(first * pitch(layer.inputs) + k, layer.inputs);
+        var sums: array<vec4f, SPAN>;
+        for (var i = 0u; i < SPAN; i++) {
+            sums[i] = bias;
         }
-        for (var i = 0u; i < 4u; i++) {
+        for (var k = 0u; k < quads(layer.inputs); k++) {
+            let block = weight_block(layer, k, quad);
+            for (var i = 0u; i < SPAN; i++) {
+                sums[i] += block * from_stored(held[(first + i * APART) * pitch(layer.inputs) + k]);
+            }
+        }
+        for (var i = 0u; i < SPAN; i++) {
             let at = (first + i * APART) * pitch(layer.units) + quad;
             if index + 1u == args.layers {
                 scored[at] = sums[i];
@@ -95,7 +91,7 @@ fn forward(index: u32, lane: u32) {
 }
 
 // The loss reads and writes through these two.
-fn load_out(row: u32, col: u32) -> vec4f {
+fn load_scores(row: u32, col: u32) -> vec4f {
     return scored[(row - tile) * pitch(args.cols) + col / 4u];
 }
 
@@ -150,12 +146,14 @@ fn backward(index: u32, lane: u32) {
     for (var item = lane; item < APART * quads(layer.inputs); item += THREADS) {
         let first = item % APART;
         let quad = item / APART;
-        var sums = mat4x4f();
+        var sums = array<vec4f, SPAN>();
         for (var k = 0u; k < quads(layer.units); k++) {
-            let deltas = held_rows(layer.held + first * pitch(layer.units) + k, layer.units);
-            sums += transpose(weight_block(layer, quad, k)) * deltas;
+            let block = weight_block(layer, quad, k);
+            for (var i = 0u; i < SPAN; i++) {
+                sums[i] += from_stored(held[layer.held + (first + i * APART) * pitch(layer.units) + k]) * block;
+            }
         }
-        for (var i = 0u; i < 4u; i++) {
+        for (var i = 0u; i < SPAN; i++) {
             let row = first + i * APART;
             let product = select(vec4f(0.0), sums[i], within(4u * quad, layer.inputs));
             if index > 0u {

@@ -1,6 +1,5 @@
-// A sparse table's rows are summed by column in fixed point. Integer atomics give the same bits in
-// any order, and need no second copy of the table. Each term is divided by a bound on its sum: the
-// largest coefficient times the column's own bound.
+// A sparse table's rows are summed by column in fixed point. Integers give the same bits in any order.
+// Each term is divided by a bound on its sum: the largest coefficient times the column's own bound.
 //
 // The scratch ends with the largest coefficient of each of `parts` workgroups. Its marks and sums
 // are left zero.
@@ -19,6 +18,12 @@ fn largest_coefficient() -> f32 {
         bits = max(bits, atomicLoad(&scratch[largest_slot(part)]));
     }
     return bitcast<f32>(bits);
+}
+
+fn add_in_memory(i: u32, words: vec2u) {
+    let at = sum_slot(args.width, i);
+    let before = atomicAdd(&scratch[at], words.x);
+    atomicAdd(&scratch[at + 1u], words.y + u32(before + words.x < before));
 }
 
 // Sum i, as a share of its bound. It is left zero.

@@ -6,7 +6,8 @@ override LANES: u32;
 @group(0) @binding(8) var<storage, read_write> scratch: array<f32>;
 
 @compute @workgroup_size(THREADS)
-fn main(@builtin(workgroup_id) id: vec3u, @builtin(local_invocation_index) thread: u32) {
+fn main(@builtin(workgroup_id) id: vec3u, invocation: Invocation) {
+    let thread = thread_of(invocation);
     let i = group_index(id) * (THREADS / LANES) + thread / LANES;
     var sum = 0.0;
     for (var part = thread % LANES; part < args.parts; part += LANES) {

@@ -2,6 +2,7 @@
 
 // What is wanted: see `Along` in src/device/op/linear.rs.
 override SLOPES: bool;
+override AHEAD: bool;
 override TRIAL: bool;
 override BENT: bool;
 override EXPANDED: bool;
@@ -18,7 +19,7 @@ fn direction(k: u32) -> f32 {
     if EXPANDED {
         return u[args.u + margins + k] - z[args.x + margins + k];
     }
-    if TRIAL || BENT {
+    if TRIAL || BENT || AHEAD {
         return u[args.u + margins + k];
     }
     return 0.0;
@@ -44,7 +45,7 @@ fn visit(slot: u32) -> vec4f {
         let p = point(margin(k), k, t.label, summary);
         let along = direction(k);
         let at = args.out + margins + k;
-        if SLOPES {
+        if SLOPES || AHEAD {
             out[at] = t.weight * p.slope;
         } else if BENT {
             out[at] = t.weight * p.curvature * (along - mean);
@@ -53,7 +54,7 @@ fn visit(slot: u32) -> vec4f {
         } else if TRIAL {
             let slope = t.weight * p.slope;
             let bend = t.weight * p.curvature * (along - mean) * (along - mean);
-            sums += vec4f(slope * along, bend, t.weight * p.loss, (slope - out[at]) * along);
+            sums += vec4f(slope * along, bend, t.weight * p.loss, as_written(slope - out[at]) * along);
         }
         spread += select(p.curvature, p.curvature * (1.0 - p.curvature), COUPLED);
     }
@@ -64,8 +65,12 @@ fn visit(slot: u32) -> vec4f {
 }
 
 @compute @workgroup_size(THREADS)
-fn main(@builtin(workgroup_id) id: vec3u, @builtin(local_invocation_index) lane: u32) {
+fn main(@builtin(workgroup_id) id: vec3u, invocation: Invocation) {
+    let lane = thread_of(invocation);
     var end = args.slots;
+    if AHEAD {
+        length = scalar(LOOKAHEAD);
+    }
     if TRIAL {
         length = scalar(STEP);
         end = select(0u, end, scalar(DONE) == 0.0);

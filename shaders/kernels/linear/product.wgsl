@@ -7,7 +7,8 @@ override LANES: u32;
 @group(0) @binding(3) var<storage, read_write> out: array<f32>;
 
 @compute @workgroup_size(THREADS)
-fn main(@builtin(workgroup_id) id: vec3u, @builtin(local_invocation_index) thread: u32) {
+fn main(@builtin(workgroup_id) id: vec3u, invocation: Invocation) {
+    let thread = thread_of(invocation);
     let wanted = group_index(id) * (THREADS / LANES) + thread / LANES;
     let slot = min(wanted, args.slots - 1u);
     let long = is_long(row_of(slot));

@@ -16,7 +16,7 @@ fn per_row() -> u32 {
 }
 
 fn take(index: u32, largest: f32, lane: u32, team: u32) {
-    let coefficient = coefficients[args.u + index] / largest / args.bound;
+    let coefficient = as_written(coefficients[args.u + index] / largest) / args.bound;
     scatter_row(row_of(index / per_row()), index % per_row(), coefficient, lane, team);
 }
 

@@ -5,8 +5,6 @@
 override QUADS: u32;
 override LANES: u32;
 override THREADS: u32 = QUADS * LANES;
-// Whether class k's coefficient is the row's one times its own value k.
-override GRAM: bool;
 
 @group(0) @binding(0) var<storage, read> entries: array<vec4f>;
 @group(0) @binding(5) var<storage, read> coefficients: array<f32>;
@@ -15,11 +13,7 @@ override GRAM: bool;
 var<workgroup> shares: array<vec4f, THREADS>;
 
 fn term(slot: u32, quad: u32, k: u32) -> vec4f {
-    let start = row_of(slot) * (args.width / 4u);
-    if GRAM {
-        return coefficients[args.u + slot] * entries[start + k / 4u][k % 4u] * entries[start + quad];
-    }
-    return coefficients[args.u + slot * args.classes + k] * entries[start + quad];
+    return coefficients[args.u + slot * args.classes + k] * entries[row_of(slot) * (args.width / 4u) + quad];
 }
 
 @compute @workgroup_size(THREADS)

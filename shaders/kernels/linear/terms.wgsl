@@ -23,9 +23,3 @@ fn scatter_row(row: u32, k: u32, coefficient: f32, lane: u32, team: u32) {
         }
     }
 }
-
-fn add_in_memory(i: u32, words: vec2u) {
-    let at = sum_slot(args.width, i);
-    let before = atomicAdd(&scratch[at], words.x);
-    atomicAdd(&scratch[at + 1u], words.y + u32(before + words.x < before));
-}

@@ -32,7 +32,7 @@ fn finish_row(row: u32, at: u32) {
         }
         let change = (next - old) / share;
         out[at + k] = change;
-        largest = max(largest, bitcast<u32>(change) & 0x7fffffffu);
+        largest = max(largest, bits_of(vec4f(change)).x & 0x7fffffffu);
         if COMMITTED {
             memory[row * args.classes + k] = next;
         }

@@ -1,4 +1,11 @@
 // The coefficients are known beforehand.
-fn coefficient(row: u32, product: f32, leads: bool) -> f32 {
-    return coefficients[row];
+
+var<private> row_in_hand: u32;
+
+fn take_up_row(row: u32) {
+    row_in_hand = row;
+}
+
+fn coefficient(k: u32, leads: bool) -> f32 {
+    return coefficients[row_in_hand * args.classes + k];
 }

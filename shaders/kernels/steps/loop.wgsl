@@ -1,10 +1,13 @@
 // Many small stochastic steps in one workgroup, with barriers in place of dispatches. Each visits a
 // batch's rows, and then another file's `sum_and_step` gives each column's sum to `step_index`.
+//
+// Threads read each other's writes to storage, so its buffers must be coherent within the workgroup.
 
 struct Turn {
     first: u32, // where its rows are listed
     rows: u32,
-    @size(56) hyper: Hyper,
+    hyper: Hyper,
+    unused: array<u32, TURN_WORDS - 2u - HYPER_WORDS>,
 }
 
 const TURN_WORDS = 16u;
@@ -52,7 +55,8 @@ fn step_index(i: u32, sum: f32, hyper: Hyper) {
 }
 
 @compute @workgroup_size(THREADS)
-fn main(@builtin(local_invocation_index) thread: u32) {
+fn main(invocation: Invocation) {
+    let thread = thread_of(invocation);
     for (var index = 0u; index < args.rounds; index++) {
         let turn = turns[args.table / TURN_WORDS + index];
         list_start = turn.first;

@@ -7,7 +7,7 @@ fn norm_of(column: u32) -> f32 {
 fn sum_and_step(turn: Turn, thread: u32) {
     let largest = largest_visited();
     for (var index = thread / LANES; index < turn.rows * args.classes; index += THREADS / LANES) {
-        let coefficient = out[args.out + index] / largest / f32(turn.rows);
+        let coefficient = as_written(out[args.out + index] / largest) / f32(turn.rows);
         scatter_row(row_of(index / args.classes), index % args.classes, coefficient, thread % LANES, LANES);
     }
     // The sums and the list are whole, and every thread has read the largest coefficient.

@@ -4,26 +4,29 @@
 @group(0) @binding(0) var<storage, read_write> values: array<vec4u>;
 @group(0) @binding(1) var<storage, read_write> gradient: array<vec4u>;
 
-fn load_values(at: u32, wanted: vec4<bool>) -> vec4f {
-    return bitcast<vec4f>(select(vec4u(0u), values[at / 4u], wanted));
+fn load_quad(binding: u32, at: u32) -> vec4u {
+    if binding == 0u {
+        return values[at / 4u];
+    }
+    return gradient[at / 4u];
 }
 
-fn load_gradient(at: u32, wanted: vec4<bool>) -> vec4f {
-    return bitcast<vec4f>(select(vec4u(0u), gradient[at / 4u], wanted));
+fn load_word(binding: u32, at: u32) -> u32 {
+    return load_quad(binding, at)[at % 4u];
 }
 
-fn store_values(at: u32, wanted: vec4<bool>, x: vec4f) {
+fn load_wanted(binding: u32, at: u32, wanted: vec4<bool>) -> vec4f {
+    return bitcast<vec4f>(select(vec4u(0u), load_quad(binding, at), wanted));
+}
+
+fn store_wanted(binding: u32, at: u32, wanted: vec4<bool>, x: vec4f) {
     var bits = bitcast<vec4u>(x);
     if !all(wanted) {
-        bits = select(values[at / 4u], bits, wanted);
+        bits = select(load_quad(binding, at), bits, wanted);
     }
-    values[at / 4u] = bits;
-}
-
-fn zero_gradient(at: u32, wanted: vec4<bool>) {
-    var bits = vec4u(0u);
-    if !all(wanted) {
-        bits = select(gradient[at / 4u], bits, wanted);
+    if binding == 0u {
+        values[at / 4u] = bits;
+    } else {
+        gradient[at / 4u] = bits;
     }
-    gradient[at / 4u] = bits;
 }

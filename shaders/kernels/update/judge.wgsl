@@ -13,7 +13,8 @@ struct Args {
 const NAN_BITS = 0x7fc00000u;
 
 @compute @workgroup_size(THREADS)
-fn main(@builtin(local_invocation_index) lane: u32) {
+fn main(invocation: Invocation) {
+    let lane = thread_of(invocation);
     var mine = vec4f(0.0);
     for (var i = lane; i < args.partials; i += THREADS) {
         mine += partials[i];
@@ -26,14 +27,14 @@ fn main(@builtin(local_invocation_index) lane: u32) {
     var scale = 1.0;
     var root = sqrt(sum.x);
     if sum.y > 0.0 {
-        let ordinary = root * HUGE_SCALE;
+        let ordinary = as_written(root * HUGE_SCALE);
         scale = HUGE_SCALE;
         root = sqrt(sum.y + ordinary * ordinary);
     }
     verdict.norm = select(bitcast<u32>(root / scale), NAN_BITS, sum.w > 0.0);
     verdict.factor = bitcast<u32>(1.0);
     if args.max_norm > 0.0 {
-        let factor = min(args.max_norm / (root + 1e-6 * scale) * scale, 1.0);
+        let factor = min(as_written(args.max_norm / (root + 1e-6 * scale)) * scale, 1.0);
         verdict.factor = select(bitcast<u32>(factor), NAN_BITS, sum.w > 0.0);
     }
     verdict.skip = select(0u, args.skip_non_finite, sum.z > 0.0);

@@ -7,7 +7,8 @@ struct Args {
 @group(1) @binding(0) var<uniform> args: Args;
 
 @compute @workgroup_size(THREADS)
-fn main(@builtin(workgroup_id) id: vec3u, @builtin(local_invocation_index) lane: u32) {
+fn main(@builtin(workgroup_id) id: vec3u, invocation: Invocation) {
+    let lane = thread_of(invocation);
     let group = group_index(id);
     if group >= args.walk.groups {
         return;
@@ -20,7 +21,7 @@ fn main(@builtin(workgroup_id) id: vec3u, @builtin(local_invocation_index) lane:
         let raw = gradient_at(args.walk, piece.gradient + at, visible(piece, at)) * args.walk.scale;
         let g = clip_value(args.walk, raw);
         let size = select(abs(g), vec4f(0.0), non_finite(g));
-        let huge = select(vec4f(0.0), size * HUGE_SCALE, size > vec4f(HUGE));
+        let huge = select(vec4f(0.0), four_as_written(size * HUGE_SCALE), size > vec4f(HUGE));
         let ordinary = select(size, vec4f(0.0), size > vec4f(HUGE));
         mine = vec4f(
             dot(ordinary, ordinary),

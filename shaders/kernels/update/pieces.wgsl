@@ -5,6 +5,10 @@
 override THREADS: u32;
 override MASKED: bool;
 override CLIPPED: bool;
+// No range may be bound writable twice, so operands that share a buffer are all reached through the
+// first one's binding: 0 for the values, 1 for the gradient and 2 for the mask.
+override GRADIENT_BINDING: u32;
+override MASK_BINDING: u32;
 
 struct Walk {
     table: u32, // where the pieces start in `pieces`, in words
@@ -59,6 +63,13 @@ fn find_piece(walk: Walk, group: u32) -> Piece {
     return pieces[first];
 }
 
+fn mask_at(row: u32) -> u32 {
+    if MASK_BINDING == 2u {
+        return mask[row];
+    }
+    return load_word(MASK_BINDING, row);
+}
+
 // Which of the four values from `at` exist and lie in a visible row.
 fn visible(piece: Piece, at: u32) -> vec4<bool> {
     let present = within(at, piece.len);
@@ -67,7 +78,7 @@ fn visible(piece: Piece, at: u32) -> vec4<bool> {
     }
     let index = min(vec4u(at) + vec4u(0u, 1u, 2u, 3u), vec4u(piece.len - 1u));
     let row = piece.mask + (piece.column + index) / piece.width;
-    return present & (vec4u(mask[row.x], mask[row.y], mask[row.z], mask[row.w]) != vec4u(0u));
+    return present & (vec4u(mask_at(row.x), mask_at(row.y), mask_at(row.z), mask_at(row.w)) != vec4u(0u));
 }
 
 fn clip_value(walk: Walk, g: vec4f) -> vec4f {

@@ -1,5 +1,5 @@
 // One optimizer step for every piece in the table. Each value, gradient and moment is read once
-// and written at most once, and nothing passes through workgroup memory.
+// and written at most once.
 
 override CHUNK: u32;
 override GUARDED: bool;
@@ -13,7 +13,7 @@ struct Args {
     average_after: u32,
     average_weight: f32,
     seed: u32,
-    @align(16) hyper: Hyper,
+    hyper: Hyper,
 }
 
 struct Clock {
@@ -27,6 +27,8 @@ struct Clock {
 @group(0) @binding(3) var<storage, read_write> moments: array<vec4f>;
 @group(0) @binding(4) var<storage, read_write> clocks: array<Clock>;
 
+var<workgroup> chunk_clock: Clock;
+
 fn advance(count: u32) -> u32 {
     return min(count, 0xfffffffeu) + 1u;
 }
@@ -37,7 +39,7 @@ fn step_values(piece: Piece, at: u32, k: Step, factor: f32, steps: u32) -> vec4f
     if !any(shown) && !AVERAGED {
         return vec4f(0.0);
     }
-    let x = load_values(piece.values + at, within(at, piece.len));
+    let x = load_wanted(0u, piece.values + at, within(at, piece.len));
     let raw = gradient_at(args.walk, piece.gradient + at, shown) * args.walk.scale;
     let g = clip_value(args.walk, raw) * factor + piece.pull * x;
 
@@ -54,7 +56,7 @@ fn step_values(piece: Piece, at: u32, k: Step, factor: f32, steps: u32) -> vec4f
     if MOMENTS > 0u { moments[slot] = select(old[0], s[0], shown); }
     if MOMENTS > 1u { moments[slot + args.plane] = select(old[1], s[1], shown); }
     if MOMENTS > 2u { moments[slot + 2u * args.plane] = select(old[2], s[2], shown); }
-    store_values(piece.values + at, shown, next);
+    store_wanted(0u, piece.values + at, shown, next);
     return select(x, next, shown);
 }
 
@@ -83,7 +85,12 @@ fn main(@builtin(workgroup_id) id: vec3u, @builtin(local_invocation_index) lane:
         taken = verdict.skip == 0u;
         factor = bitcast<f32>(verdict.factor);
     }
-    var clock = clocks[piece.clock + chunk];
+    // Only the thread that advances the chunk's clock reads it from memory.
+    if lane == 0u {
+        chunk_clock = clocks[piece.clock + chunk];
+    }
+    workgroupBarrier();
+    var clock = chunk_clock;
     clock.steps = advance(clock.steps);
     clock.has_average = u32(AVERAGED);
     if AVERAGED && clock.steps > args.average_after {
@@ -102,12 +109,10 @@ fn main(@builtin(workgroup_id) id: vec3u, @builtin(local_invocation_index) lane:
             }
         }
         if ZEROED {
-            zero_gradient(piece.gradient + at, within(at, piece.len));
+            store_wanted(GRADIENT_BINDING, piece.gradient + at, within(at, piece.len), vec4f(0.0));
         }
     }
 
-    // Every thread has read the chunk's clock before one of them advances it.
-    storageBarrier();
     if lane == 0u && taken {
         clocks[piece.clock + chunk] = clock;
     }

@@ -37,7 +37,7 @@ struct Args {
     radius: f32,
     items: u32,     // the indices or the groups
     matrix: u32,    // where the operator lies on the board
-    @align(16) hyper: Hyper,
+    hyper: Hyper,
 }
 
 @group(1) @binding(0) var<uniform> args: Args;
@@ -130,7 +130,8 @@ fn visit_group(group: u32) -> vec4f {
 }
 
 @compute @workgroup_size(THREADS)
-fn main(@builtin(workgroup_id) id: vec3u, @builtin(local_invocation_index) lane: u32) {
+fn main(@builtin(workgroup_id) id: vec3u, invocation: Invocation) {
+    let lane = thread_of(invocation);
     var end = args.items;
     if LISTED {
         end = board[LIST] * args.classes;

@@ -3,7 +3,7 @@
 //   fn settle(first: vec4f, second: vec4f, h: Hyper)
 
 struct Args {
-    @align(16) hyper: Hyper,
+    hyper: Hyper,
 }
 
 @group(1) @binding(0) var<uniform> args: Args;
@@ -19,7 +19,8 @@ fn bank_total(bank: u32, lane: u32) -> vec4f {
 }
 
 @compute @workgroup_size(THREADS)
-fn main(@builtin(local_invocation_index) lane: u32) {
+fn main(invocation: Invocation) {
+    let lane = thread_of(invocation);
     let first = bank_total(0u, lane);
     let second = bank_total(1u, lane);
     if lane == 0u {

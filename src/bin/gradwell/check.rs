@@ -15,21 +15,29 @@ pub fn run(global: &Global) -> Result<()> {
         ));
     }
     let device = Device::gpu()?;
-    let outcomes: Vec<Outcome> = check(&device).progress().collect::<Result<_, _>>()?;
+    let outcomes: Vec<Outcome> = match global.json {
+        true => check(&device).progress().collect::<Result<_, _>>()?,
+        // Each line comes as its case ends, so that a pipe or a log shows how far a run has got.
+        false => check(&device).map(|outcome| print(outcome?)).collect::<Result<_>>()?,
+    };
     let failed = outcomes.iter().filter(|outcome| !outcome.passed).count();
     if global.json {
         output::json(
             &serde_json::json!({"device": device.info(), "passed": failed == 0, "cases": outcomes}),
         )?;
     } else {
-        let row = |outcome: &Outcome| {
-            let verdict = if outcome.passed { "ok" } else { "FAILED" };
-            vec![outcome.name.clone(), format!("{:.1e}", outcome.error), verdict.into()]
-        };
-        output::table(&["case", "difference", ""], outcomes.iter().map(row))?;
         let (passed, all) = (outcomes.len() - failed, outcomes.len());
         output::print(format_args!("{passed} of {all} cases pass on {}", device.info()))?;
     }
     ensure!(failed == 0, "{failed} cases differ from the CPU backend");
     Ok(())
+}
+
+fn print(outcome: Outcome) -> Result<Outcome> {
+    let verdict = if outcome.passed { "ok" } else { "FAILED" };
+    output::print(format_args!(
+        "{verdict:<6}  differs by {:<7.1e}  {}",
+        outcome.error, outcome.name
+    ))?;
+    Ok(outcome)
 }

@@ -69,6 +69,7 @@ pub(super) struct Feed<'a> {
     pub targets: &'a [Target],
     /// The margins, where the products are a direction.
     pub z: Option<&'a [f32]>,
+    pub step: f32,
 }
 
 impl Feed<'_> {
@@ -79,20 +80,28 @@ impl Feed<'_> {
             self.z.map_or(u, |z| &z[row * classes..][..u.len()]),
             &self.targets[row..][..u.len() / classes],
         );
-        (loss.line)(&Stretch { along, shape: loss.shape, classes, step: 0.0, targets, z, u }, out);
+        (loss.line)(
+            &Stretch { along, shape: loss.shape, classes, step: self.step, targets, z, u },
+            out,
+        );
     }
+}
+
+/// The multiple of its direction at which a line looks ahead, or 0.
+pub(super) fn lookahead(along: Along<'_>) -> f32 {
+    if let Along::Ahead { board, .. } = along { read(board)[board::LOOKAHEAD] } else { 0.0 }
 }
 
 pub(super) fn line(op: &Line<'_>, room: &mut Room) -> Result<()> {
     let (u, mut words) = match op.along {
         Along::Trial { u, board } => (u, Some(write(board))),
-        Along::Bent(u) | Along::Expanded(u) => (u, None),
+        Along::Bent(u) | Along::Expanded(u) | Along::Ahead { u, .. } => (u, None),
         Along::Slopes | Along::Curvatures => (op.z, None),
     };
     if words.as_ref().is_some_and(|words| words[board::DONE] != 0.0) {
         return Ok(());
     }
-    let step = words.as_ref().map_or(0.0, |words| words[board::STEP]);
+    let step = words.as_ref().map_or(lookahead(op.along), |words| words[board::STEP]);
     let (all, z, directions, mut out) =
         (read(op.targets), read(op.z.buffer), read(u.buffer), write(op.out.buffer));
     let all: &[Target] = &bytemuck::cast_slice(&all[..op.targets.len()])[op.first_row..];
@@ -153,6 +162,11 @@ fn single<F: MarginFormula>(s: &Stretch<'_>, out: &mut [f32]) -> [f64; 4] {
         Along::Slopes => {
             for ((out, &z), t) in out.iter_mut().zip(z).zip(targets) {
                 *out = t.weight * F::point(z, 0, t.label, [0.0; 3], shape).slope;
+            }
+        }
+        Along::Ahead { .. } => {
+            for ((out, (&z, &u)), t) in out.iter_mut().zip(z.iter().zip(u)).zip(targets) {
+                *out = t.weight * F::point(z + s.step * u, 0, t.label, [0.0; 3], shape).slope;
             }
         }
         Along::Curvatures | Along::Bent(_) => {
@@ -224,7 +238,7 @@ fn coupled<F: MarginFormula>(s: &Stretch<'_>, out: &mut [f32]) -> [f64; 4] {
         for ((p, along), out) in points.iter().zip(moves).zip(out) {
             let (slope, bent) = (t.weight * p.slope, t.weight * p.curvature * (along - mean));
             match s.along {
-                Along::Slopes => *out = slope,
+                Along::Slopes | Along::Ahead { .. } => *out = slope,
                 Along::Bent(_) => *out = bent,
                 Along::Expanded(_) => *out = slope + bent,
                 _ => {

@@ -3,6 +3,7 @@
 //! Work is divided among threads by its shape alone, so results do not depend on their number.
 
 mod dense;
+mod dual;
 mod fused;
 mod gemm;
 mod margins;
@@ -37,14 +38,19 @@ use crate::Result;
 pub(super) struct Cpu {
     info: DeviceInfo,
     meter: Meter,
+    pace: Pace,
 }
 
 impl Cpu {
-    pub fn new() -> Self {
+    pub fn new(pace: Pace) -> Self {
         let threads = rayon::current_num_threads();
         let plural = if threads == 1 { "" } else { "s" };
         let name = format!("CPU backend ({threads} thread{plural}, {})", arithmetic());
-        Self { info: DeviceInfo { name, backend: "cpu", software: false }, meter: Meter::default() }
+        Self {
+            info: DeviceInfo { name, backend: "cpu", software: false },
+            meter: Meter::default(),
+            pace,
+        }
     }
 }
 
@@ -80,9 +86,11 @@ impl Backend for Cpu {
             binding: usize::MAX / 8,
             work_per_submit: 1 << 32,
             queued: false,
+            is_unified: true,
+            packs_factors: false,
             parts: 32,
             part_rows: 64,
-            pace: Pace::CPU,
+            pace: self.pace,
         }
     }
 
@@ -133,6 +141,9 @@ impl Recorder for Immediate {
             Op::Update(op) => update::update(op),
             Op::Product(op) => rows::product(&op),
             Op::Sums(op) => sums::sums(&op, &mut self.room)?,
+            Op::Transpose(_) => unreachable!("only a GPU keeps a copy by columns"),
+            Op::SlopeTotals(op) => dual::slope_totals(&op),
+            Op::Balance(op) => dual::balance(&op),
             Op::Line(op) => margins::line(&op, &mut self.room)?,
             Op::Map(op) => vector::map(&op),
             Op::Settle(op) => vector::settle(&op),

@@ -4,7 +4,7 @@
 
 use rayon::prelude::*;
 
-use super::margins::Feed;
+use super::margins::{Feed, lookahead};
 use super::memory::{Room, read, write};
 use super::rows::{GRAIN, Locked, Products, Rows, axpy, offset_and_visit};
 use super::terms::Terms;
@@ -72,11 +72,12 @@ pub(super) fn pass(op: &Pass<'_>, room: &mut Room) -> Result<()> {
     let targets =
         buffer.zip(targets.as_ref()).map(|(b, words)| bytemuck::cast_slice(&words[..b.len()]));
     let z =
-        op.line.filter(|line| matches!(line.along, Along::Bent(_))).map(|line| read(line.z.buffer));
+        op.line.filter(|line| !matches!(line.along, Along::Slopes)).map(|line| read(line.z.buffer));
     let feed = op.line.zip(targets).map(|(line, targets)| Feed {
         line,
         targets,
         z: z.as_ref().map(|z| &z[..]),
+        step: lookahead(line.along),
     });
     let front =
         Front { x: &x[op.x.range()], offsets: targets.filter(|_| op.offsets.is_some()), feed };

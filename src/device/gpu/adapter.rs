@@ -2,63 +2,17 @@
 
 use std::sync::PoisonError;
 
+use super::class::{self, describe};
+use super::fast_paths::Verdicts;
 use super::{Gpu, wgpu};
-use crate::device::kernels::{Matrices, Offers, Tiles};
+use crate::device::kernels::proofs;
 use crate::device::open::Ceiling;
 use crate::device::{Device, DeviceInfo};
-use crate::{Error, Result};
+use crate::{BoxError, Error, Result};
 
-pub(super) fn describe(adapter: &wgpu::AdapterInfo) -> DeviceInfo {
-    DeviceInfo {
-        name: adapter.name.clone(),
-        backend: adapter.backend.to_str(),
-        software: adapter.device_type == wgpu::DeviceType::Cpu,
-    }
-}
-
-pub(super) fn tiles(adapter: &wgpu::AdapterInfo) -> Tiles {
-    match adapter.device_type {
-        wgpu::DeviceType::DiscreteGpu => Tiles::DISCRETE,
-        wgpu::DeviceType::Cpu => Tiles::SOFTWARE,
-        _ => Tiles::INTEGRATED,
-    }
-}
-
-/// All but cooperative matrices, whose shapes only an adapter knows.
-pub(super) fn offers(device: &wgpu::Device) -> Offers {
-    let (limits, subgroups) =
-        (device.limits(), device.features().contains(wgpu::Features::SUBGROUP));
-    Offers {
-        on_chip: limits.max_compute_workgroup_storage_size as usize / 4,
-        bindings: limits.max_storage_buffers_per_shader_stage as usize,
-        subgroup: if subgroups { device.adapter_info().subgroup_min_size as usize } else { 1 },
-        ..Offers::PORTABLE
-    }
-}
-
-const FOR_MATRICES: wgpu::Features = wgpu::Features::EXPERIMENTAL_COOPERATIVE_MATRIX
-    .union(wgpu::Features::SHADER_F16)
-    .union(wgpu::Features::SUBGROUP);
-
-/// The largest that our kernel can use. wgpu does not check a shader's shapes against these.
-fn matrices(adapter: &wgpu::Adapter) -> Option<Matrices> {
-    use wgpu::CooperativeScalarType::{F16, F32};
-    let (limits, info) = (adapter.limits(), adapter.get_info());
-    // wgpu gives one range for all of Metal, and Apple's own GPUs always have 32.
-    let subgroup = if info.name.starts_with("Apple") { 32 } else { info.subgroup_max_size };
-    let usable = adapter.features().contains(FOR_MATRICES)
-        && limits.max_compute_workgroup_storage_size >= 1 << 15
-        && limits.max_compute_invocations_per_workgroup >= 4 * subgroup;
-    let shapes = adapter.cooperative_matrix_properties();
-    let offered = |side: &u32| {
-        shapes.iter().any(|shape| {
-            [shape.m_size, shape.n_size, shape.k_size] == [*side; 3]
-                && (shape.ab_type, shape.cr_type) == (F16, F32)
-        })
-    };
-    let side = [16, 8].into_iter().find(offered).filter(|_| usable)?;
-    Some(Matrices { side: side as usize, subgroup: subgroup as usize })
-}
+/// The share of a GPU's memory, in per cent, past which an allocation fails. Vulkan and DX12 would otherwise
+/// page to the host, which is far slower than streaming the data.
+const FULL: u8 = 95;
 
 /// Gives `take` the adapters that run compute shaders and that wgpu's variables allow, best first.
 ///
@@ -68,6 +22,7 @@ fn with_candidates<T>(take: impl FnOnce(Vec<wgpu::Adapter>) -> T) -> T {
     let find = |backends: wgpu::Backends| {
         let mut descriptor = wgpu::InstanceDescriptor::new_without_display_handle_from_env();
         descriptor.backends &= backends;
+        descriptor.memory_budget_thresholds.for_resource_creation = Some(FULL);
         pollster::block_on(wgpu::Instance::new(descriptor).enumerate_adapters(backends))
     };
     let mut adapters: Vec<_> =
@@ -103,40 +58,55 @@ pub(in crate::device) async fn open(
     open_gpu(ceiling, allow_software, turn).await.map(Device::new)
 }
 
-/// The best of these adapters, or on a later `turn` another of its make.
-fn choose(mut adapters: Vec<wgpu::Adapter>, turn: usize) -> Option<wgpu::Adapter> {
-    let best = describe(&adapters.first()?.get_info());
-    adapters.retain(|adapter| describe(&adapter.get_info()) == best);
-    Some(adapters.swap_remove(turn % adapters.len()))
+/// Moves the `turn`th of the adapters that are like the best to the front.
+fn deal(adapters: &mut [wgpu::Adapter], turn: usize) {
+    let info = |adapter: &wgpu::Adapter| describe(&adapter.get_info());
+    let alike =
+        Vec::from_iter((0..adapters.len()).filter(|&at| info(&adapters[at]) == info(&adapters[0])));
+    if !alike.is_empty() {
+        adapters[..=alike[turn % alike.len()]].rotate_right(1);
+    }
 }
 
+/// The best adapter that opens and runs a kernel. If none does, the error is the last one's.
 pub(super) async fn open_gpu(ceiling: Ceiling, allow_software: bool, turn: usize) -> Result<Gpu> {
-    let usable =
-        |adapter: &wgpu::Adapter| allow_software || !describe(&adapter.get_info()).software;
-    let adapter =
-        with_candidates(|adapters| choose(adapters.into_iter().filter(usable).collect(), turn))
-            .ok_or_else(no_adapter)?;
+    let mut failure = None;
+    for attempt in 0.. {
+        let next = with_candidates(|mut adapters| {
+            adapters.retain(|adapter| allow_software || !describe(&adapter.get_info()).software);
+            deal(&mut adapters, turn);
+            adapters.into_iter().nth(attempt)
+        });
+        let Some(adapter) = next else { break };
+        let info = describe(&adapter.get_info());
+        failure.iter().for_each(|failure| log::warn!("{failure}; trying {info}"));
+        match open_adapter(&adapter, ceiling).await {
+            Ok(gpu) => return Ok(gpu),
+            Err(cause) => failure = Some(Error::Device(format!("{info} would not open: {cause}"))),
+        }
+    }
+    Err(failure.unwrap_or_else(no_adapter))
+}
+
+async fn open_adapter(adapter: &wgpu::Adapter, ceiling: Ceiling) -> Result<Gpu, BoxError> {
     let mut request = wgpu::DeviceDescriptor {
         label: Some("gradwell"),
         memory_hints: wgpu::MemoryHints::MemoryUsage,
         ..Default::default()
     };
     let mut matrices = None;
-    if let Ceiling::Adapter = ceiling {
-        let wanted = wgpu::Features::SUBGROUP | wgpu::Features::TIMESTAMP_QUERY;
+    if let Ceiling::Adapter | Ceiling::CompilerOnly = ceiling {
         (request.required_limits, request.required_features) =
-            (adapter.limits(), adapter.features() & wanted);
-        matrices = self::matrices(&adapter);
+            (adapter.limits(), adapter.features() & class::WANTED);
+        matrices = class::matrices(adapter);
     }
     if matrices.is_some() {
-        request.required_features |= FOR_MATRICES;
+        request.required_features |= class::FOR_MATRICES;
         // SAFETY: cooperative matrices are the one experimental feature asked for. Only the kernels
         // of mixed precision use them, in a shape that the adapter lists and within their arrays.
         request.experimental_features = unsafe { wgpu::ExperimentalFeatures::enabled() };
     }
-    let (device, queue) = adapter.request_device(&request).await.map_err(|cause| {
-        Error::Device(format!("{} would not open: {cause}", adapter.get_info().name))
-    })?;
+    let (device, queue) = adapter.request_device(&request).await?;
     let mut gpu = Gpu::new(&device, &queue)?;
     gpu.target.offers.matrices = matrices;
     let lost = gpu.lost.clone();
@@ -145,9 +115,14 @@ pub(super) async fn open_gpu(ceiling: Ceiling, allow_software: bool, turn: usize
     });
     #[cfg(test)]
     if let Ceiling::Discrete(binding) = ceiling {
-        (gpu.target.binding, gpu.target.tiles) = (binding, Tiles::DISCRETE);
+        (gpu.target.binding, gpu.target.tiles) = (binding, crate::device::Tiles::DISCRETE);
     }
-    Ok(gpu)
+    let is_tried = !matches!(ceiling, Ceiling::CompilerOnly);
+    if is_tried && !proofs::runs_kernels(&Device::new(gpu.sibling(gpu.target)))? {
+        return Err("it gives a wrong answer to a tiny known case".into());
+    }
+    let verdicts = if is_tried { Verdicts::default() } else { Verdicts::trusting() };
+    Ok(Gpu { verdicts, ..gpu })
 }
 
 fn no_adapter() -> Error {

@@ -6,6 +6,7 @@
 
 use std::sync::Arc;
 
+use super::placeholders::entry;
 use super::{Gpu, wgpu};
 use crate::device::budget::Lease;
 use crate::device::kernels::ARGS_WORDS;
@@ -59,22 +60,18 @@ impl Page {
         let words = least.next_power_of_two().max(PAGE_WORDS);
         let _lease = budget.lease(words)?;
         let buffer = gpu.create_buffer(words, Usage::UNIFORM | Usage::STORAGE | Usage::COPY_DST)?;
-        let bind = |binding, len: usize| wgpu::BindGroupEntry {
-            binding,
-            resource: wgpu::BindingResource::Buffer(wgpu::BufferBinding {
-                buffer: &buffer,
-                offset: 0,
-                size: wgpu::BufferSize::new(4 * len as u64),
-            }),
-        };
-        let entries = [bind(0, ARGS_WORDS), bind(1, words.min(gpu.target.binding))];
+        let entries = [
+            entry(0, &buffer, 0..ARGS_WORDS),
+            gpu.placeholders.zeros(2),
+            entry(1, &buffer, 0..words.min(gpu.target.binding)),
+        ];
         gpu.meter.add(Count::BindGroups, 2);
         let groups = gpu.guarded(|| {
             [0, 1].map(|table| {
                 gpu.device.create_bind_group(&wgpu::BindGroupDescriptor {
                     label: None,
                     layout: &gpu.pipelines.constants[table],
-                    entries: &entries[..=table],
+                    entries: &entries[..2 + table],
                 })
             })
         })?;

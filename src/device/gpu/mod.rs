@@ -1,10 +1,13 @@
 //! The wgpu backend. It is compiled once for each enabled wgpu version, which its parent names.
 
 pub(crate) mod adapter;
+mod class;
 mod constants;
+mod fast_paths;
 mod faults;
 mod foreign;
 mod pipelines;
+mod placeholders;
 mod readback;
 mod recorder;
 mod stopwatch;
@@ -17,10 +20,10 @@ pub(crate) use foreign::{ForeignBuffers, ForeignRange};
 pub(crate) use recorder::GpuRecorder;
 
 use super::{submit, wgpu};
-use crate::device::kernels::{ALIGNMENT, Target, Tiles};
+use crate::device::kernels::{ALIGNMENT, FastPath, Target, Tiles};
 use crate::device::op::CHUNK;
 use crate::device::{
-    Backend, Budget, Buffer, Count, Device, DeviceInfo, Limits, Meter, Recorder, Span,
+    Backend, Budget, Buffer, Count, Device, DeviceInfo, Limits, Meter, Recorder, Span, tuning,
 };
 use crate::{Error, Result};
 
@@ -33,7 +36,9 @@ pub(crate) struct Gpu {
     info: DeviceInfo,
     target: Target,
     meter: Meter,
-    pipelines: pipelines::Pipelines,
+    pipelines: Arc<pipelines::Pipelines>,
+    placeholders: placeholders::Placeholders,
+    verdicts: fast_paths::Verdicts,
     /// Why the device was lost. Set only on a device that the library opened.
     lost: Arc<OnceLock<String>>,
 }
@@ -68,19 +73,39 @@ impl Gpu {
                 "the device's {name} is {has} and {least} is needed: wgpu's default limits suffice"
             )));
         }
+        let info = class::describe(&adapter);
+        let target = Target {
+            binding,
+            is_unified: adapter.device_type != wgpu::DeviceType::DiscreteGpu,
+            tiles: tuning::load(&info, class::tiles(&adapter)),
+            offers: class::offers(device),
+        };
         Ok(Self {
             device: device.clone(),
             queue: queue.clone(),
-            info: adapter::describe(&adapter),
-            target: Target {
-                binding,
-                tiles: adapter::tiles(&adapter),
-                offers: adapter::offers(device),
-            },
+            info,
+            target,
             meter: Meter::default(),
-            pipelines: pipelines::Pipelines::new(device),
+            pipelines: Arc::new(pipelines::Pipelines::new(device)),
+            placeholders: placeholders::Placeholders::new(device),
+            verdicts: fast_paths::Verdicts::default(),
             lost: Arc::default(),
         })
+    }
+
+    /// The same device and its compiled shaders, with counts of its own.
+    fn sibling(&self, target: Target) -> Self {
+        Self {
+            device: self.device.clone(),
+            queue: self.queue.clone(),
+            info: self.info.clone(),
+            target,
+            meter: Meter::default(),
+            pipelines: self.pipelines.clone(),
+            placeholders: self.placeholders.clone(),
+            verdicts: fast_paths::Verdicts::default(),
+            lost: self.lost.clone(),
+        }
     }
 
     /// Writes before the next submit. Returns the number of words.
@@ -139,7 +164,19 @@ impl Backend for Gpu {
     }
 
     fn retuned(&self, tiles: Tiles) -> Option<Device> {
-        let (target, lost) = (Target { tiles, ..self.target }, self.lost.clone());
-        Some(Device::new(Self { target, lost, ..Self::new(&self.device, &self.queue).ok()? }))
+        Some(Device::new(self.sibling(Target { tiles, ..self.target })))
+    }
+
+    fn facts(&self) -> Result<Vec<(&'static str, String)>> {
+        let mut facts = class::facts(&self.device, self.target);
+        for path in FastPath::ALL {
+            let verdict = match self.target.offers.has(path) {
+                false => "not offered",
+                true if self.proves(path)? => "proved right, and used",
+                true => "proved wrong, and not used",
+            };
+            facts.push((path.name(), verdict.into()));
+        }
+        Ok(facts)
     }
 }

@@ -15,31 +15,30 @@ pub(super) struct Pipeline {
 }
 
 pub(super) struct Pipelines {
-    /// Group 1: the arguments alone, and the arguments with a table.
+    /// Group 1, without a table and with one. It has the arguments, and a zero that shaders cannot see.
     pub constants: [wgpu::BindGroupLayout; 2],
     compiled: Mutex<HashMap<Shader, Arc<Pipeline>>>,
 }
 
-fn entry(binding: u32, ty: wgpu::BufferBindingType) -> wgpu::BindGroupLayoutEntry {
-    let uniform = ty == wgpu::BufferBindingType::Uniform;
+fn entry(
+    binding: u32,
+    ty: wgpu::BufferBindingType,
+    moving: Option<usize>,
+) -> wgpu::BindGroupLayoutEntry {
     wgpu::BindGroupLayoutEntry {
         binding,
         visibility: wgpu::ShaderStages::COMPUTE,
         ty: wgpu::BindingType::Buffer {
             ty,
-            has_dynamic_offset: uniform,
-            min_binding_size: wgpu::BufferSize::new(if uniform {
-                4 * ARGS_WORDS as u64
-            } else {
-                0
-            }),
+            has_dynamic_offset: moving.is_some(),
+            min_binding_size: moving.and_then(|words| wgpu::BufferSize::new(4 * words as u64)),
         },
         count: None,
     }
 }
 
 fn storage(binding: u32, writable: bool) -> wgpu::BindGroupLayoutEntry {
-    entry(binding, wgpu::BufferBindingType::Storage { read_only: !writable })
+    entry(binding, wgpu::BufferBindingType::Storage { read_only: !writable }, None)
 }
 
 fn layout(device: &wgpu::Device, entries: &[wgpu::BindGroupLayoutEntry]) -> wgpu::BindGroupLayout {
@@ -48,8 +47,10 @@ fn layout(device: &wgpu::Device, entries: &[wgpu::BindGroupLayoutEntry]) -> wgpu
 
 impl Pipelines {
     pub fn new(device: &wgpu::Device) -> Self {
-        let entries = [entry(0, wgpu::BufferBindingType::Uniform), storage(1, false)];
-        let constants = [layout(device, &entries[..1]), layout(device, &entries)];
+        let uniform = wgpu::BufferBindingType::Uniform;
+        let entries =
+            [entry(0, uniform, Some(ARGS_WORDS)), entry(2, uniform, None), storage(1, false)];
+        let constants = [layout(device, &entries[..2]), layout(device, &entries)];
         Self { constants, compiled: Mutex::default() }
     }
 }
@@ -67,6 +68,7 @@ impl Gpu {
 
     fn compile(&self, launch: &Launch<'_>) -> Result<Pipeline> {
         let label = launch.shader.label();
+        log::debug!("compiling {} {:?}", launch.shader.main(), launch.shader.overrides);
         let module = self.shader_module(&label, &launch.shader.text())?;
         // Layouts are explicit, because a derived one drops the bindings that a variant ignores.
         let entries: Vec<_> = launch.bindings.iter().map(|b| storage(b.slot, b.writable)).collect();
@@ -100,8 +102,11 @@ impl Gpu {
         let source = wgpu::ShaderSource::Wgsl(text.into());
         let descriptor = wgpu::ShaderModuleDescriptor { label: Some(label), source };
         let mut module = None;
-        let created =
-            self.guarded(|| module.insert(self.device.create_shader_module(descriptor)).clone());
+        // naga would otherwise add a counter to every loop, which keeps drivers from unrolling it.
+        let checks = wgpu::ShaderRuntimeChecks { force_loop_bounding: false, ..Default::default() };
+        // SAFETY: every loop in our shaders counts in integers towards a bound, which a test checks.
+        let create = || unsafe { self.device.create_shader_module_trusted(descriptor, checks) };
+        let created = self.guarded(|| module.insert(create()).clone());
         match (created, module) {
             // The error says only that the shader is invalid; the reasons are kept apart.
             (Err(Error::Device(error)), Some(module)) => {

@@ -5,6 +5,8 @@
 
 use std::any::Any;
 use std::ops::Range;
+use std::sync::atomic::AtomicU64;
+use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Arc, Weak};
 
 use foldhash::HashMap;
@@ -37,7 +39,7 @@ struct Dispatch {
 }
 
 /// The slot, buffer, window and access of each binding.
-type GroupKey = Vec<(u32, u64, Range<usize>, bool)>;
+type GroupKey = Vec<(u32, Option<(u64, Range<usize>)>, bool)>;
 
 struct CachedGroup {
     raw: wgpu::BindGroup,
@@ -59,6 +61,8 @@ pub(crate) struct GpuRecorder {
     /// Words written to the queue since the last submit.
     written: usize,
     running: Option<wgpu::SubmissionIndex>,
+    /// The compute passes encoded so far, by which a readback tells whether work is queued behind it.
+    passes: Arc<AtomicU64>,
     stopwatch: Option<Stopwatch>,
 }
 
@@ -76,6 +80,7 @@ impl GpuRecorder {
             pages: Vec::new(),
             written: 0,
             running: None,
+            passes: Arc::default(),
             stopwatch: None,
         }
     }
@@ -146,26 +151,20 @@ impl GpuRecorder {
         };
         let args = append(&launch.args).start;
         let table = (!launch.table.is_empty()).then(|| append(&launch.table));
+        self.gpu.meter.add(Count::TableBytesRead, launch.table_bytes);
+        self.gpu.meter.add(Count::GlobalAtomics, launch.global_atomics);
         Ok(Dispatch { pipeline, group, args, table, grid: launch.grid(), lap: None })
     }
 
     fn bind_group(&mut self, pipeline: &Pipeline, launch: &Launch<'_>) -> Result<wgpu::BindGroup> {
         let bindings = launch.bindings.iter();
-        let key = bindings.clone().map(|b| (b.slot, b.buffer.id(), b.window.clone(), b.writable));
+        let key = bindings.clone().map(|b| (b.slot, b.range(), b.writable));
         let key: GroupKey = key.collect();
         if let Some(group) = self.groups.get(&key) {
             return Ok(group.raw.clone());
         }
-        let entries: Vec<_> = (bindings.clone())
-            .map(|binding| wgpu::BindGroupEntry {
-                binding: binding.slot,
-                resource: wgpu::BindingResource::Buffer(wgpu::BufferBinding {
-                    buffer: raw(binding.buffer),
-                    offset: 4 * binding.window.start as u64,
-                    size: wgpu::BufferSize::new(4 * binding.window.len() as u64),
-                }),
-            })
-            .collect();
+        let entries =
+            Vec::from_iter(bindings.clone().map(|binding| self.gpu.placeholders.entry(binding)));
         let descriptor =
             wgpu::BindGroupDescriptor { label: None, layout: &pipeline.layout, entries: &entries };
         let group = match self.gpu.guarded(|| self.gpu.device.create_bind_group(&descriptor)) {
@@ -175,7 +174,7 @@ impl GpuRecorder {
             created => created,
         }?;
         self.gpu.meter.add(Count::BindGroups, 1);
-        let buffers = bindings.map(|binding| binding.buffer.watch()).collect();
+        let buffers = bindings.filter_map(|binding| Some(binding.buffer?.watch())).collect();
         self.groups.insert(key, CachedGroup { raw: group.clone(), buffers });
         Ok(group)
     }
@@ -239,6 +238,7 @@ impl GpuRecorder {
             pass.set_bind_group(1, constants, &[4 * (start + dispatch.args) as u32]);
             pass.dispatch_workgroups(dispatch.grid[0], dispatch.grid[1], 1);
         }
+        self.passes.fetch_add(1, Relaxed);
         self.gpu.meter.add(Count::Passes, 1);
         self.gpu.meter.add(Count::Dispatches, run.len());
     }
@@ -270,7 +270,7 @@ impl Pending {
 impl Recorder for GpuRecorder {
     fn record(&mut self, op: Op<'_, '_>) -> Result<()> {
         let before = (self.pending.len(), self.words.len());
-        let recorded = kernels::lower(&op, self.gpu.target)?.into_iter().try_for_each(|command| {
+        let recorded = self.gpu.lower(&op)?.into_iter().try_for_each(|command| {
             self.prepare(&op, command).map(|pending| self.pending.push(pending))
         });
         if recorded.is_err() {
@@ -315,11 +315,16 @@ impl Recorder for GpuRecorder {
         let download = self.staging.reserve(&self.gpu, spans)?;
         self.with_encoder(|encoder| download.encode(encoder, spans))?;
         self.start()?;
-        download.begin(self.running.clone())
+        let (gpu, passes, before) =
+            (self.gpu.clone(), self.passes.clone(), self.passes.load(Relaxed));
+        let count =
+            move || gpu.meter.add(Count::IdleWaits, usize::from(passes.load(Relaxed) == before));
+        Ok(download.begin(self.running.clone())?.on_wait(count))
     }
 
     fn finish(&mut self) -> Result<()> {
         self.submit()?;
+        self.gpu.meter.add(Count::IdleWaits, 1);
         self.gpu.wait(None)
     }
 

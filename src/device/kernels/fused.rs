@@ -23,14 +23,20 @@ pub(super) fn fused<'a>(op: &Fused<'a>, target: Target) -> Vec<Launch<'a>> {
     let (first, last) = (op.layers[0], op.layers[op.layers.len() - 1]);
     let (widest, held, scored) = Narrow::on_chip(op.layers);
     let words = if op.half { 2 } else { 4 } * held + 4 * scored;
-    let share = op.parts.rows.div_ceil(op.parts.count);
+    let (share, threads) = (op.parts.rows.div_ceil(op.parts.count), target.tiles.fused_threads);
+    let fitting = (target.offers.on_chip.min(target.tiles.fused_words()) / words / 4 * 4).max(4);
     let rows =
-        padded(share).min(target.tiles.fused_rows).min(target.offers.on_chip / words / 4 * 4);
+        if share <= 2 { share } else { padded(share).min(target.tiles.fused_rows).min(fitting) };
+    // A thread takes as many rows as still leave every thread some of the widest layer.
+    let quads = op.layers.iter().map(|layer| layer.units.div_ceil(4)).max().unwrap_or(1);
+    let is_busy = |span: &usize| rows.is_multiple_of(*span) && rows / span * quads >= threads;
+    let span = [4, 2].into_iter().find(is_busy).unwrap_or(1);
     let part_len = op.scoring.order.len.div_ceil(op.parts.count);
 
     let mut kernel = Kernel {
         sources: vec![wgsl!("kernels/dense/args"), format(op.half), wgsl!("common/activation")],
         bindings: vec![Binding::read(1, op.weights), Binding::write(2, &op.parts.planes)],
+        overrides: Vec::new(),
         args: Args {
             layers: op.layers.len() as u32,
             rows: op.scoring.order.len as u32,
@@ -57,7 +63,8 @@ pub(super) fn fused<'a>(op: &Fused<'a>, target: Target) -> Vec<Launch<'a>> {
     kernel.sources.extend([op.activation.source, input, wgsl!("kernels/fused/pass")]);
     kernel.bindings.extend(bindings);
     let shader = Shader::new(&kernel.sources)
-        .with("THREADS", target.tiles.fused_threads)
+        .with_constant("SPAN", span)
+        .with("THREADS", threads)
         .with("ROWS", rows)
         .with("HELD", rows * held)
         .with("SCORED", rows * scored);
@@ -69,7 +76,7 @@ pub(super) fn fused<'a>(op: &Fused<'a>, target: Target) -> Vec<Launch<'a>> {
         Some(Layer { weights, inputs, units, held })
     };
     let table: Vec<_> = op.layers.iter().scan(rows * widest, layer).collect();
-    let at_once = rows * (BUDGET / iterations(op.layers, rows, target.tiles.fused_threads)).max(1);
+    let at_once = rows * (BUDGET / iterations(op.layers, [rows, span], threads)).max(1);
     let launch = |done: usize| {
         let (first, end) = (done as u32, part_len.min(done + at_once) as u32);
         let args = Args { first, end, ..kernel.args };
@@ -80,13 +87,13 @@ pub(super) fn fused<'a>(op: &Fused<'a>, target: Target) -> Vec<Launch<'a>> {
 }
 
 /// A bound on a thread's loop iterations for one tile.
-fn iterations(layers: &[Narrow], rows: usize, threads: usize) -> usize {
+fn iterations(layers: &[Narrow], [rows, span]: [usize; 2], threads: usize) -> usize {
     let turns = |items: usize| items.div_ceil(threads) + 1;
     let of_layer = |layer: &Narrow| {
         let [inputs, units] = [layer.inputs, layer.units].map(|width| width.div_ceil(4));
         2 * turns(rows * inputs)
-            + turns(rows / 4 * units) * (inputs + 7)
-            + turns(rows / 4 * inputs) * (units + 7)
+            + turns(rows / span * units) * (inputs + 3) * (span + 2)
+            + turns(rows / span * inputs) * (units + 3) * (span + 2)
             + turns((inputs + 1) * units) * (rows + 7)
     };
     let outputs = layers[layers.len() - 1].units;

@@ -5,7 +5,7 @@ use bytemuck::{Pod, Zeroable};
 use super::vector::with_board;
 use super::{Binding, Launch, Shader, Target};
 use crate::device::op::{Along, Line, Product, Table, board};
-use crate::device::{Buffer, MarginKernel, Source, Span};
+use crate::device::{MarginKernel, Source, Span};
 
 /// The loop iterations that a thread may spend on products. Some drivers silently stop a thread
 /// after 65,535, all loops counted together.
@@ -60,9 +60,8 @@ impl Args {
     }
 }
 
-/// The list of rows, or a stand-in that the shader never reads.
-pub(super) fn bind_list<'a>(list: Option<Span<'a>>, stand_in: &'a Buffer) -> Binding<'a> {
-    Binding::read(4, list.map_or(stand_in, |list| list.buffer))
+pub(super) fn bind_list(list: Option<Span<'_>>) -> Binding<'_> {
+    Binding::read(4, list.map(|list| list.buffer))
 }
 
 /// The loop iterations in a table's usual row, and in its longest.
@@ -99,8 +98,8 @@ impl<'a> Rows<'a> {
             Binding::read(0, &table.entries),
             x,
             Binding::write(3, op.out.buffer),
-            bind_list(op.list, &table.entries),
-            Binding::read(5, op.targets.unwrap_or(&table.entries)),
+            bind_list(op.list),
+            Binding::read(5, op.targets),
         ];
         match &table.sparse {
             Some(sparse) => {
@@ -127,8 +126,8 @@ impl<'a> Rows<'a> {
             args = args.with_loss(visit.loss, &mut sources);
             (args.stiff, args.stiff_per_norm, args.importance) =
                 (visit.stiff, visit.stiff_per_norm, visit.importance);
-            bindings.push(Binding::write(6, visit.memory.unwrap_or(op.out.buffer)));
-            bindings.push(Binding::write(7, visit.board.unwrap_or(op.out.buffer)));
+            bindings.push(Binding::write(6, visit.memory));
+            bindings.push(Binding::write(7, visit.board));
             overrides.extend([
                 ("DEFERRED", visit.board.is_some().into()),
                 ("REMEMBERED", visit.memory.is_some().into()),
@@ -166,21 +165,19 @@ pub(super) fn product<'a>(op: &Product<'a>, target: Target) -> Vec<Launch<'a>> {
     let turns = if long.is_some() { 1 + threads / lanes } else { 1 };
     let at_once = (BUDGET / (longest.div_ceil(lanes) + 40 * turns)).max(1);
     let launch = |first: usize| {
-        let args = Args {
-            first_class: first as u32,
-            end_class: op.classes.min(first + at_once) as u32,
-            ..args
-        };
+        let end = op.classes.min(first + at_once);
+        let args = Args { first_class: first as u32, end_class: end as u32, ..args };
         Launch::new(shader.clone(), bindings.clone(), &args, slots.div_ceil(threads / lanes))
+            .reading(op.table.bytes(slots) * (end - first))
     };
     (0..op.classes).step_by(at_once).map(launch).collect()
 }
 
 pub(super) fn line<'a>(op: &Line<'a>, target: Target) -> Launch<'a> {
     let (u, scalars) = match op.along {
-        Along::Trial { u, board } => (u, board),
-        Along::Bent(u) | Along::Expanded(u) => (u, op.out.buffer),
-        Along::Slopes | Along::Curvatures => (op.z, op.out.buffer),
+        Along::Trial { u, board } | Along::Ahead { u, board } => (u, Some(board)),
+        Along::Bent(u) | Along::Expanded(u) => (u, None),
+        Along::Slopes | Along::Curvatures => (op.z, None),
     };
     let (list, slots) = (op.list, op.z.len / op.classes);
     let groups = target.tiles.strided_groups(slots, 16_usize.div_ceil(op.classes));
@@ -200,6 +197,7 @@ pub(super) fn line<'a>(op: &Line<'a>, target: Target) -> Launch<'a> {
     let shader = with_board(&sources, target)
         .with("LISTED", list.is_some().into())
         .with("SLOPES", matches!(op.along, Along::Slopes).into())
+        .with("AHEAD", matches!(op.along, Along::Ahead { .. }).into())
         .with("TRIAL", matches!(op.along, Along::Trial { .. }).into())
         .with("BENT", matches!(op.along, Along::Bent(_)).into())
         .with("EXPANDED", matches!(op.along, Along::Expanded(_)).into())
@@ -208,7 +206,7 @@ pub(super) fn line<'a>(op: &Line<'a>, target: Target) -> Launch<'a> {
         Binding::read(0, op.z.buffer),
         Binding::read(1, u.buffer),
         Binding::write(3, op.out.buffer),
-        bind_list(list, op.targets),
+        bind_list(list),
         Binding::read(5, op.targets),
         Binding::write(7, scalars),
     ];

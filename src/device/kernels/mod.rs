@@ -2,10 +2,20 @@
 //! version, and every launch can be inspected without a device.
 
 mod dense;
+mod dual;
 mod fused;
+mod gram;
+#[cfg(test)]
+mod hazards;
+mod launch;
 mod linear;
+mod matrices;
 mod moves;
 mod pass;
+mod product;
+pub(super) mod proofs;
+mod shader;
+mod sparse_sums;
 mod steps;
 mod sums;
 mod target;
@@ -16,15 +26,16 @@ mod update;
 mod vector;
 mod windows;
 
-use std::ops::Range;
-
-use bytemuck::Pod;
+pub(super) use launch::{Binding, Launch};
 #[cfg_attr(not(any(feature = "wgpu-30", feature = "wgpu-31")), allow(unused_imports))]
-pub(super) use target::{Matrices, Offers, Target};
-pub(crate) use tiles::Tiles;
+pub(super) use moves::probe;
+pub(super) use shader::Shader;
+#[cfg_attr(not(any(feature = "wgpu-30", feature = "wgpu-31")), allow(unused_imports))]
+pub(super) use target::{Coherence, FastPath, Matrices, Offers, Target};
+pub(crate) use tiles::{Column, Tiles};
 
-use super::op::Op;
-use super::{Buffer, Source, Span};
+use super::Span;
+use super::op::{Op, Pass};
 use crate::Result;
 
 /// The workgroups in a row of the grid. See `shaders/common/grid.wgsl`.
@@ -36,115 +47,6 @@ pub(super) const ALIGNMENT: usize = 64;
 /// The words that a kernel's arguments may take.
 pub(super) const ARGS_WORDS: usize = 32;
 
-/// Files to join, and the values of their overrides. Its entry point is `main`.
-#[derive(Clone, Debug, PartialEq, Eq, Hash)]
-pub(super) struct Shader {
-    pub sources: Vec<Source>,
-    pub overrides: Vec<(&'static str, u32)>,
-}
-
-impl Shader {
-    /// The files that every kernel starts with, then `sources`.
-    fn new(sources: &[Source]) -> Self {
-        let sources = [&[wgsl!("common/grid"), wgsl!("common/math")], sources].concat();
-        Self { sources, overrides: vec![("GRID_WIDTH", GRID_WIDTH as u32)] }
-    }
-
-    /// The same, with `team_sum`.
-    fn reducing(sources: &[Source], target: Target) -> Self {
-        let (reduction, reach) = target.reduction();
-        Self::new(&[&reduction, sources].concat()).with("REACH", reach)
-    }
-
-    /// Puts a file that enables extensions before all others.
-    fn enabling(mut self, source: Source) -> Self {
-        self.sources.insert(0, source);
-        self
-    }
-
-    fn with(mut self, name: &'static str, value: usize) -> Self {
-        self.overrides.push((name, value as u32));
-        self
-    }
-
-    pub fn text(&self) -> String {
-        self.sources.iter().map(|source| source.text).collect()
-    }
-
-    /// The file that has its entry point.
-    pub fn main(&self) -> &'static str {
-        let main = self.sources.iter().find(|source| source.text.contains("fn main("));
-        main.map_or("", |source| source.name.trim_start_matches("kernels/"))
-    }
-
-    pub fn label(&self) -> String {
-        let names: Vec<_> = self.sources.iter().map(|source| source.name).collect();
-        names.join(" + ")
-    }
-}
-
-/// A storage binding in group 0.
-#[derive(Clone)]
-pub(super) struct Binding<'a> {
-    pub slot: u32,
-    pub buffer: &'a Buffer,
-    pub window: Range<usize>,
-    pub writable: bool,
-}
-
-impl<'a> Binding<'a> {
-    fn read(slot: u32, buffer: &'a Buffer) -> Self {
-        Self { slot, buffer, window: 0..buffer.len(), writable: false }
-    }
-
-    fn write(slot: u32, buffer: &'a Buffer) -> Self {
-        Self { writable: true, ..Self::read(slot, buffer) }
-    }
-}
-
-/// One dispatch. Group 1 holds `args` as a uniform and `table` as storage.
-pub(super) struct Launch<'a> {
-    pub shader: Shader,
-    pub bindings: Vec<Binding<'a>>,
-    /// If there is a table, the first word is replaced by the word at which it starts.
-    pub args: Vec<u32>,
-    pub table: Vec<u32>,
-    groups: usize,
-    /// The `Debug` forms of the arguments and of a formula's own, whose field names are compared
-    /// with the shader's.
-    #[cfg(test)]
-    layout: (String, Option<String>),
-}
-
-impl<'a> Launch<'a> {
-    fn new<A>(shader: Shader, bindings: Vec<Binding<'a>>, args: &A, groups: usize) -> Self
-    where
-        A: Pod + std::fmt::Debug,
-    {
-        Self {
-            shader,
-            bindings,
-            args: bytemuck::pod_collect_to_vec(bytemuck::bytes_of(args)),
-            table: Vec::new(),
-            groups,
-            #[cfg(test)]
-            layout: (format!("{args:?}"), None),
-        }
-    }
-
-    fn with_hyper(self, _hyper: &super::Hyper) -> Self {
-        Self {
-            #[cfg(test)]
-            layout: (self.layout.0, Some((_hyper.layout)())),
-            ..self
-        }
-    }
-
-    pub fn grid(&self) -> [u32; 2] {
-        [self.groups.min(GRID_WIDTH) as u32, self.groups.div_ceil(GRID_WIDTH) as u32]
-    }
-}
-
 /// What the GPU does for an operation.
 pub(super) enum Command<'a> {
     Launch(Launch<'a>),
@@ -152,17 +54,10 @@ pub(super) enum Command<'a> {
     Copy { from: Span<'a>, to: Span<'a> },
 }
 
-/// A launch that binds the start of a buffer, and is never run.
-pub(super) fn probe(start: Span<'_>) -> Launch<'_> {
-    let mut launch = moves::drain(start, start);
-    launch.bindings.iter_mut().for_each(|binding| binding.window = start.range());
-    launch
-}
-
 /// Whether a composite operation has a kernel of its own.
 pub(super) fn fuses(op: &Op<'_, '_>, target: Target) -> bool {
     match op {
-        Op::Pass(op) => pass::fits(op),
+        Op::Pass(op) => Pass::reads_once(&op.sums.tables[0], op.sums.classes()),
         Op::Steps(op) => steps::fit(op, target),
         _ => true,
     }
@@ -183,6 +78,9 @@ pub(super) fn lower<'a>(op: &'a Op<'_, '_>, target: Target) -> Result<Vec<Comman
         Op::Update(op) => update::update(op, target)?,
         Op::Product(op) => linear::product(op, target),
         Op::Sums(op) => sums::sums(op, target),
+        Op::Transpose(op) => vec![sparse_sums::transpose(op)],
+        Op::SlopeTotals(op) => dual::slope_totals(op, target),
+        Op::Balance(op) => vec![dual::balance(op, target)],
         Op::Line(op) => vec![linear::line(op, target)],
         Op::Map(op) => vec![vector::map(op, target)],
         Op::Settle(op) => vec![vector::settle(op, target)],

@@ -14,6 +14,13 @@ struct DrainArgs {
     len: u32,
 }
 
+/// A launch that binds the start of a buffer, and is never run.
+pub(crate) fn probe(start: Span<'_>) -> Launch<'_> {
+    let bound = Binding { window: start.range(), ..Binding::write(0, start.buffer) };
+    let shader = Shader::new(&[wgsl!("kernels/drain")]).with("THREADS", THREADS);
+    Launch::new(shader, vec![bound, Binding::write(1, None)], &DrainArgs::zeroed(), 0)
+}
+
 pub(super) fn drain<'a>(from: Span<'a>, to: Span<'a>) -> Launch<'a> {
     Launch::new(
         Shader::new(&[wgsl!("kernels/drain")]).with("THREADS", THREADS),

@@ -3,7 +3,7 @@
 use bytemuck::{Pod, Zeroable};
 
 use super::linear::{Args, BUDGET, Rows, row_steps};
-use super::{Binding, Launch, Target};
+use super::{Binding, Coherence, Launch, Target};
 use crate::device::op::{Block, Over, Steps};
 
 /// The storage bindings of the sparse kernel, with its table of turns.
@@ -23,6 +23,7 @@ struct Turn {
 /// Larger steps are worth three dispatches that fill the device.
 pub(super) fn fit(op: &Steps<'_>, target: Target) -> bool {
     target.offers.bindings >= BINDINGS
+        && target.offers.coherence.is_some()
         && !matches!(op.map.over, Over::Groups { .. })
         && (op.batches.tables[0].sparse.is_some() || op.batches.largest <= DENSE_ROWS)
         && op.values() <= target.tiles.looped_values
@@ -67,7 +68,7 @@ fn launch<'a>(op: &Steps<'a>, (done, blocks): (usize, &[Block]), target: Target)
     // A dense visit has no use for the board, but the map reads its scalars.
     rows.bindings.retain(|binding| binding.slot != 7);
     rows.bindings.push(Binding::write(7, map.board));
-    let others = map.vectors[2..].iter().map(|vector| vector.map_or(map.board, |span| span.buffer));
+    let others = map.vectors[2..].iter().map(|vector| vector.map(|span| span.buffer));
     rows.bindings.extend(others.zip(9..).map(|(buffer, slot)| Binding::write(slot, buffer)));
     if product.table.sparse.is_some() {
         rows.sources.extend([
@@ -83,6 +84,8 @@ fn launch<'a>(op: &Steps<'a>, (done, blocks): (usize, &[Block]), target: Target)
         rows.sources.push(wgsl!("kernels/steps/dense"));
     }
     let shader = (rows.shader(target))
+        .coherent(target.offers.coherence == Some(Coherence::Declared))
+        .with_constant("HYPER_WORDS", map.kernel.hyper.len)
         .with("THREADS", target.tiles.threads)
         .with("LANES", lanes(op, target))
         .with("READ", map.given())
@@ -108,5 +111,10 @@ fn launch<'a>(op: &Steps<'a>, (done, blocks): (usize, &[Block]), target: Target)
     };
     let turns: Vec<_> = (done..).zip(blocks).map(turn).collect();
     let launch = Launch::new(shader, rows.bindings, &args, 1).with_hyper(&map.kernel.hyper);
-    Launch { table: bytemuck::cast_slice(&turns).to_vec(), ..launch }
+    let (table, taken) = (product.table, blocks.iter().map(|(_, rows)| rows.len()).sum::<usize>());
+    Launch {
+        table: bytemuck::cast_slice(&turns).to_vec(),
+        global_atomics: table.sparse.as_ref().map_or(0, |_| 2 * map.classes * table.values(taken)),
+        ..launch.reading(2 * map.classes * table.bytes(taken))
+    }
 }

@@ -3,17 +3,17 @@
 use std::collections::{BTreeSet, HashMap, HashSet};
 use std::sync::{Arc, Mutex};
 
-use naga::back::{hlsl, msl, pipeline_constants, spv};
+use naga::back::{glsl, hlsl, msl, pipeline_constants, spv};
 use naga::valid::{Capabilities, ValidationFlags, Validator};
 use rayon::prelude::*;
 
-use super::{ARGS_WORDS, Command, Matrices, Offers, Shader, Target, lower};
+use super::{ARGS_WORDS, Coherence, Command, FastPath, Matrices, Offers, Shader, Target, lower};
 use crate::device::op::Op;
 use crate::device::*;
 use crate::{Result, Rule};
 
 /// Each shader launched, with the `Debug` form of its arguments and the slots that it is given.
-type Launched = HashMap<Shader, ((String, Option<String>), Vec<u32>)>;
+pub(super) type Launched = HashMap<Shader, ((String, Option<String>), Vec<u32>)>;
 
 /// A backend that lowers operations and runs nothing.
 struct Spy {
@@ -82,15 +82,21 @@ impl Recorder for Arc<Spy> {
 }
 
 /// All that a device may offer, with cooperative matrices of this side.
-fn rich(side: usize) -> Offers {
-    let matrices = Some(Matrices { side, subgroup: 32 });
-    Offers { on_chip: 1 << 13, bindings: 16, subgroup: 32, matrices }
+pub(super) fn rich(side: usize) -> Offers {
+    let matrices = Some(Matrices { side, threads: 128 });
+    Offers {
+        on_chip: 1 << 13,
+        bindings: 16,
+        subgroup: 32,
+        matrices,
+        coherence: Some(Coherence::Declared),
+    }
 }
 
 /// What `gradwell check` launches on such a device.
-fn launched(tiles: Tiles, offers: Offers) -> Launched {
+pub(super) fn launched(tiles: Tiles, offers: Offers) -> Launched {
     let (info, launched) = (Device::cpu().info().clone(), Arc::default());
-    let target = Target { binding: PORTABLE_BINDING, tiles, offers };
+    let target = Target { binding: PORTABLE_BINDING, is_unified: false, tiles, offers };
     let spy = Spy { info, meter: Meter::default(), target, launched: Arc::clone(&launched) };
     let device = Device::new(spy);
     for case in crate::diagnostics::cases() {
@@ -99,7 +105,7 @@ fn launched(tiles: Tiles, offers: Offers) -> Launched {
     std::mem::take(&mut launched.lock().unwrap())
 }
 
-fn parse(shader: &Shader) -> naga::Module {
+pub(super) fn parse(shader: &Shader) -> naga::Module {
     let text = shader.text();
     naga::front::wgsl::parse_str(&text).unwrap_or_else(|e| panic!("{}", e.emit_to_string(&text)))
 }
@@ -149,8 +155,17 @@ fn translate(shader: &Shader, capabilities: Capabilities) -> usize {
     let (_, written) =
         msl::write_string(&module, &info, &metal, &Default::default()).expect(&label);
     assert!(written.entry_point_names[0].is_ok(), "{label}");
-    // DX12 offers no cooperative matrices.
-    if !label.contains("matrices") {
+    // OpenGL offers no fast path, and DX12 no cooperative matrices.
+    if shader.fast_path.is_none() {
+        let (mut text, version) = (String::new(), glsl::Version::new_gles(310));
+        let options = glsl::Options { version, ..Default::default() };
+        let (shader_stage, entry_point) = (naga::ShaderStage::Compute, "main".into());
+        let pipeline = glsl::PipelineOptions { shader_stage, entry_point, multiview: None };
+        let writer =
+            glsl::Writer::new(&mut text, &module, &info, &options, &pipeline, Default::default());
+        writer.and_then(|mut writer| writer.write()).expect(&label);
+    }
+    if shader.fast_path != Some(FastPath::Matrices) {
         let (mut text, options, pipeline) = (String::new(), Default::default(), Default::default());
         let written = hlsl::Writer::new(&mut text, &options, &pipeline)
             .write(&module, &info, None)

@@ -1,4 +1,4 @@
-//! The tile table. Tiles follow from the device's class and the shape, never from timing, so
+//! The tile table. Tiles follow from the device's row and the shape, never from timing during a run, so
 //! results repeat. `gradwell bench --sweep` times the other values that a row could hold.
 
 use crate::device::Pace;
@@ -16,9 +16,11 @@ pub(crate) struct Tiles {
     pub product_rows: usize,
     /// The fewest terms in a part of a product that is split along its sum; a multiple of 64.
     pub split_depth: usize,
-    /// The threads of a fused pass, and the most rows that they hold on chip.
+    /// The threads of a fused pass, the most rows that they hold on chip, and the fewest that are worth
+    /// a workgroup.
     pub fused_threads: usize,
     pub fused_rows: usize,
+    pub fused_least_rows: usize,
     /// The threads in a workgroup of the solvers' kernels.
     pub threads: usize,
     /// The most threads that share a row of up to 2,048 steps.
@@ -35,7 +37,36 @@ pub(crate) struct Tiles {
     pub pace: Pace,
 }
 
+/// A column of the table that a sweep tunes, and the values that it may take.
+pub(crate) struct Column {
+    pub name: &'static str,
+    pub field: fn(&mut Tiles) -> &mut usize,
+    pub values: &'static [usize],
+}
+
+macro_rules! columns {
+    ($($field:ident in $values:expr,)*) => {
+        [$(Column { name: stringify!($field), field: |tiles| &mut tiles.$field, values: &$values }),*]
+    };
+}
+
 impl Tiles {
+    /// In the order that a sweep takes them.
+    pub const COLUMNS: [Column; 12] = columns![
+        update_threads in [32, 64, 128, 256],
+        product_rows in [32, 64, 128],
+        fill in [16, 32, 64, 128, 256, 512],
+        split_depth in [64, 128, 256, 1024],
+        fused_threads in [32, 64, 128, 256],
+        fused_rows in [4, 8, 16, 32, 64],
+        fused_least_rows in [1, 2, 4, 8],
+        threads in [64, 128, 256],
+        lanes in [4, 8, 16, 32, 64],
+        shuffles in [1, 8, 32, 64],
+        hot_columns in [1, 64, 256, 1024],
+        looped_values in [0, 1 << 12, 1 << 14, 1 << 16],
+    ];
+
     pub const DISCRETE: Self = Self {
         fill: 128,
         update_threads: 256,
@@ -43,6 +74,7 @@ impl Tiles {
         split_depth: 64,
         fused_threads: 128,
         fused_rows: 32,
+        fused_least_rows: 2,
         threads: 256,
         lanes: 32,
         shuffles: 32,
@@ -55,6 +87,7 @@ impl Tiles {
         fill: 16,
         product_rows: 64,
         split_depth: 128,
+        fused_least_rows: 4,
         submit_bits: 33,
         pace: Pace::INTEGRATED,
         ..Self::DISCRETE
@@ -63,6 +96,7 @@ impl Tiles {
     pub const SOFTWARE: Self = Self {
         update_threads: 8,
         fused_threads: 16,
+        fused_least_rows: 8,
         threads: 8,
         lanes: 1,
         hot_columns: 64,
@@ -73,6 +107,12 @@ impl Tiles {
 
     fn is_emulated(self) -> bool {
         self.threads < 32
+    }
+
+    /// The most words of workgroup memory in a fused pass. With more for each thread, too few threads
+    /// would share a multiprocessor to hide each other's waits.
+    pub(super) fn fused_words(self) -> usize {
+        if self.is_emulated() { usize::MAX } else { 48 * self.fused_threads }
     }
 
     /// The workgroups of a kernel whose threads stride over `items`. An emulator gives a thread at
@@ -135,9 +175,9 @@ impl Tile {
     const SMALL: Self = Self { rows: 32, cols: 32 };
     const NARROW: Self = Self { rows: 64, cols: 16 };
 
-    /// The smallest tile that spans whole rows of `cols`.
+    /// The smallest tile that spans whole rows of `cols`, and leaves room on chip for their scores.
     pub fn spanning(cols: usize) -> Option<Self> {
-        [Self::NARROW, Self::SMALL, Self::LARGE].into_iter().find(|tile| tile.cols >= cols)
+        [Self::NARROW, Self::SMALL].into_iter().find(|tile| tile.cols >= cols)
     }
 
     pub fn count(self, rows: usize, cols: usize) -> usize {

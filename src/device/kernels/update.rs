@@ -1,14 +1,12 @@
 //! Launches of `shaders/kernels/update`: one for each set of bindings that the tensors need.
 
-use std::ops::Range;
-
 use bytemuck::{Pod, Zeroable};
 use foldhash::HashMap;
 
-use super::windows::{cut, window};
-use super::{ALIGNMENT, Binding, Launch, Shader, THREADS, Target};
+use super::windows::Windows;
+use super::{Binding, Launch, Shader, THREADS, Target};
 use crate::device::op::{Bank, CHUNK, Guard, Operands, Update};
-use crate::device::{Source, Span, padded};
+use crate::device::{Source, padded};
 use crate::{Error, Result};
 
 const _: () = assert!(CHUNK == 4 * THREADS);
@@ -80,7 +78,7 @@ struct StepArgs {
 struct Batch<'a> {
     values: Binding<'a>,
     gradient: Binding<'a>,
-    mask: Option<Binding<'a>>,
+    mask: Binding<'a>,
     bank: &'a Bank,
     pieces: Vec<Piece>,
     groups: usize,
@@ -109,29 +107,28 @@ fn batches<'a>(op: &'a Update<'_, '_>, binding: usize) -> Result<Vec<Batch<'a>>>
         let Operands::Device { values, gradient, mask } = tensor.operands else {
             return Err(Error::Buffer("host slices can be stepped only on the CPU backend".into()));
         };
-        let mask_binding = mask.map(|mask| bind_mask(mask, binding)).transpose()?;
+        let windows = Windows::new([values, gradient], mask, binding)?;
         let width = mask.map_or(1, |mask| values.len / mask.len);
-        let first_row =
-            mask.zip(mask_binding.as_ref()).map_or(0, |(m, b)| m.start - b.window.start);
         let (pull, shrink) = op.decay.terms(tensor.lr, tensor.decay);
         let mut done = 0;
         for slab in tensor.slabs {
-            for run in cut(done..done + slab.len, [values, gradient], binding) {
-                let (x, x_at) = bind_run(0, values, &run, binding);
-                let (g, g_at) = bind_run(1, gradient, &run, binding);
+            for run in windows.cut(done..done + slab.len) {
+                let ([x, g], m) = windows.bind(&run);
+                let x_at = values.start + run.start - x.window.start;
+                let g_at = gradient.start + run.start - g.window.start;
+                let first_row =
+                    mask.map_or(0, |mask| mask.start + run.start / width - m.window.start);
                 let is_aligned = |bound: &Binding<'_>, at: usize| {
                     at.is_multiple_of(4) && at + padded(run.len()) <= bound.window.len()
                 };
                 let aligned = is_aligned(&x, x_at) && is_aligned(&g, g_at);
-                let identity = |bound: &Binding<'_>| (bound.buffer.id(), bound.window.clone());
-                let bank = slab.bank.clocks.id();
-                let key = (identity(&x), identity(&g), mask_binding.as_ref().map(identity), bank);
+                let key = (x.range(), g.range(), m.range(), slab.bank.clocks.id());
                 let index = *by_bindings.entry(key).or_insert(batches.len());
                 if index == batches.len() {
                     batches.push(Batch {
                         values: x,
                         gradient: g,
-                        mask: mask_binding.clone(),
+                        mask: m,
                         bank: &slab.bank,
                         pieces: Vec::new(),
                         groups: 0,
@@ -146,7 +143,7 @@ fn batches<'a>(op: &'a Update<'_, '_>, binding: usize) -> Result<Vec<Batch<'a>>>
                     gradient: g_at as u32,
                     state: ((slab.start + run.start - done) / 4) as u32,
                     clock: (slab.first_clock + (run.start - done) / CHUNK) as u32,
-                    mask: (first_row + run.start / width) as u32,
+                    mask: first_row as u32,
                     column: (run.start % width) as u32,
                     width: width as u32,
                     lr: tensor.lr,
@@ -164,30 +161,6 @@ fn batches<'a>(op: &'a Update<'_, '_>, binding: usize) -> Result<Vec<Batch<'a>>>
         }
     }
     Ok(batches)
-}
-
-/// The binding that holds a run of a span, and where in it the run starts.
-fn bind_run<'a>(
-    slot: u32,
-    span: Span<'a>,
-    run: &Range<usize>,
-    binding: usize,
-) -> (Binding<'a>, usize) {
-    let at = span.start + run.start;
-    let window = window(span.buffer.len(), at, binding);
-    let offset = at - window.start;
-    (Binding { window, ..Binding::write(slot, span.buffer) }, offset)
-}
-
-fn bind_mask(mask: Span<'_>, binding: usize) -> Result<Binding<'_>> {
-    let len = mask.buffer.len();
-    let start = if len <= binding { 0 } else { mask.start - mask.start % ALIGNMENT };
-    let window = start..len.min(start + binding);
-    if mask.range().end > window.end {
-        let rows = mask.len;
-        return Err(Error::Limit(format!("a mask of {rows} rows does not fit in one binding")));
-    }
-    Ok(Binding { window, ..Binding::write(2, mask.buffer) })
 }
 
 impl<'a> Batch<'a> {
@@ -218,18 +191,30 @@ impl<'a> Batch<'a> {
         }
     }
 
-    /// The mask, or a stand-in that the shader never reads.
-    fn mask(&self) -> Binding<'a> {
-        self.mask.clone().unwrap_or(Binding::write(2, &self.bank.clocks))
-    }
-
     /// Adds what every kernel on pieces has.
-    fn complete(&self, op: &'a Update<'_, '_>, mut launch: Launch<'a>) -> Launch<'a> {
-        launch.bindings.extend(op.parts.map(|parts| Binding::read(7, &parts.planes)));
-        let shader = (launch.shader)
-            .with("MASKED", self.mask.is_some().into())
+    fn launch<A: Pod + std::fmt::Debug>(
+        &self,
+        op: &'a Update<'_, '_>,
+        shader: Shader,
+        mut bindings: Vec<Binding<'a>>,
+        args: &A,
+    ) -> Launch<'a> {
+        // Operands in one range are reached through the first one's binding.
+        let operands = [&self.values, &self.gradient, &self.mask];
+        let slots = operands.map(|own| {
+            operands.iter().find(|first| first.range() == own.range()).unwrap_or(&own).slot
+        });
+        bindings.extend(operands.into_iter().zip(slots).map(|(own, slot)| {
+            if slot == own.slot { own.clone() } else { Binding::write(own.slot, None) }
+        }));
+        bindings.extend(op.parts.map(|parts| Binding::read(7, &parts.planes)));
+        let shader = shader
+            .with("GRADIENT_BINDING", slots[1] as usize)
+            .with("MASK_BINDING", slots[2] as usize)
+            .with("MASKED", self.mask.buffer.is_some().into())
             .with("CLIPPED", op.clip_value.is_some().into());
-        Launch { shader, table: bytemuck::cast_slice(&self.pieces).to_vec(), ..launch }
+        let launch = Launch::new(shader, bindings, args, self.groups);
+        Launch { table: bytemuck::cast_slice(&self.pieces).to_vec(), ..launch }
     }
 
     fn measure(
@@ -240,14 +225,11 @@ impl<'a> Batch<'a> {
         target: Target,
     ) -> Launch<'a> {
         let sources = [wgsl!("kernels/update/partials"), wgsl!("kernels/update/measure")];
-        let bindings = vec![self.gradient.clone(), self.mask(), Binding::write(6, guard.partials)];
+        let bindings = vec![Binding::write(6, guard.partials)];
         let args =
             MeasureArgs { walk: Walk { first_partial: first_partial as u32, ..self.walk(op) } };
         let shader = Shader::reducing(&[&self.access(op)[..], &sources].concat(), target);
-        self.complete(
-            op,
-            Launch::new(shader.with("THREADS", THREADS), bindings, &args, self.groups),
-        )
+        self.launch(op, shader.with("THREADS", THREADS), bindings, &args)
     }
 
     fn step(&self, op: &'a Update<'_, '_>, target: Target) -> Launch<'a> {
@@ -268,12 +250,9 @@ impl<'a> Batch<'a> {
             .with("AVERAGED", op.average.is_some().into())
             .with("ZEROED", op.zero.into());
         let bindings = vec![
-            self.values.clone(),
-            self.gradient.clone(),
-            self.mask(),
             Binding::write(3, &self.bank.moments),
             Binding::write(4, &self.bank.clocks),
-            Binding::write(5, op.guard.map_or(&self.bank.clocks, |guard| guard.verdict)),
+            Binding::write(5, op.guard.map(|guard| guard.verdict)),
         ];
         let args = StepArgs {
             walk: self.walk(op),
@@ -283,7 +262,7 @@ impl<'a> Batch<'a> {
             seed: op.noise.unwrap_or(0),
             hyper: op.rule.hyper,
         };
-        self.complete(op, Launch::new(shader, bindings, &args, self.groups))
+        self.launch(op, shader, bindings, &args)
     }
 }
 

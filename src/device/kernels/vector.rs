@@ -71,11 +71,11 @@ pub(super) fn map<'a>(op: &Map<'a>, target: Target) -> Launch<'a> {
         .with("GROUPED", matches!(op.over, Over::Groups { .. }).into())
         .with("PENDING", op.pending.is_some().into())
         .with("GATHERED", op.operator.is_some().into());
-    let mut buffers = op.vectors.map(|vector| vector.map_or(op.board, |span| span.buffer));
-    buffers[1] = op.pending.unwrap_or(buffers[1]);
+    let mut buffers = op.vectors.map(|vector| vector.map(|span| span.buffer));
+    buffers[1] = op.pending.or(buffers[1]);
     let bindings = buffers
         .into_iter()
-        .chain([op.board])
+        .chain([Some(op.board)])
         .zip(0..)
         .map(|(buffer, slot)| Binding::write(slot, buffer));
     let [at_0, at_1, at_2, at_3, at_4, at_5, at_6] =

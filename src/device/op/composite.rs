@@ -15,13 +15,30 @@ pub(crate) struct Pass<'a> {
     /// Where given, these targets' offsets are taken from the products.
     pub offsets: Option<&'a Buffer>,
     pub products: Span<'a>,
-    /// Makes the sums' coefficients: the slopes at the products, or the products bent. Its targets
-    /// are those of any offsets.
+    /// Makes the sums' coefficients: the slopes at the products or ahead along them, or the products
+    /// bent. Its targets are those of any offsets.
     pub line: Option<Line<'a>>,
     pub sums: Sums<'a>,
 }
 
 impl<'a> Pass<'a> {
+    /// The threads that span a dense row, with up to sixteen values each.
+    pub fn lanes(width: usize) -> usize {
+        width.div_ceil(16).next_power_of_two()
+    }
+
+    /// Whether a workgroup of 256 threads has the room to take a table's rows in one read. A thread holds
+    /// four classes.
+    pub fn reads_once(table: &Table, classes: usize) -> bool {
+        let lanes = Self::lanes(table.width);
+        let fits = if classes == 1 {
+            lanes <= 256
+        } else {
+            lanes <= 128 && lanes * classes.div_ceil(4) <= 256
+        };
+        table.sparse.is_none() && fits
+    }
+
     pub fn expand(self, mut record: impl FnMut(Op<'a, 'a>) -> Result<()>) -> Result<()> {
         let Self { x, products, sums, .. } = self;
         for table in sums.tables {
@@ -31,8 +48,11 @@ impl<'a> Pass<'a> {
             record(Op::Product(Product { targets: self.offsets, ..product }))?;
         }
         if let Some(line) = self.line {
-            let along =
-                if let Along::Bent(_) = line.along { Along::Bent(products) } else { line.along };
+            let along = match line.along {
+                Along::Bent(_) => Along::Bent(products),
+                Along::Ahead { board, .. } => Along::Ahead { u: products, board },
+                along => along,
+            };
             let (first_row, z) = (sums.tables[0].first_row, line.z.buffer.span(products.range()));
             record(Op::Line(Line { first_row, z, along, out: sums.coefficients, ..line }))?;
         }

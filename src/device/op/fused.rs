@@ -73,3 +73,9 @@ pub(crate) struct Parts {
     /// The most rows in one operation.
     pub rows: usize,
 }
+
+impl Parts {
+    /// The most that an update adds up as it reads them. More take a kernel of their own, whose threads
+    /// share each value's sum.
+    pub const MOST_IN_UPDATE: usize = 32;
+}

@@ -35,6 +35,34 @@ pub(crate) struct Sparse {
     pub longest: usize,
     /// The pairs in a row, on average; at least 1.
     pub mean: usize,
+    pub by_column: Option<ByColumn>,
+}
+
+/// A second copy of a sparse table, from which a GPU sums all rows with no atomic for each value.
+#[derive(Clone)]
+pub(crate) struct ByColumn {
+    /// The table's, when it was copied.
+    pub rows: usize,
+    /// Pairs of a row and a value: column by column, and in any order within one.
+    pub entries: Buffer,
+    /// For each run of at most [`SEGMENT`](Self::SEGMENT) pairs of a column: that column and the first
+    /// pair. The end of the last follows as one more.
+    pub segments: Buffer,
+}
+
+impl ByColumn {
+    pub const SEGMENT: usize = 1024;
+
+    pub fn segment_count(&self) -> usize {
+        self.segments.len() / 2 - 1
+    }
+}
+
+/// Advances the cursor of each entry's column. With a `copy`, the entry goes where the cursor was.
+pub(crate) struct Transpose<'a> {
+    pub table: &'a Table,
+    pub cursors: &'a Buffer,
+    pub copy: Option<&'a Buffer>,
 }
 
 impl Table {
@@ -45,6 +73,21 @@ impl Table {
     /// The values stored in a row, on average.
     pub fn mean_row(&self) -> usize {
         self.sparse.as_ref().map_or(self.width, |sparse| sparse.mean)
+    }
+
+    /// The values stored in so many rows, on average.
+    pub fn values(&self, rows: usize) -> usize {
+        rows * self.mean_row()
+    }
+
+    /// Their bytes.
+    pub fn bytes(&self, rows: usize) -> usize {
+        self.values(rows) * if self.sparse.is_some() { 8 } else { 4 }
+    }
+
+    /// Its copy by columns, unless it has been cut short since.
+    pub fn by_column(&self) -> Option<&ByColumn> {
+        self.sparse.as_ref()?.by_column.as_ref().filter(|copy| copy.rows == self.rows)
     }
 
     /// The words of [`Sums::scratch`] for a result of `len` values. Dense sums make do with
@@ -196,6 +239,8 @@ pub(crate) struct Line<'a> {
 pub(crate) enum Along<'a> {
     /// `out` becomes the slopes.
     Slopes,
+    /// `out` becomes the slopes at z + u times the board's [`LOOKAHEAD`](super::board::LOOKAHEAD).
+    Ahead { u: Span<'a>, board: &'a Buffer },
     /// `out` becomes one curvature a row.
     Curvatures,
     /// `out` becomes each row's Hessian times these margins.

@@ -4,6 +4,7 @@
 
 mod composite;
 mod dense;
+mod dual;
 mod fused;
 mod linear;
 mod update;
@@ -11,6 +12,7 @@ mod vector;
 
 pub(crate) use composite::*;
 pub(crate) use dense::*;
+pub(crate) use dual::*;
 pub(crate) use fused::*;
 pub(crate) use linear::*;
 pub(crate) use update::*;
@@ -40,6 +42,9 @@ pub(crate) enum Op<'a, 't> {
     Update(Update<'a, 't>),
     Product(Product<'a>),
     Sums(Sums<'a>),
+    Transpose(Transpose<'a>),
+    SlopeTotals(SlopeTotals<'a>),
+    Balance(Balance<'a>),
     Line(Line<'a>),
     Map(Map<'a>),
     Settle(Settle<'a>),
@@ -92,6 +97,9 @@ impl Op<'_, '_> {
             Self::Update(_) => "update",
             Self::Product(_) => "row products",
             Self::Sums(_) => "column sums",
+            Self::Transpose(_) => "transpose",
+            Self::SlopeTotals(_) => "slope totals",
+            Self::Balance(_) => "balance",
             Self::Line(_) => "line",
             Self::Map(_) => "map",
             Self::Settle(_) => "settle",
@@ -136,6 +144,9 @@ impl Op<'_, '_> {
                 let each = if op.gram { op.tables[0].mean_row() } else { 1 };
                 8 * op.coefficients.len * op.tables[0].mean_row() * each
             }
+            Self::Transpose(op) => 100 * op.table.entries.len(),
+            Self::SlopeTotals(SlopeTotals { slopes, .. })
+            | Self::Balance(Balance { slopes, .. }) => 16 * slopes.len(),
             Self::Line(op) => 60 * op.z.len,
             Self::Map(op) => match op.over {
                 Over::Columns { most } => 60 * op.classes * most,

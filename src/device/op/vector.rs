@@ -17,7 +17,12 @@ pub(crate) mod board {
     /// How far a trial's loss is above the current one.
     pub const RISE: usize = 5;
     // Slots 6 and 7 carry a sparse batch's scale from kernel to kernel.
-    /// The first of a method's own scalars. A line search keeps its own below.
+    // Slots 8 to 13 are a line search's.
+    /// The multiple of a direction at which the next gradient is taken, in the same read as its margins.
+    pub const LOOKAHEAD: usize = 14;
+    /// Not zero if the method then moved there.
+    pub const LANDED: usize = 15;
+    /// The first of a method's own scalars.
     pub const OWN: usize = 16;
     /// The leading scalars that a map may read.
     pub const SHARED: usize = 32;

@@ -49,7 +49,7 @@ impl Flat<'_> {
         self.latest_is_next = given.is_none();
         let spans = [x.all(), self.latest.gradient.all()];
         let (mut point, split) =
-            Coupling::read_beside(self.coupling.as_ref(), stream, &spans, given)?;
+            Coupling::read_beside(self.coupling.as_ref(), stream, &spans, given)?.wait()?;
         let (gradient, w) = (widen(&point.split_off(x.len())), widen(&point));
         let audit =
             self.coupling.as_ref().zip(split.as_ref()).map(|(c, split)| Audit::new(c, &w, split));

@@ -7,7 +7,6 @@ use std::sync::Arc;
 
 use bridge::Bridge;
 
-use super::linear::InverseRoot;
 use super::{
     Bending, Check, Combine, Coupling, Judged, Objective, Penalty, Smooth, Space, Spent,
     Stochastic, Tally, Terms, Terrain,
@@ -176,6 +175,8 @@ impl<'a> Flat<'a> {
 }
 
 impl Judged for Flat<'_> {
+    type Pending = Check;
+
     fn space(&self) -> &Space {
         &self.bridge.space
     }
@@ -184,8 +185,17 @@ impl Judged for Flat<'_> {
         &mut self.spent
     }
 
-    fn check(&mut self, stream: &mut Stream, x: &Buffer, _: Option<&Buffer>) -> Result<Check> {
+    fn begin_check(
+        &mut self,
+        stream: &mut Stream,
+        x: &Buffer,
+        _: Option<&Buffer>,
+    ) -> Result<Check> {
         self.judge(stream, x, None)
+    }
+
+    fn finish_check(&mut self, check: Check) -> Result<Check> {
+        Ok(check)
     }
 
     fn recheck(&mut self, stream: &mut Stream, point: &[f32], check: &Check) -> Result<Check> {
@@ -232,7 +242,14 @@ impl Smooth for Flat<'_> {
     }
 
     fn terrain(&self) -> Terrain {
-        Terrain { scale: 1.0, convex: false, coupled: false, most: 1e30, mean: 1.0 }
+        Terrain {
+            scale: 1.0,
+            convex: false,
+            coupled: false,
+            looks_ahead: false,
+            most: 1e30,
+            mean: 1.0,
+        }
     }
 
     fn margins(&self) -> Option<[&Buffer; 2]> {
@@ -265,7 +282,7 @@ impl Smooth for Flat<'_> {
         self.space().combine(stream, to.all(), Combine::new(1.0, l2), x.all())
     }
 
-    fn aim(&mut self, _: &mut Stream, _: &Buffer) -> Result<()> {
+    fn aim(&mut self, _: &mut Stream, _: &Buffer, _: Option<&Buffer>) -> Result<()> {
         Ok(())
     }
 
@@ -296,10 +313,6 @@ impl Smooth for Flat<'_> {
         let done = self.space().get(stream, board::DONE)?;
         self.latest_is_next = done == board::ACCEPTED;
         Ok(done != 0.0)
-    }
-
-    fn inverse_root(&mut self, _: &mut Stream) -> Result<Option<InverseRoot>> {
-        Ok(None)
     }
 }
 

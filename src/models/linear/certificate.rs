@@ -3,11 +3,9 @@
 //! For dual variables α and v = mean(α·row), the gap is the mean of ℓ(z) + ℓ*(α) − α·z over the rows,
 //! plus R(w) + R*(−v) + v·w. Both parts are at least zero, so neither cancels the other.
 
-use super::{Linear, Metric};
-use crate::device::op::{Along, Line, Op, Pass};
-use crate::device::{Buffer, Stream};
+use super::{Evidence, Linear, Metric};
 use crate::models::space::widen;
-use crate::models::{Audit, Check, Coupling, Split};
+use crate::models::{Audit, Check, Split};
 use crate::{Loss, Result};
 
 /// The relative rounding of an `f32`.
@@ -20,35 +18,12 @@ const FLOOR: f64 = 1e-12;
 const EXACT_FIT: f64 = 1e-13;
 
 impl Linear<'_> {
-    pub(super) fn certify(
-        &self,
-        stream: &mut Stream,
-        x: &Buffer,
-        dual: Option<&Buffer>,
-        given: Option<&Split>,
-    ) -> Result<Check> {
+    pub(super) fn certify(&self, evidence: Evidence) -> Result<Check> {
         let (design, penalty, classes) = (self.design, self.penalty, self.design.classes);
-        // Where the dual variables are known, the margins wait for the read that sums the rows. A point
-        // that is judged again lies where those sums go.
-        let (offsets, waits) =
-            (Some(&design.device_targets), dual.is_some() && x.id() != self.v.id());
-        if !waits {
-            design.margins(stream, x, offsets, &self.u)?;
-        }
-        if dual.is_none() {
-            let (loss, targets) = (design.loss.margin_kernel(), &design.device_targets);
-            stream.record(Op::Line(Line {
-                loss,
-                targets,
-                z: self.u.all(),
-                out: self.spare.all(),
-                ..self.line(Along::Slopes)
-            }))?;
-        }
-        let spans = [x.all(), dual.unwrap_or(&self.spare).all()];
-        let (mut point, split) =
-            Coupling::read_beside(self.coupling.as_ref(), stream, &spans, given)?;
-        let (mut alpha, at) = (point.split_off(x.len()), x.all());
+        let (by_row, (mut point, split)) = (evidence.rows.wait()?, evidence.point.wait()?);
+        let (z, rest) = by_row.split_at(self.u.len());
+        let (alpha, v) = rest.split_at(z.len());
+        let multipliers = point.split_off(self.space.len);
         let penalized = design.intercepts().start;
         // An average of points within the bounds may be rounded past them.
         self.confine(&mut point);
@@ -58,31 +33,23 @@ impl Linear<'_> {
         let x = widen(&point);
         let (w, coupling) = (&x[..penalized], self.coupling.as_ref().zip(split.as_ref()));
         let audit = coupling.map(|(coupling, split)| Audit::new(coupling, w, split));
-        let (audit, is_hinge) = (audit.as_ref(), design.loss == Loss::Hinge);
-        let multipliers = is_hinge.then(|| alpha.clone());
-
-        let (binding, coercive) =
-            (audit.is_some_and(Audit::is_binding), penalty.is_coercive(design.features));
-        let certified = !binding && (coercive || audit.is_some_and(Audit::covers_all));
-        if certified && design.intercept {
-            design.balance(&mut alpha)?;
-        }
-        stream.write(self.spare.all(), &alpha)?;
-        let (sums, products) = (self.mean(&self.spare, None, &self.v), self.u.all());
-        let pass = Pass { x: at, offsets, products, line: None, sums };
-        stream.record(if waits { Op::Pass(pass) } else { Op::Sums(sums) })?;
-        let mut z = stream.read(&[products, self.v.all()])?.wait()?;
-        let mut v = widen(&z.split_off(products.len));
-        let mean_slope = design.pool_mean(&mut v, &z, &alpha)?;
-        let of_hinge =
-            multipliers.map(|alpha| design.means(&z, &lifts, &alpha, 1.0)).transpose()?;
+        let (audit, mut v) = (audit.as_ref(), widen(v));
+        let (binding, coercive, certified) = (
+            audit.is_some_and(Audit::is_binding),
+            penalty.is_coercive(design.features),
+            self.is_certified(),
+        );
+        let mean_slope = design.pool_mean(&mut v, z, alpha)?;
+        let of_hinge = (design.loss == Loss::Hinge)
+            .then(|| design.means(z, &lifts, &multipliers, 1.0))
+            .transpose()?;
         let slack = audit.map_or(0.0, Audit::slack) + of_hinge.map_or(0.0, |rows| rows.gap);
         let pulled = audit.map_or(v.clone(), |audit| audit.pulled(&v));
         let (structured, work) = audit.map_or((0.0, 0.0), |audit| (audit.value(), audit.work()));
         let gap = |pulled: &[f64], (work, most): (f64, f64)| -> Result<_> {
             let (of_weights, share) = self.weights_gap(w, [&v, pulled], mean_slope, most);
             let (rows, of_norms) =
-                (design.means(&z, &lifts, &alpha, share)?, structured - share * work);
+                (design.means(z, &lifts, alpha, share)?, structured - share * work);
             Ok((
                 rows,
                 of_weights + self.with_rounding(rows.gap, &x, rows.margins) + of_norms.max(0.0),
@@ -98,7 +65,7 @@ impl Linear<'_> {
         let gaps = by_multipliers.transpose()?.into_iter().chain(by_penalty.transpose()?);
         let least = gaps.min_by(|a, b| a.1.total_cmp(&b.1));
         let rows =
-            least.map_or_else(|| design.means(&z, &lifts, &alpha, 1.0), |(rows, _)| Ok(rows))?;
+            least.map_or_else(|| design.means(z, &lifts, alpha, 1.0), |(rows, _)| Ok(rows))?;
         let objective = rows.loss + penalty.value(w, classes) + structured;
         let relative = |part: f64| Check::relative(part, objective);
         let residuals = audit.map(|audit| audit.residuals(w, v.clone(), penalty.l2));
@@ -124,7 +91,7 @@ impl Linear<'_> {
         let (owed, slack) = (audit.map_or(0.0, Audit::slack), relative(slack));
         let (objective, distance) =
             if is_sound { (objective, distance) } else { (f64::NAN, f64::NAN) };
-        let slopes = if split.is_some() { alpha } else { Vec::new() };
+        let slopes = if split.is_some() { alpha.to_vec() } else { Vec::new() };
         Ok(Check {
             point,
             objective,

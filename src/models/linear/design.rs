@@ -9,7 +9,7 @@ use ndarray::{Array1, Array2};
 
 use super::columns::survey;
 use super::{Keeps, Specification};
-use crate::data::{Draw, Labels, Packing, Schema, generator};
+use crate::data::{Draw, Labels, Packing, Schema, copy_by_column, generator};
 use crate::device::op::{Op, Product, Table, Target};
 use crate::device::{Buffer, Needs, Stream};
 use crate::models::{Layer, Model, Penalty, Weights};
@@ -59,7 +59,8 @@ pub(crate) struct Design {
 }
 
 impl Design {
-    /// Given what its solver `keeps`, the data is streamed if it does not fit beside that.
+    /// Given what its solver `keeps`, the data is streamed if it does not fit beside that. If sparse
+    /// data fits twice, a GPU also keeps it by columns.
     pub fn upload(
         device: &Device,
         specification: &Specification,
@@ -116,9 +117,12 @@ impl Design {
         });
         let runs =
             packing.cut(paging.map_or(device.whole_shard(), |paging| paging.words), &rows)?;
-        let tables: Vec<_> = (runs.into_iter())
+        let mut tables: Vec<_> = (runs.into_iter())
             .map(|run| packing.table((device, &mut stream), (&rows, run), &norms, paging))
             .collect::<Result<_>>()?;
+        if let Some(keeps) = keeps.filter(|_| paging.is_none() && !device.has_run_out()) {
+            copy_by_column((device, &mut stream), &mut tables, specification.state(device, keeps))?;
+        }
         stream.submit()?;
         Ok(Self {
             device: device.clone(),

@@ -3,51 +3,36 @@
 use nalgebra::{DMatrix, DVector};
 
 use super::design::SAMPLE;
-use super::{InverseRoot, Linear};
+use super::inverse::inverse_factor;
+use super::{Factoring, InverseRoot, Linear};
 use crate::device::op::{Along, Line, Op, Sums, Table};
-use crate::device::{Buffer, Span, Stream};
+use crate::device::{Buffer, Readback, Span, Stream};
 use crate::{Error, Loss, Result};
 
 /// The widest table whose Hessian is worth its d² entries.
 pub(crate) const WIDEST: usize = 1028;
 /// The products worth spending on sparse rows.
 const SPARSE_WORK: usize = 1 << 26;
-/// The host's picoseconds to factor a matrix, for each d³ and each d², and for a row's share of a check
-/// in an iteration. Measured with [`Pace::CPU`](crate::device::Pace::CPU).
-const FACTORING: [f64; 2] = [50.0, 20_000.0];
-const CHECKING: f64 = 6000.0;
 
 impl Linear<'_> {
-    /// The iterations that cost as much as summing and factoring the Hessian.
-    pub(super) fn price_hessian(&self) -> usize {
-        let (design, pace) = (self.design, self.design.device.limits().pace);
-        let [rows, sampled, width, stored] =
-            [design.rows(), design.rows().min(self.gram_rows()), design.width(), design.mean_row]
-                .map(|count| count as f64);
-        let [rows, sampled] = [rows, sampled].map(|all| all / design.ranks().count() as f64);
-        // A sparse row serves its classes one by one, and takes each pair of its values once.
-        let (read, product) = match design.stored {
-            Some(_) => (pace.sparse as f64 * design.classes as f64, pace.sparse as f64 / 2.0),
-            None => (pace.dense as f64 * (design.classes as f64 / 8.0).max(1.0), pace.gram as f64),
-        };
-        let iteration =
-            pace.iteration as f64 + rows * (2.0 * stored * read + CHECKING * design.classes as f64);
-        let hessian = sampled * stored * stored * product
-            + width * width * (FACTORING[0] * width + FACTORING[1]);
-        (hessian / iteration) as usize
-    }
-
     /// The inverse of a sample's Hessian at the current margins, with any coupling's.
-    pub(super) fn factor_hessian(&self, stream: &mut Stream) -> Result<Option<InverseRoot>> {
+    pub(super) fn factor_hessian(&self, stream: &mut Stream) -> Result<Option<Factoring>> {
         let Some(room) = self.gram_room()? else { return Ok(None) };
-        let (design, (mut sum, rows)) =
-            (self.design, self.sum_hessian(stream, &room, self.gram_rows())?);
+        let (design, (mean, rows)) =
+            (self.design, self.mean_hessian(stream, &room, self.gram_rows())?);
+        let (width, ridge, lag) = (design.width(), self.ridge_diagonal(), self.factoring_lag());
+        if lag > 0 {
+            let thread = mean
+                .in_background(move |mean| inverse_factor(ridge.added_to(square(width, &mean))))?;
+            return Ok(Some(Factoring::begun(lag, thread)));
+        }
+        let mut sum = square(width, &mean.wait()?) * rows as f64;
         design.ranks().sum(sum.as_mut_slice())?;
-        let mut hessian = self.with_ridge(sum / design.ranks().total(rows as f64)?);
+        let mut hessian = ridge.added_to(sum / design.ranks().total(rows as f64)?);
         self.with_term(|term, coupling| {
-            term.hessian(coupling, stream, design.width()).map(|bend| hessian += bend)
+            term.hessian(coupling, stream, width).map(|bend| hessian += bend)
         })?;
-        InverseRoot::if_any(&design.device, stream, hessian)
+        Ok(Some(Factoring::done(InverseRoot::if_any(&design.device, stream, hessian)?)))
     }
 
     /// This rank's term of the Hessian at the current margins, with its share of the ridge's. Its diagonal is
@@ -61,24 +46,24 @@ impl Linear<'_> {
                 design.features
             ))
         })?;
-        let (sum, rows) =
-            self.sum_hessian(stream, &room, self.gram_rows() * design.ranks().count())?;
-        let floor = self.with_ridge(DMatrix::zeros(design.width(), design.width()));
-        Ok((sum / rows as f64 + floor) * design.share.fraction())
+        let (mean, _) =
+            self.mean_hessian(stream, &room, self.gram_rows() * design.ranks().count())?;
+        let floor = self.ridge_diagonal().added_to(DMatrix::zeros(design.width(), design.width()));
+        Ok((square(design.width(), &mean.wait()?) + floor) * design.share.fraction())
     }
 
-    /// The sum over its own among the leading rows, at most `most`, and their number.
-    fn sum_hessian(
+    /// The mean over its own among the leading rows, at most `most`, and their number.
+    fn mean_hessian(
         &self,
         stream: &mut Stream,
         room: &[Buffer; 2],
         most: usize,
-    ) -> Result<(DMatrix<f64>, usize)> {
+    ) -> Result<(Readback, usize)> {
         let (sample, rows) = self.design.sample(most);
         let (z, curvatures) =
             (self.z.span(0..rows * self.design.classes), self.spare.span(0..rows));
         stream.record(Op::Line(Line { z, out: curvatures, ..self.line(Along::Curvatures) }))?;
-        gram(stream, (&sample, None), curvatures, room).map(|sum| (sum, rows))
+        gram(stream, (&sample, None), curvatures, room).map(|mean| (mean, rows))
     }
 
     /// A matrix that is at least the Hessian of the loss and the ridge everywhere, if it is affordable.
@@ -100,16 +85,16 @@ impl Linear<'_> {
             for first in (0..table.rows).step_by(self.gram_rows()) {
                 let end = table.rows.min(first + self.gram_rows());
                 let weights = weights.part(table.first_row + first..table.first_row + end);
-                sum += gram(
-                    stream,
-                    (std::slice::from_ref(table), Some(list.span(first..end))),
-                    weights,
-                    &room,
-                )?;
+                let rows = (std::slice::from_ref(table), Some(list.span(first..end)));
+                let mean = gram(stream, rows, weights, &room)?.wait()?;
+                sum += square(design.width(), &mean) * weights.len as f64;
             }
         }
         design.ranks().sum(sum.as_mut_slice())?;
-        Ok(Some(self.with_ridge(sum * (1.05 * design.loss.smoothness() / design.rows() as f64))))
+        Ok(Some(
+            self.ridge_diagonal()
+                .added_to(sum * (1.05 * design.loss.smoothness() / design.rows() as f64)),
+        ))
     }
 
     /// The Hessian of the ridge, plus that of a proximal term for steps of `eta` at the host's rates.
@@ -119,7 +104,7 @@ impl Linear<'_> {
         DMatrix::from_diagonal(&DVector::from_fn(self.design.width(), entry))
     }
 
-    fn gram_rows(&self) -> usize {
+    pub(super) fn gram_rows(&self) -> usize {
         let affordable = SPARSE_WORK / self.design.mean_row.pow(2);
         if self.design.stored.is_some() { affordable.max(SAMPLE) } else { SAMPLE }
     }
@@ -139,29 +124,45 @@ impl Linear<'_> {
         Ok(Some([device.alloc(width * width)?, device.alloc(room)?]))
     }
 
-    fn with_ridge(&self, mut hessian: DMatrix<f64>) -> DMatrix<f64> {
+    fn ridge_diagonal(&self) -> RidgeDiagonal {
         let design = self.design;
-        for column in 0..design.width() {
-            // Where no sampled row bends, the diagonal keeps the size that one row would give it.
-            let floor =
-                design.loss.smoothness() * design.usual_squares[column] / design.rows() as f64;
-            let ridge = if column < design.features { self.penalty.l2 } else { 0.0 };
+        let floor = |square: &f64| design.loss.smoothness() * square / design.rows() as f64;
+        let floors = design.usual_squares.iter().map(floor).collect();
+        RidgeDiagonal { floors, features: design.features, l2: self.penalty.l2 }
+    }
+}
+
+/// What the ridge does to a Hessian of the loss.
+struct RidgeDiagonal {
+    /// Where no sampled row bends, the diagonal keeps the size that one row would give it.
+    floors: Vec<f64>,
+    features: usize,
+    l2: f64,
+}
+
+impl RidgeDiagonal {
+    fn added_to(&self, mut hessian: DMatrix<f64>) -> DMatrix<f64> {
+        for (column, &floor) in self.floors.iter().enumerate() {
+            let ridge = if column < self.features { self.l2 } else { 0.0 };
             hessian[(column, column)] = hessian[(column, column)].max(floor) + ridge;
         }
         hessian
     }
 }
 
-/// The sum of each row's outer product with itself, times its coefficient.
+/// The mean of each row's outer product with itself, times its coefficient.
 fn gram(
     stream: &mut Stream,
     (tables, list): (&[Table], Option<Span<'_>>),
     coefficients: Span<'_>,
     [result, scratch]: &[Buffer; 2],
-) -> Result<DMatrix<f64>> {
+) -> Result<Readback> {
     let sums = Sums::new(tables, coefficients, Some(scratch), result.all());
-    let scale = coefficients.len as f64;
-    stream.record(Op::Sums(Sums { gram: true, list, scale: scale.recip() as f32, ..sums }))?;
-    let entries = stream.fetch(result.all())?.into_iter().map(|mean| scale * f64::from(mean));
-    Ok(DMatrix::from_iterator(tables[0].width, tables[0].width, entries))
+    let scale = (coefficients.len as f64).recip() as f32;
+    stream.record(Op::Sums(Sums { gram: true, list, scale, ..sums }))?;
+    stream.read(&[result.all()])
+}
+
+fn square(width: usize, entries: &[f32]) -> DMatrix<f64> {
+    DMatrix::from_iterator(width, width, entries.iter().copied().map(f64::from))
 }

@@ -21,7 +21,15 @@ impl InverseRoot {
         stream: &mut Stream,
         matrix: DMatrix<f64>,
     ) -> Result<Option<Self>> {
-        inverse_factor(matrix).map(|root| upload(device, stream, &root).map(Self)).transpose()
+        inverse_factor(matrix).map(|root| Self::upload(device, stream, &root)).transpose()
+    }
+
+    pub(super) fn upload(
+        device: &Device,
+        stream: &mut Stream,
+        root: &DMatrix<f64>,
+    ) -> Result<Self> {
+        upload(device, stream, root).map(Self)
     }
 
     /// Keeps one that may be absent, of a matrix that is `width` wide.
@@ -73,7 +81,7 @@ pub(super) fn upload(device: &Device, stream: &mut Stream, matrix: &DMatrix<f64>
 
 /// The inverse of the Cholesky factor. The diagonal is thickened by what `f32` sums may have lost, and
 /// by more until the matrix factors. Where it is zero it becomes 1.
-fn inverse_factor(matrix: DMatrix<f64>) -> Option<DMatrix<f64>> {
+pub(super) fn inverse_factor(matrix: DMatrix<f64>) -> Option<DMatrix<f64>> {
     let diagonal = matrix.diagonal().map(|entry| if entry > 1e-30 { entry } else { 1.0 });
     let inverse = [1e-6, 1e-5, 1e-3].into_iter().find_map(|thickening| {
         let mut thick = matrix.clone();

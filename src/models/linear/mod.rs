@@ -1,12 +1,17 @@
 //! The objective of a linear model: a mean loss on the rows' margins, plus a penalty.
 
+mod balancer;
 mod certificate;
 mod columns;
 mod constants;
+mod costs;
 mod coupled;
 mod design;
+mod evidence;
+mod factoring;
 mod hessian;
 mod inverse;
+mod lookahead;
 mod margins;
 mod metric;
 mod objective;
@@ -19,6 +24,8 @@ mod tie;
 
 pub(crate) use constants::Constants;
 pub(crate) use design::Design;
+pub(crate) use evidence::Evidence;
+pub(crate) use factoring::Factoring;
 pub(crate) use hessian::WIDEST;
 pub(crate) use inverse::{InverseRoot, invert, singular};
 pub(crate) use metric::Metric;

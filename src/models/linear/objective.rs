@@ -2,14 +2,16 @@
 
 use std::sync::Arc;
 
+use super::balancer::Balancer;
+use super::lookahead::Lookahead;
 use super::margins::rounded_hinge;
 use super::metric::level;
-use super::{Design, InverseRoot, Metric, Tie};
+use super::{Design, Evidence, Factoring, Metric, Tie};
 use crate::Result;
 use crate::device::op::{Along, Line, Op, Pass, Sums, Target, board};
 use crate::device::{Buffer, MarginKernel, Span, Stream};
 use crate::models::{
-    Augmented, Check, Coupling, Judged, Penalty, Smooth, Space, Spent, Terms, Terrain,
+    Augmented, Check, Combine, Coupling, Judged, Penalty, Smooth, Space, Spent, Terms, Terrain,
 };
 use crate::storage::Keeper;
 
@@ -23,6 +25,8 @@ pub(crate) struct Linear<'a> {
     pub(super) augmented: Option<Augmented>,
     /// Where there is one, methods see this rank's rows alone, and it in place of the penalty.
     pub(super) tie: Option<Tie>,
+    pub(super) lookahead: Option<Lookahead>,
+    pub(super) balancer: Balancer,
     pub(super) metric: Metric,
     /// Each column's rate on the host, and each index's on the device.
     pub(super) host_rates: Vec<f64>,
@@ -74,6 +78,8 @@ impl<'a> Linear<'a> {
             coupling,
             augmented: None,
             tie: None,
+            lookahead: None,
+            balancer: Balancer::new(design, stream)?,
             metric,
             host_rates,
             kernel: design.loss.margin_kernel(),
@@ -123,6 +129,12 @@ impl<'a> Linear<'a> {
             ridge: ridge.map(|x| self.ridge(x)),
             ..sums
         }
+    }
+
+    /// Makes the current margins and slopes those of `x`, and takes these sums of them.
+    fn pass_at<'b>(&'b self, x: &'b Buffer, sums: Sums<'b>) -> Pass<'b> {
+        let (offsets, line) = (Some(&self.targets), Some(self.line(Along::Slopes)));
+        Pass { x: x.all(), offsets, products: self.z.all(), line, sums }
     }
 
     /// Completes the gradient at `x` from this rank's term of the rows' mean.
@@ -216,6 +228,8 @@ impl<'a> Linear<'a> {
 }
 
 impl Judged for Linear<'_> {
+    type Pending = Evidence;
+
     fn space(&self) -> &Space {
         &self.space
     }
@@ -224,14 +238,37 @@ impl Judged for Linear<'_> {
         &mut self.spent
     }
 
-    fn check(&mut self, stream: &mut Stream, x: &Buffer, dual: Option<&Buffer>) -> Result<Check> {
-        self.certify(stream, x, dual, None)
+    fn begin_check(
+        &mut self,
+        stream: &mut Stream,
+        x: &Buffer,
+        dual: Option<&Buffer>,
+    ) -> Result<Evidence> {
+        self.gather_evidence(stream, x, dual, None)
+    }
+
+    fn finish_check(&mut self, evidence: Evidence) -> Result<Check> {
+        self.certify(evidence)
+    }
+
+    /// The host is busy with streamed data anyway, and ranks wait for each other in every step.
+    fn overlaps_host(&self) -> bool {
+        let design = self.design;
+        design.device.limits().pace.overlaps_host
+            && !design.is_streamed
+            && !design.device.is_tight()
+            && design.ranks().is_alone()
     }
 
     fn recheck(&mut self, stream: &mut Stream, point: &[f32], check: &Check) -> Result<Check> {
         stream.write(self.v.all(), point)?;
         stream.write(self.spare.all(), &check.slopes)?;
-        self.certify(stream, &self.v, Some(&self.spare), check.split.as_ref())
+        self.certify(self.gather_evidence(
+            stream,
+            &self.v,
+            Some(&self.spare),
+            check.split.as_ref(),
+        )?)
     }
 
     fn coupling(&self) -> Option<&Coupling> {
@@ -257,6 +294,7 @@ impl Judged for Linear<'_> {
             keeper.by_row("targets", &self.targets)?;
             self.round_hinge(gamma);
         }
+        self.lookahead.iter().try_for_each(|lookahead| lookahead.keep(self, keeper))?;
         self.augmented.iter().try_for_each(|term| term.keep(keeper))
     }
 }
@@ -270,7 +308,8 @@ impl Smooth for Linear<'_> {
         let (design, trace) = (self.design, self.trace());
         let coupled = self.augmented.is_some() || self.tie.is_some();
         let (most, mean) = (trace * design.heaviest, trace / design.width() as f64);
-        Terrain { scale: (design.rows() as f32).recip(), convex: true, coupled, most, mean }
+        let (scale, looks_ahead) = ((design.rows() as f32).recip(), self.lookahead.is_some());
+        Terrain { scale, convex: true, coupled, looks_ahead, most, mean }
     }
 
     fn margins(&self) -> Option<[&Buffer; 2]> {
@@ -282,13 +321,19 @@ impl Smooth for Linear<'_> {
     }
 
     fn place(&mut self, stream: &mut Stream, x: &Buffer) -> Result<()> {
-        self.design.margins(stream, x, Some(&self.targets), &self.z)?;
-        stream.record(Op::Line(self.line(Along::Slopes)))?;
+        if let Some(lookahead) = &self.lookahead {
+            stream
+                .record(Op::Pass(self.pass_at(x, self.mean(&self.r, None, &lookahead.current))))?;
+        } else {
+            self.design.margins(stream, x, Some(&self.targets), &self.z)?;
+            stream.record(Op::Line(self.line(Along::Slopes)))?;
+        }
         self.with_term(|term, coupling| term.place(coupling, stream, x))
     }
 
     fn moved(&mut self, stream: &mut Stream) -> Result<()> {
         stream.record(Op::Line(self.line(Along::Slopes)))?;
+        self.lookahead.iter().try_for_each(|lookahead| lookahead.moved(&self.space, stream))?;
         self.with_term(|term, coupling| term.moved(coupling, stream))
     }
 
@@ -299,7 +344,20 @@ impl Smooth for Linear<'_> {
         ridge: bool,
         to: &Buffer,
     ) -> Result<()> {
-        stream.record(Op::Sums(self.mean(&self.r, ridge.then_some(x), to)))?;
+        let sums = self.mean(&self.r, ridge.then_some(x), to);
+        if let Some(lookahead) = &self.lookahead {
+            stream.copy(&lookahead.current, to)?;
+            if let Some((l2, weights)) = sums.ridge {
+                self.space.combine(
+                    stream,
+                    to.span(0..weights.len),
+                    Combine::new(1.0, l2),
+                    weights,
+                )?;
+            }
+        } else {
+            stream.record(Op::Sums(sums))?;
+        }
         self.finish_gradient(stream, x, to)
     }
 
@@ -310,22 +368,24 @@ impl Smooth for Linear<'_> {
         ridge: bool,
         to: &Buffer,
     ) -> Result<()> {
-        stream.record(Op::Pass(Pass {
-            x: x.all(),
-            offsets: Some(&self.targets),
-            products: self.z.all(),
-            line: Some(self.line(Along::Slopes)),
-            sums: self.mean(&self.r, ridge.then_some(x), to),
-        }))?;
+        stream.record(Op::Pass(self.pass_at(x, self.mean(&self.r, ridge.then_some(x), to))))?;
         self.with_term(|term, coupling| term.place(coupling, stream, x))?;
         self.finish_gradient(stream, x, to)
     }
 
     /// The softmax ignores what a feature adds to every class. Only the penalty pulls that way, which
     /// in a large column is too weakly for steps to follow.
+    fn has_free_moves(&self) -> bool {
+        let penalty = self.penalty;
+        self.design.classes > 1
+            && penalty.l1 > 0.0
+            && !penalty.is_bounded()
+            && !penalty.is_grouped()
+    }
+
     fn free_move(&self, point: &[f32]) -> Option<Vec<f32>> {
         let (penalty, classes) = (self.penalty, self.design.classes);
-        if classes == 1 || penalty.l1 == 0.0 || penalty.is_bounded() || penalty.is_grouped() {
+        if !self.has_free_moves() {
             return None;
         }
         let features = point[..self.design.intercepts().start].chunks_exact(classes);
@@ -336,10 +396,18 @@ impl Smooth for Linear<'_> {
         shifts.iter().any(|&shift| shift != 0.0).then_some(shifts)
     }
 
-    /// This half of a pass counts for the whole, since a sum over the rows goes with each.
-    fn aim(&mut self, stream: &mut Stream, direction: &Buffer) -> Result<()> {
+    /// This counts as a whole pass, since a sum over the rows goes with each.
+    fn aim(
+        &mut self,
+        stream: &mut Stream,
+        direction: &Buffer,
+        origin: Option<&Buffer>,
+    ) -> Result<()> {
         self.spent.epochs += 1;
-        self.design.margins(stream, direction, None, &self.u)?;
+        match &self.lookahead {
+            Some(lookahead) => lookahead.aim(self, stream, direction, origin.unwrap_or(&self.z))?,
+            None => self.design.margins(stream, direction, None, &self.u)?,
+        }
         self.tie.iter().try_for_each(|tie| tie.aim(stream, direction))?;
         self.with_term(|term, coupling| term.aim(coupling, stream, direction))
     }
@@ -363,11 +431,15 @@ impl Smooth for Linear<'_> {
         Ok(asks && self.space.get(stream, board::DONE)? != 0.0)
     }
 
+    fn round_length(&self, usual: usize) -> usize {
+        usual * self.rounds_per_check(usual)
+    }
+
     fn hessian_cost(&self) -> usize {
         if self.tie.is_some() { usize::MAX } else { self.price_hessian() }
     }
 
-    fn inverse_root(&mut self, stream: &mut Stream) -> Result<Option<InverseRoot>> {
+    fn inverse_root(&mut self, stream: &mut Stream) -> Result<Option<Factoring>> {
         self.factor_hessian(stream)
     }
 }

@@ -3,8 +3,8 @@
 use rayon::prelude::*;
 
 use super::Design;
+use crate::Result;
 use crate::device::op::Target;
-use crate::{Loss, Result};
 
 /// The rows that one thread takes.
 const BLOCK: usize = 1 << 11;
@@ -65,50 +65,5 @@ impl Design {
         v.push(if z.iter().all(|z| z.is_finite()) { squares } else { f64::NAN });
         self.ranks().sum(v)?;
         Ok(v.pop().expect("the squares") / (self.rows() * self.classes) as f64)
-    }
-
-    /// Moves weighted slopes within their domain until each class's sum to zero, as a free
-    /// intercept demands.
-    pub(super) fn balance(&self, alpha: &mut [f32]) -> Result<()> {
-        if self.loss == Loss::Softmax {
-            return self.balance_classes(alpha);
-        }
-        let mut sides = [0.0; 2];
-        alpha.iter().for_each(|&alpha| sides[usize::from(alpha > 0.0)] += f64::from(alpha.abs()));
-        self.ranks().sum(&mut sides)?;
-        let shares = sides.map(|side| if side > 0.0 { sides[0].min(sides[1]) / side } else { 1.0 });
-        alpha.iter_mut().for_each(|alpha| {
-            *alpha = (f64::from(*alpha) * shares[usize::from(*alpha > 0.0)]) as f32
-        });
-        Ok(())
-    }
-
-    /// Takes each class's excess from its probabilities, and mixes in just enough of the classes'
-    /// frequencies to keep them all positive.
-    fn balance_classes(&self, alpha: &mut [f32]) -> Result<()> {
-        let (classes, rows) = (self.classes, self.rows() as f64);
-        let mut sums = vec![0.0; 2 * classes];
-        let (excess, frequency) = sums.split_at_mut(classes);
-        for (target, alpha) in self.targets.iter().zip(alpha.chunks_exact(classes)) {
-            frequency[target.label as usize] += f64::from(target.weight) / rows;
-            excess
-                .iter_mut()
-                .zip(alpha)
-                .for_each(|(excess, &alpha)| *excess += f64::from(alpha) / rows);
-        }
-        self.ranks().sum(&mut sums)?;
-        let (excess, frequency) = sums.split_at(classes);
-        let needed = excess.iter().zip(frequency).filter(|(excess, _)| **excess > 0.0);
-        let mix =
-            needed.map(|(excess, frequency)| excess / (frequency + excess)).fold(0.0, f64::max);
-        for (target, alpha) in self.targets.iter().zip(alpha.chunks_exact_mut(classes)) {
-            for (k, alpha) in alpha.iter_mut().enumerate() {
-                let own = f64::from(k == target.label as usize);
-                let shift = mix * (frequency[k] - own) - (1.0 - mix) * excess[k];
-                *alpha =
-                    ((1.0 - mix) * f64::from(*alpha) + f64::from(target.weight) * shift) as f32;
-            }
-        }
-        Ok(())
     }
 }

@@ -82,8 +82,18 @@ impl Network {
     fn with_scratch(mut self, device: &Device) -> Result<Self> {
         // A part of a split sum has at least 64 terms.
         let pairs = self.layout.widths[..=self.head].windows(2);
-        let weights = pairs.map(|pair| padded(pair[0] + 1) * padded(pair[1])).max().unwrap_or(0);
-        let words = (weights.saturating_mul(self.pass_rows) / 64).min(SCRATCH_WORDS);
+        let weights = pairs.clone().map(|pair| padded(pair[0] + 1) * padded(pair[1]));
+        let mut words =
+            (weights.max().unwrap_or(0).saturating_mul(self.pass_rows) / 64).min(SCRATCH_WORDS);
+        if self.boost.is_some() && device.limits().packs_factors {
+            // Each of a layer's three matrices is a factor or the sums, in whole tiles.
+            let three = |pair: &[usize]| {
+                let [rows, inputs, units] =
+                    [self.pass_rows, pair[0] + 1, pair[1]].map(|side| side.next_multiple_of(64));
+                rows * (inputs + units) + inputs * units
+            };
+            words += pairs.map(three).max().unwrap_or(0);
+        }
         if device.limits().queued && words > 0 {
             self.scratch = Some(device.alloc(padded(words.min(device.spare())))?);
         }

@@ -14,7 +14,9 @@ use super::{Split, Terms};
 use crate::Result;
 use crate::data::{Draw, generator};
 use crate::device::op::{Map, Op, Operator, Shrinkage};
-use crate::device::{Buffer, Device, MapFormula, MapKernel, Site, Source, Span, Stream, Values};
+use crate::device::{
+    Buffer, Device, MapFormula, MapKernel, Readback, Site, Source, Span, Stream, Values,
+};
 use crate::models::space::group_list;
 use crate::models::{Combine, Penalty, Space, State, state};
 use crate::storage::Keeper;
@@ -255,17 +257,41 @@ impl Coupling {
         stream: &mut Stream,
         spans: &[Span<'_>],
         given: Option<&Split>,
-    ) -> Result<(Vec<f32>, Option<Split>)> {
-        let Some(Self { beta, mean, slack, rho, .. }) = coupling.filter(|_| given.is_none()) else {
-            return Ok((stream.read(spans)?.wait()?, given.cloned()));
-        };
-        let (mut all, len) = (spans.to_vec(), beta.len());
-        all.push(mean.as_ref().unwrap_or(beta).all());
-        all.extend(slack.as_ref().map(Slack::answer));
-        let mut values = stream.read(&all)?.wait()?;
-        let mut beta = values.split_off(spans.iter().map(|span| span.len).sum());
-        let y = beta.split_off(len);
-        Ok((values, Some(Split { beta, y, rho: *rho })))
+    ) -> Result<PendingSplit> {
+        let (mut all, len) = (spans.to_vec(), spans.iter().map(|span| span.len).sum());
+        let own =
+            coupling.filter(|_| given.is_none()).map(|Self { beta, mean, slack, rho, .. }| {
+                all.push(mean.as_ref().unwrap_or(beta).all());
+                all.extend(slack.as_ref().map(Slack::answer));
+                (beta.len(), *rho)
+            });
+        Ok(PendingSplit { readback: stream.read(&all)?, len, own, given: given.cloned() })
+    }
+
+    /// Whether a problem with this coupling has a duality gap, given whether its plain penalty is coercive.
+    pub fn allows_gap(&self, is_coercive: bool) -> bool {
+        self.terms.equation.is_none() && (is_coercive || self.terms.covers_all)
+    }
+}
+
+/// Some values and a split, on their way to the host.
+pub(crate) struct PendingSplit {
+    readback: Readback,
+    /// The number of those values.
+    len: usize,
+    /// If the split is the coupling's own: the number of its multipliers, and its ρ.
+    own: Option<(usize, f64)>,
+    given: Option<Split>,
+}
+
+impl PendingSplit {
+    pub fn wait(self) -> Result<(Vec<f32>, Option<Split>)> {
+        let mut values = self.readback.wait()?;
+        let own = self.own.map(|(multipliers, rho)| {
+            let y = values.split_off(self.len + multipliers);
+            Split { beta: values.split_off(self.len), y, rho }
+        });
+        Ok((values, own.or(self.given)))
     }
 }
 

@@ -13,5 +13,5 @@ mod terms;
 pub use audit::Residuals;
 pub(crate) use audit::{Audit, Split};
 pub(crate) use augmented::Augmented;
-pub(crate) use coupling::Coupling;
+pub(crate) use coupling::{Coupling, PendingSplit};
 pub(crate) use terms::Terms;

@@ -127,7 +127,7 @@ fn gradients_match_finite_differences_on_random_shapes() {
 
 #[test]
 fn layers_and_batches_larger_than_a_binding_are_split() {
-    let device = Device::gpu_within(Ceiling::Discrete(8192));
+    let device = Device::gpu_within(Ceiling::Discrete(8192)).unwrap();
     for (widths, loss) in [(&[150, 130, 110, 90][..], Loss::Softmax), (&[1, 300, 1], Loss::Huber)] {
         assert_gradient(&Problem::random(widths, Activation::Gelu, loss, 201).unwrap(), &device);
     }

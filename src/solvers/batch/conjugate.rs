@@ -10,7 +10,7 @@ use crate::models::{Combine, Smooth, Space};
 use crate::scheduler::Ending;
 
 const MAX_ITERATIONS: usize = 250;
-/// A queued device is asked whether to stop only after this many iterations.
+/// A device that works beside the host is asked whether to stop only after this many iterations.
 const ASK_EVERY: usize = 4;
 
 const RESIDUAL: usize = OWN;
@@ -53,7 +53,7 @@ impl ConjugateGradients {
         mut bend: impl FnMut(&mut P, &mut Stream, &Buffer, &Buffer) -> Result<()>,
     ) -> Result<Ending> {
         let ([residual, direction, product], space) = (&self.room, problem.space());
-        let ask_every = if space.device.limits().queued { ASK_EVERY } else { 1 };
+        let ask_every = if space.device.limits().pace.overlaps_host { ASK_EVERY } else { 1 };
         stream.record(Op::Clear(step.all()))?;
         space.combine(stream, residual.all(), Combine::new(0.0, -1.0), gradient.all())?;
         for done in 0..most.min(self.most) {

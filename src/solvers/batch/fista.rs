@@ -8,20 +8,21 @@ use bytemuck::{Pod, Zeroable};
 
 use super::Resumable;
 use crate::Result;
-use crate::device::op::board::{GAIN, OWN, RISE, STEP, TURN};
+use crate::device::op::board::{GAIN, LANDED, LOOKAHEAD, OWN, RISE, STEP, TURN};
 use crate::device::op::{Map, Op};
 use crate::device::{Buffer, MapFormula, SettleFormula, Site, Source, Stream, Values};
 use crate::models::{Check, Combine, Smooth, State, state};
 use crate::scheduler::{Ending, Method};
 use crate::storage::Keeper;
 
-/// The iterations between checks, and between fresh margins.
+/// The usual iterations between checks, and those between fresh margins.
 const CHECK_EVERY: usize = 10;
 const PLACE_EVERY: usize = 50;
 
-const TAKEN: usize = OWN;
 const LAST_TURN: usize = OWN + 1;
 const THETA: usize = OWN + 2;
+/// The share of the present momentum in the move to the next point ahead.
+const CARRIED: usize = OWN + 3;
 
 pub(crate) struct Fista {
     x: Buffer,
@@ -30,6 +31,8 @@ pub(crate) struct Fista {
     momentum: Buffer,
     /// The momentum's margins, where there are any.
     margin_momentum: Option<Buffer>,
+    /// Where the problem looks ahead: the margins of the next point ahead, less the step's share.
+    origin: Option<Buffer>,
     /// The gradient, the step and where it lands.
     room: [Buffer; 3],
     judge: Momentum,
@@ -48,20 +51,20 @@ impl Fista {
         space.set(stream, GAIN, terrain.mean.recip() as f32)?;
         let [ahead, momentum] = space.vectors()?;
         stream.copy(&x, &ahead)?;
+        let by_row = || problem.margins().map(|[z, _]| space.device.alloc(z.len())).transpose();
         let mut fista = Self {
             x,
             ahead,
             momentum,
-            margin_momentum: problem
-                .margins()
-                .map(|[z, _]| space.device.alloc(z.len()))
-                .transpose()?,
+            margin_momentum: by_row()?,
+            origin: if terrain.looks_ahead { by_row()? } else { None },
             room: space.vectors()?,
             judge: Momentum {
                 scale: terrain.scale,
                 least: 0.0,
                 convex: terrain.convex.into(),
                 accelerated: accelerated.into(),
+                foresees: 0,
             },
             iterations: 0,
         };
@@ -80,7 +83,13 @@ impl Fista {
             bank: Some(0),
             ..space.map(Propose::zeroed(), &vectors)
         }))?;
-        problem.aim(stream, step)?;
+        if let (Some(origin), Some([z, _]), Some(momentum)) =
+            (&self.origin, problem.margins(), &self.margin_momentum)
+        {
+            space.settle(stream, Momentum { foresees: 1, ..self.judge })?;
+            space.add_scaled(stream, origin.all(), z.all(), CARRIED, momentum.all())?;
+        }
+        problem.aim(stream, step, self.origin.as_ref())?;
         problem.trial(stream, ahead, step)?;
         let space = problem.space();
         space.settle(stream, self.judge)?;
@@ -105,7 +114,8 @@ impl<P: Smooth> Method<P> for Fista {
     }
 
     fn round(&mut self, problem: &mut P, stream: &mut Stream, cap: usize) -> Result<Ending> {
-        for _ in self.iterations % CHECK_EVERY..CHECK_EVERY {
+        let length = problem.round_length(CHECK_EVERY);
+        for _ in self.iterations % length..length {
             if problem.spent().epochs + Method::<P>::cost(self) > cap {
                 return Ok(Ending::Paused);
             }
@@ -134,6 +144,10 @@ impl<P: Smooth> Method<P> for Fista {
 
     fn dual(&self, problem: &P) -> Option<Buffer> {
         problem.slopes().cloned()
+    }
+
+    fn needs_checks(&self, problem: &P) -> bool {
+        problem.has_free_moves()
     }
 
     fn review(&mut self, problem: &mut P, stream: &mut Stream, check: &Check) -> Result<()> {
@@ -178,12 +192,20 @@ struct Momentum {
     least: f32,
     convex: u32,
     accelerated: u32,
+    foresees: u32,
 }
 
 impl SettleFormula for Momentum {
     const SOURCE: Source = wgsl!("steps/momentum");
 
     fn settle(&self, [size, turn, slope, _]: [f32; 4], second: [f32; 4], s: &mut [f32]) {
+        let theta = if turn < 0.0 || self.accelerated == 0 { 1.0 } else { s[THETA].max(1.0) };
+        let next = 0.5 + (0.25 + theta * theta).sqrt();
+        let turn = (theta - 1.0) / next;
+        if self.foresees != 0 {
+            (s[LOOKAHEAD], s[CARRIED]) = (1.0 + turn, turn * s[TURN]);
+            return;
+        }
         let (gain, bend) = (s[GAIN], self.scale * second[3]);
         let allowed = size / gain;
         let (is_finite, falls) = (
@@ -191,7 +213,7 @@ impl SettleFormula for Momentum {
             self.convex != 0 || s[RISE] <= slope + allowed,
         );
         let taken = gain <= self.least || (is_finite && bend <= allowed && falls);
-        s[TAKEN] = f32::from(taken);
+        s[LANDED] = f32::from(taken);
         if !taken {
             let cut =
                 if is_finite && bend > 0.0 { (allowed / bend).clamp(0.0625, 0.5) } else { 0.0625 };
@@ -199,9 +221,7 @@ impl SettleFormula for Momentum {
             return;
         }
         s[GAIN] = if size > 0.0 { (gain / 0.9).min(1e12) } else { gain };
-        let theta = if turn < 0.0 || self.accelerated == 0 { 1.0 } else { s[THETA].max(1.0) };
-        s[THETA] = 0.5 + (0.25 + theta * theta).sqrt();
-        (s[LAST_TURN], s[TURN]) = (s[TURN], (theta - 1.0) / s[THETA]);
+        (s[LAST_TURN], s[TURN], s[THETA]) = (s[TURN], turn, next);
     }
 }
 
@@ -217,7 +237,7 @@ impl MapFormula for Extrapolate {
 
     #[inline(always)]
     fn apply(&self, v: &mut Values, site: &mut Site<'_>) -> [f32; 4] {
-        if site.scalars[TAKEN] != 0.0 {
+        if site.scalars[LANDED] != 0.0 {
             (v[1], v[3]) = (site.scalars[LAST_TURN] * v[1] + v[2], v[4]);
             v[0] = site.scalars[TURN] * v[1] + if self.lands != 0 { v[4] } else { v[0] + v[2] };
         }

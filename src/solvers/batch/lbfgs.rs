@@ -6,7 +6,7 @@ use super::two_loop::{DOTS, FACTORS, TwoLoop, WITH_NEWEST};
 use crate::Result;
 use crate::device::op::{Op, Product, Sums, Table, board};
 use crate::device::{Buffer, PORTABLE_BINDING, Span, Stream};
-use crate::models::linear::InverseRoot;
+use crate::models::linear::{Factoring, InverseRoot};
 use crate::models::{Combine, Smooth, Space, State, Terrain, state};
 use crate::scheduler::{Ending, Method};
 use crate::storage::Keeper;
@@ -33,11 +33,13 @@ pub(crate) struct Lbfgs {
     stepped: bool,
     iterations: usize,
     inverse_root: Option<InverseRoot>,
+    /// The one that is to replace it.
+    next_root: Option<Factoring>,
     terrain: Terrain,
 }
 
 impl Lbfgs {
-    /// The iterations in a round.
+    /// The usual iterations in a round.
     pub const CHECK_EVERY: usize = 5;
 
     pub fn new(problem: &mut impl Smooth, stream: &mut Stream, x: Buffer) -> Result<Self> {
@@ -64,6 +66,7 @@ impl Lbfgs {
             stepped: false,
             iterations: 0,
             inverse_root: None,
+            next_root: None,
             terrain: problem.terrain(),
         })
     }
@@ -71,6 +74,21 @@ impl Lbfgs {
     /// Starts with this inverse of the Hessian.
     pub fn preconditioned(self, root: InverseRoot) -> Self {
         Self { inverse_root: Some(root), ..self }
+    }
+
+    /// Begins a Hessian if one is due, and takes it up once its lag is over.
+    fn renew_hessian(&mut self, problem: &mut impl Smooth, stream: &mut Stream) -> Result<()> {
+        let first = problem.hessian_cost().max(FIRST_HESSIAN);
+        let is_due =
+            self.iterations.is_multiple_of(first) && (self.iterations / first).is_power_of_two();
+        if is_due && self.next_root.is_none() {
+            self.next_root = problem.inverse_root(stream)?;
+        }
+        if let Some(mut next) = self.next_root.take_if(|next| next.lag == 0) {
+            self.inverse_root = next.root(&problem.space().device, stream)?;
+        }
+        self.next_root.iter_mut().for_each(|next| next.lag -= 1);
+        Ok(())
     }
 
     /// `to = M · from`, for the preconditioner M.
@@ -152,18 +170,15 @@ fn row<'a>(space: &Space, rows: &'a Buffer, index: usize) -> Span<'a> {
 
 impl<P: Smooth> Method<P> for Lbfgs {
     fn round(&mut self, problem: &mut P, stream: &mut Stream, cap: usize) -> Result<Ending> {
-        for _ in self.iterations % Self::CHECK_EVERY..Self::CHECK_EVERY {
+        let length = problem.round_length(Self::CHECK_EVERY);
+        for _ in self.iterations % length..length {
             if problem.spent().epochs >= cap {
                 return Ok(Ending::Paused);
             }
             if self.iterations > 0 && self.iterations.is_multiple_of(PLACE_EVERY) {
                 problem.place(stream, &self.x)?;
             }
-            let first = problem.hessian_cost().max(FIRST_HESSIAN);
-            if self.iterations.is_multiple_of(first) && (self.iterations / first).is_power_of_two()
-            {
-                self.inverse_root = problem.inverse_root(stream)?;
-            }
+            self.renew_hessian(problem, stream)?;
             std::mem::swap(&mut self.gradient, &mut self.last_gradient);
             problem.gradient(stream, &self.x, true, &self.gradient)?;
             self.steer(problem, stream)?;
@@ -195,11 +210,13 @@ impl<P: Smooth> Method<P> for Lbfgs {
         for (name, rows) in ["steps", "changes"].into_iter().zip(&self.history) {
             keeper.span(name, rows.span(0..filled * space.len))?;
         }
-        InverseRoot::keep(
-            &mut self.inverse_root,
-            (&space.device, space.len / space.classes),
-            keeper,
-        )
+        let shape = (&space.device, space.len / space.classes);
+        InverseRoot::keep(&mut self.inverse_root, shape, keeper)?;
+        keeper.within("next", |keeper| Factoring::keep(&mut self.next_root, shape, keeper))
+    }
+
+    fn needs_checks(&self, _: &P) -> bool {
+        false
     }
 
     fn dual(&self, problem: &P) -> Option<Buffer> {

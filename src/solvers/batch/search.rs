@@ -4,7 +4,7 @@ use bytemuck::{Pod, Zeroable};
 
 use crate::Result;
 use crate::device::op::Op;
-use crate::device::op::board::{ACCEPTED, DONE, RISE, STEP};
+use crate::device::op::board::{ACCEPTED, DONE, LANDED, LOOKAHEAD, RISE, STEP};
 use crate::device::{Buffer, SettleFormula, Source, Stream};
 use crate::models::{Combine, Smooth, Terrain};
 
@@ -17,10 +17,13 @@ const HIGH: usize = 9;
 const SLOPE: usize = 10;
 const BEND: usize = 11;
 const TILT: usize = 12;
-/// Where to start after a search that found no step short enough.
+/// Where to start after a search that did not move.
 const RESUME: usize = 13;
 
 /// Moves `x` along `direction` to about where the slope vanishes. The step is left in `STEP`.
+///
+/// A problem that looks ahead has the gradient at the first trial alone. So that one is taken if it meets
+/// Wolfe's looser condition. If not, `x` stays, and the next search starts at the step that this one found.
 pub(super) fn search(
     problem: &mut impl Smooth,
     stream: &mut Stream,
@@ -34,6 +37,7 @@ pub(super) fn search(
         scale: terrain.scale,
         convex: terrain.convex.into(),
         coupled: terrain.coupled.into(),
+        looks_ahead: terrain.looks_ahead.into(),
     };
     stream.record(Op::Map(problem.space().dots(
         0,
@@ -42,7 +46,7 @@ pub(super) fn search(
         Some(x.all()),
     )))?;
     problem.space().settle(stream, at(0))?;
-    problem.aim(stream, direction)?;
+    problem.aim(stream, direction, None)?;
     for trial in 1..=trials {
         problem.trial(stream, x, direction)?;
         problem.space().settle(stream, at(trial))?;
@@ -80,6 +84,7 @@ struct Search {
     scale: f32,
     convex: u32,
     coupled: u32,
+    looks_ahead: u32,
 }
 
 fn begin([slope, bend, tilt, _]: [f32; 4], s: &mut [f32]) {
@@ -87,6 +92,7 @@ fn begin([slope, bend, tilt, _]: [f32; 4], s: &mut [f32]) {
     (s[STEP], s[DONE]) =
         if descends { (if s[RESUME] > 0.0 { s[RESUME] } else { 1.0 }, 0.0) } else { (0.0, UPHILL) };
     (s[LOW], s[HIGH], s[SLOPE], s[BEND], s[TILT], s[RESUME]) = (0.0, 0.0, slope, bend, tilt, 0.0);
+    (s[LOOKAHEAD], s[LANDED]) = (s[STEP], 0.0);
 }
 
 fn next_step(newton: f32, low: f32, high: f32) -> f32 {
@@ -114,18 +120,33 @@ impl SettleFormula for Search {
         let change = self.scale * second[3] + coupling[3] + step * s[BEND];
         let (slope, rise) = (s[SLOPE] + change, rise(s));
         let sound = slope.is_finite() && (convex || rise <= 1e-4 * step * s[SLOPE]);
-        if sound && slope.abs() <= -s[SLOPE] * if convex { 0.1 } else { 0.9 } {
+        let bend =
+            if convex { self.scale * second[1] + coupling[1] + s[BEND] } else { change / step };
+        let is_exact = sound && slope.abs() <= -s[SLOPE] * if convex { 0.1 } else { 0.9 };
+        // Past the minimum, the objective has fallen only if it still bends about as it did on the way.
+        let is_short = slope <= 0.0 && slope >= 0.9 * s[SLOPE];
+        let is_long = slope > 0.0 && slope <= -0.7 * s[SLOPE] && 2.0 * step * bend >= change;
+        let looks_ahead = self.looks_ahead != 0;
+        if looks_ahead && self.trial == 1 && sound && (is_exact || is_short || is_long) {
+            (s[DONE], s[LANDED]) = (ACCEPTED, 1.0);
+            return;
+        }
+        if is_exact {
             s[DONE] = ACCEPTED;
+            if looks_ahead {
+                (s[STEP], s[RESUME]) = (0.0, step);
+            }
             return;
         }
         s[if sound && slope < 0.0 { LOW } else { HIGH }] = step;
-        let bend =
-            if convex { self.scale * second[1] + coupling[1] + s[BEND] } else { change / step };
         s[STEP] =
             next_step(if sound && bend > 0.0 { step - slope / bend } else { 0.0 }, s[LOW], s[HIGH]);
         if self.trial == self.last {
             s[RESUME] = if s[LOW] == 0.0 { s[STEP] } else { 0.0 };
             (s[STEP], s[DONE]) = (s[LOW], EXHAUSTED);
+            if looks_ahead && s[LOW] > 0.0 {
+                (s[STEP], s[RESUME]) = (0.0, s[LOW]);
+            }
         }
     }
 }

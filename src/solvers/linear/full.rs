@@ -15,6 +15,9 @@ impl<'a> Job<'a> {
         stream: &mut Stream,
     ) -> Result<Ready<'a, Linear<'a>>> {
         let (mut linear, x) = self.objective(stream)?;
+        if matches!(self.solver.kind, Kind::Lbfgs | Kind::Fista | Kind::GradientDescent) {
+            linear.look_ahead()?;
+        }
         let (problem, rho) = (&mut linear, self.solver.rho);
         let method: Box<dyn Method<Linear<'a>> + 'a> = match self.solver.kind {
             Kind::Multiplier if self.penalty.is_bounded() => {

@@ -109,7 +109,8 @@ impl Objective for NetworkObjective<'_> {
         batch: Batch<'_>,
         losses: Span<'_>,
     ) -> Result<Option<Parts>> {
-        if self.bench.gradients.len() > 1 {
+        let parts = self.evaluation.network.parts().map_or(0, |parts| parts.count);
+        if self.bench.gradients.len() > 1 || parts > Parts::MOST_IN_UPDATE {
             return self.gradient(stream, batch, losses).map(|()| None);
         }
         self.record(stream, batch, losses).map(|()| self.evaluation.network.parts().cloned())

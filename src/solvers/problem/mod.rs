@@ -198,7 +198,9 @@ impl Problem {
     pub(crate) fn sample(&self, device: &Device, solver: &Solver) -> Result<Vec<f32>> {
         let specification = self.specification()?;
         let choice = self.resolve(&specification, solver)?;
-        self.job(&Design::upload(device, &specification, None)?, &choice).sample()
+        let kind = choice.solver.kind;
+        let design = Design::upload(device, &specification, kind.streams().then(|| kind.keeps()))?;
+        self.job(&design, &choice).sample()
     }
 
     /// See [`Job::lend_rounds`].

@@ -50,6 +50,10 @@ impl Method<Sampled<'_>> for OnlineNewton {
         &self.mean
     }
 
+    fn needs_checks(&self, _: &Sampled<'_>) -> bool {
+        false
+    }
+
     fn state(&self, _: &Sampled<'_>) -> State {
         state(&[("x", &self.x), ("mean", &self.mean)], &[])
     }

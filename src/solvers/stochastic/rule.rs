@@ -90,6 +90,10 @@ impl Method<Sampled<'_>> for ByRule {
         &self.answer
     }
 
+    fn needs_checks(&self, _: &Sampled<'_>) -> bool {
+        false
+    }
+
     fn state(&self, _: &Sampled<'_>) -> State {
         state(&[("x", &self.x)], &[])
     }

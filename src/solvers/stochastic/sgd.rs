@@ -66,6 +66,10 @@ impl<P: Stochastic> Method<P> for ProximalSgd {
         self.mean.as_ref().map_or(&self.x, |(_, mean)| mean)
     }
 
+    fn needs_checks(&self, _: &P) -> bool {
+        false
+    }
+
     fn state(&self, _: &P) -> State {
         state(&[("x", &self.x)], &[("mean", self.mean.as_ref().map(|(_, mean)| mean))])
     }

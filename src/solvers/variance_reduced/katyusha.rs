@@ -100,6 +100,10 @@ impl Method<Sampled<'_>> for Katyusha {
         &self.snapshot
     }
 
+    fn needs_checks(&self, _: &Sampled<'_>) -> bool {
+        false
+    }
+
     fn state(&self, _: &Sampled<'_>) -> State {
         state(&[("x", &self.x), ("long", &self.long), ("snapshot", &self.snapshot)], &[])
     }

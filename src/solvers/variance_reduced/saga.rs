@@ -133,6 +133,10 @@ impl Method<Sampled<'_>> for Saga {
         &self.x
     }
 
+    fn needs_checks(&self, _: &Sampled<'_>) -> bool {
+        false
+    }
+
     fn state(&self, problem: &Sampled<'_>) -> State {
         state(&[("x", &self.x), ("gradient", &self.gradient), ("memory", problem.memory())], &[])
     }

@@ -122,6 +122,10 @@ impl Method<Sampled<'_>> for Sdca {
         Some(problem.memory().clone())
     }
 
+    fn needs_checks(&self, _: &Sampled<'_>) -> bool {
+        false
+    }
+
     fn state(&self, problem: &Sampled<'_>) -> State {
         state(&[("x", &self.x), ("gradient", &self.gradient), ("memory", problem.memory())], &[])
     }

@@ -111,6 +111,10 @@ impl<P: Stochastic> Method<P> for Svrg {
         &self.x
     }
 
+    fn needs_checks(&self, _: &P) -> bool {
+        false
+    }
+
     fn state(&self, _: &P) -> State {
         state(&[("x", &self.x)], &[("mean", self.mean.as_ref())])
     }

@@ -3,10 +3,11 @@
 mod constraints;
 mod costs;
 mod epochs;
+mod hardware;
 mod hessian_free;
 mod networks;
 #[cfg(feature = "files")]
-mod optima;
+pub mod optima;
 mod problems;
 pub mod reference;
 mod refusals;

@@ -78,7 +78,7 @@ fn fashion() -> (Reference, Dataset) {
 }
 
 /// Solves the cases whose names are `chosen`, by each solver that fits. Returns the number of pairs.
-fn solve(devices: &[Device], solvers: &[Solver], chosen: impl Fn(&str) -> bool) -> usize {
+pub fn solve(devices: &[Device], solvers: &[Solver], chosen: impl Fn(&str) -> bool) -> usize {
     let cases: Vec<Value> = serde_json::from_slice(&bytes(&data("optima.json"))).unwrap();
     let (wanted, mut count) = (|case: &&Value| chosen(case["id"].as_str().unwrap()), 0);
     for case in cases.iter().filter(wanted) {
@@ -201,4 +201,11 @@ fn large_the_convergent_admms_reach_the_known_optima_on_the_adapter() {
 #[ignore = "needs GRADWELL_DATA and Fashion-MNIST, and takes minutes on a software adapter"]
 fn large_auto_reaches_the_known_optima() {
     assert_eq!(solve(&*DEVICES, &[Solver::auto()], is_large), 2);
+}
+
+#[test]
+#[ignore = "needs GRADWELL_DATA and Fashion-MNIST, and takes minutes on a software adapter"]
+fn large_a_discrete_gpus_kernels_certify_fashion_mnist() {
+    let device = gradwell::diagnostics::with_discrete_tiles(&DEVICES[1]);
+    assert_eq!(solve(&[device], &[Solver::auto()], |name| name.starts_with("fashion")), 1);
 }

@@ -1,13 +1,16 @@
 //! `gradwell bench`.
 
+mod markdown;
 mod rates;
+mod report;
 mod tuning;
 
+use std::path::PathBuf;
 use std::time::Duration;
 
 use anyhow::{Result, bail};
 use gradwell::diagnostics::Workload;
-use gradwell::{Device, Precision};
+use gradwell::{Device, DeviceInfo, Precision};
 
 use crate::devices::{self, Choice};
 use crate::{BadInput, Global, output};
@@ -34,15 +37,18 @@ pub struct Arguments {
     /// A network's: f32 or mixed. The CPU backend keeps to f32
     #[arg(long, value_name = "NAME", default_value_t = Precision::F32)]
     precision: Precision,
-    /// How long each timing lasts [default: 1; with --sweep or --crossover, 0.2]
+    /// How long each timing lasts [default: 1; with --sweep, --crossover or --report, 0.2]
     #[arg(long, value_name = "X")]
     seconds: Option<f64>,
-    /// Time every variant of the kernels, and print this adapter's row of the tile table
+    /// Time every variant of the kernels, and keep the fastest for this adapter
     #[arg(long, conflicts_with_all = ["names", "size", "tensors", "widths", "batch", "precision", "crossover"])]
     sweep: bool,
     /// Find the size of each workload from which the GPU is faster than the CPU backend
     #[arg(long)]
     crossover: bool,
+    /// Run check, the sweep and every workload, and write a Markdown page for a bug report
+    #[arg(long, value_name = "FILE", conflicts_with_all = ["names", "size", "tensors", "widths", "batch", "precision", "crossover", "sweep"])]
+    report: Option<PathBuf>,
 }
 
 impl Arguments {
@@ -71,7 +77,10 @@ impl Arguments {
 }
 
 pub fn run(arguments: &Arguments, global: &Global) -> Result<()> {
-    let (workloads, tunes) = (arguments.workloads()?, arguments.sweep || arguments.crossover);
+    let (workloads, tunes) = (
+        arguments.workloads()?,
+        arguments.sweep || arguments.crossover || arguments.report.is_some(),
+    );
     let seconds = arguments.seconds.unwrap_or(if tunes { 0.2 } else { 1.0 });
     let Ok(budget) = Duration::try_from_secs_f64(seconds) else {
         bail!(BadInput(format!("--seconds is {seconds:?}, and must be from 0 to 1e18")));
@@ -82,14 +91,18 @@ pub fn run(arguments: &Arguments, global: &Global) -> Result<()> {
     match (global.device.resolved()?, tunes) {
         (Choice::Cpu, true) => {
             bail!(BadInput(
-                "--sweep and --crossover time a wgpu adapter, and the device is cpu".into()
+                "--sweep, --crossover and --report time a wgpu adapter, and the device is cpu"
+                    .into()
             ))
         }
         (_, true) if global.device_memory.is_some() => {
-            bail!(BadInput("--sweep and --crossover take no --device-memory".into()))
+            bail!(BadInput("--sweep, --crossover and --report take no --device-memory".into()))
         }
-        (_, true) if arguments.sweep => tuning::sweep(&Device::gpu()?, budget, global.json),
-        (_, true) => tuning::crossover(&Device::gpu()?, &workloads, budget, global.json),
+        (_, true) => match &arguments.report {
+            Some(path) => report::run(path, budget, global.json),
+            None if arguments.sweep => tuning::sweep(&Device::gpu()?, budget, global.json),
+            None => tuning::crossover(&Device::gpu()?, &workloads, budget, global.json),
+        },
         (choice, false) => {
             let devices = open(choice)?.into_iter().map(|device| global.budgeted(device));
             rates::run(&devices.collect::<Result<Vec<_>>>()?, &workloads, budget, global.json)
@@ -108,6 +121,15 @@ fn open(choice: Choice) -> Result<Vec<Device>> {
         },
         one => vec![one.open(&gradwell::Ranks::default())?],
     })
+}
+
+/// Which of two devices is faster, and by how much, from the seconds that each takes.
+fn faster(adapter: &DeviceInfo, on_adapter: f64, on_cpu: f64) -> String {
+    let (name, ratio) = match on_adapter < on_cpu {
+        true => (devices::kind(adapter), on_cpu / on_adapter),
+        false => ("CPU", on_adapter / on_cpu),
+    };
+    format!("{name}, by {ratio:.*} ×", usize::from(ratio < 10.0) + usize::from(ratio < 2.0))
 }
 
 fn introduce(device: &Device) -> Result<()> {

@@ -10,7 +10,7 @@ use indicatif::ProgressIterator;
 use crate::{devices, output};
 
 #[derive(serde::Serialize)]
-struct Row {
+pub struct Row {
     name: String,
     device: DeviceInfo,
     seconds: f64,
@@ -24,9 +24,20 @@ struct Row {
     kernels: Vec<Kernel>,
 }
 
-pub fn run(devices: &[Device], workloads: &[Workload], budget: Duration, json: bool) -> Result<()> {
-    let mut rows = Vec::new();
-    for device in devices {
+pub const HEADER: [&str; 7] =
+    ["name", "device", "a step", "dispatches", "faster", "rate", "of the device's"];
+
+/// Times workloads on one device.
+pub struct Timer<'a> {
+    device: &'a Device,
+    budget: Duration,
+    /// The device's bytes and operations a second, where a workload is measured against them.
+    copy: Option<f64>,
+    peak: Option<f64>,
+}
+
+impl<'a> Timer<'a> {
+    pub fn new(device: &'a Device, workloads: &[Workload], budget: Duration) -> Result<Self> {
         // A GPU needs far more values than a CPU does to keep it busy.
         let few = if device.info().is_cpu() || device.info().is_software() { 32 } else { 1 };
         let (copy, spin) = (Workload::named("copy-16m")?, Workload::named("arithmetic")?);
@@ -36,48 +47,60 @@ pub fn run(devices: &[Device], workloads: &[Workload], budget: Duration, json: b
                 work(&own).filter(|_| workloads.iter().any(|workload| work(workload).is_some()));
             wanted.map(|work| Ok(work / own.time(device, budget / 2)?.seconds)).transpose()
         };
-        let (copy, peak) = (best(copy, Workload::bytes)?, best(spin, Workload::operations)?);
-        for (index, workload) in workloads.iter().enumerate().progress() {
-            let timing = workload.time(device, budget)?;
-            let [bytes, operations] =
-                [workload.bytes(), workload.operations()].map(|work| Some(work? / timing.seconds));
-            let row = Row {
-                name: workload.to_string(),
-                device: device.info().clone(),
-                seconds: timing.seconds,
-                dispatches: timing.dispatches,
-                bytes_per_second: bytes,
-                copy_bytes_per_second: bytes.and(copy),
-                copy_share: bytes.zip(copy).map(|(rate, best)| rate / best),
-                operations_per_second: operations,
-                peak_operations_per_second: operations.and(peak),
-                arithmetic_share: operations.zip(peak).map(|(rate, best)| rate / best),
-                kernels: timing.kernels,
-            };
-            rows.push((index, row));
+        Ok(Self {
+            device,
+            budget,
+            copy: best(copy, Workload::bytes)?,
+            peak: best(spin, Workload::operations)?,
+        })
+    }
+
+    pub fn time(&self, workload: &Workload) -> Result<Row> {
+        let &Self { device, budget, copy, peak } = self;
+        let timing = workload.time(device, budget)?;
+        let [bytes, operations] =
+            [workload.bytes(), workload.operations()].map(|work| Some(work? / timing.seconds));
+        Ok(Row {
+            name: workload.to_string(),
+            device: device.info().clone(),
+            seconds: timing.seconds,
+            dispatches: timing.dispatches,
+            bytes_per_second: bytes,
+            copy_bytes_per_second: bytes.and(copy),
+            copy_share: bytes.zip(copy).map(|(rate, best)| rate / best),
+            operations_per_second: operations,
+            peak_operations_per_second: operations.and(peak),
+            arithmetic_share: operations.zip(peak).map(|(rate, best)| rate / best),
+            kernels: timing.kernels,
+        })
+    }
+}
+
+pub fn run(devices: &[Device], workloads: &[Workload], budget: Duration, json: bool) -> Result<()> {
+    let timers = devices.iter().map(|device| Timer::new(device, workloads, budget));
+    let (timers, mut rows) = (timers.collect::<Result<Vec<_>>>()?, Vec::new());
+    for workload in workloads.iter().progress() {
+        for timer in &timers {
+            rows.push(timer.time(workload)?);
         }
     }
-    rows.sort_by_key(|&(index, _)| index);
-    let rows: Vec<_> = rows.into_iter().map(|(_, row)| row).collect();
     if json {
         return output::json(&rows);
     }
-    let header =
-        ["name", "device", "a step", "dispatches", "CPU's speed", "rate", "of the device's"];
-    output::table(&header, rows.iter().flat_map(|row| lines(row, &rows)))?;
+    output::table(&HEADER, rows.iter().flat_map(|row| lines(row, &rows)))?;
     devices.iter().try_for_each(super::introduce)
 }
 
 /// A row's own line, then one for each kernel.
-fn lines(row: &Row, all: &[Row]) -> Vec<Vec<String>> {
+pub fn lines(row: &Row, all: &[Row]) -> Vec<Vec<String>> {
     let cpu = all.iter().find(|other| other.name == row.name && other.device.is_cpu());
-    let gain = cpu.filter(|_| !row.device.is_cpu()).map(|cpu| cpu.seconds / row.seconds);
+    let cpu = cpu.filter(|_| !row.device.is_cpu());
     let mut own = vec![
         row.name.clone(),
         devices::kind(&row.device).into(),
         output::duration(row.seconds),
         row.dispatches.to_string(),
-        gain.map_or(String::new(), |gain| format!("{gain:.3} ×")),
+        cpu.map_or(String::new(), |cpu| super::faster(&row.device, row.seconds, cpu.seconds)),
     ];
     for (rates, unit) in [
         (row.bytes_per_second.zip(row.copy_bytes_per_second), "GB/s"),

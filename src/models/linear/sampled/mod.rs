@@ -218,6 +218,8 @@ impl<'a> Sampled<'a> {
 }
 
 impl Judged for Sampled<'_> {
+    type Pending = super::Evidence;
+
     fn space(&self) -> &Space {
         &self.linear.space
     }
@@ -226,8 +228,21 @@ impl Judged for Sampled<'_> {
         &mut self.linear.spent
     }
 
-    fn check(&mut self, stream: &mut Stream, x: &Buffer, dual: Option<&Buffer>) -> Result<Check> {
-        self.linear.check(stream, x, dual)
+    fn begin_check(
+        &mut self,
+        stream: &mut Stream,
+        x: &Buffer,
+        dual: Option<&Buffer>,
+    ) -> Result<Self::Pending> {
+        self.linear.begin_check(stream, x, dual)
+    }
+
+    fn finish_check(&mut self, pending: Self::Pending) -> Result<Check> {
+        self.linear.finish_check(pending)
+    }
+
+    fn overlaps_host(&self) -> bool {
+        self.linear.overlaps_host()
     }
 
     fn recheck(&mut self, stream: &mut Stream, point: &[f32], check: &Check) -> Result<Check> {

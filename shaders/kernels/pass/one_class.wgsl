@@ -1,21 +1,17 @@
-// A dense table's products with x, and the sum of its rows, in one read. LANES threads hold a row in
-// registers, sixteen values each, from its product to its term of the sum. A workgroup takes every
-// so-manyth set of rows, and leaves one part for `fold`.
-//
-// Another file defines `coefficient(row, product, leads)`.
+// LANES threads hold a row in registers, sixteen values each, from its product to its term of the sum.
 
-override THREADS: u32;
-override LANES: u32;
-override OFFSET: bool;
-
-@group(0) @binding(0) var<storage, read> entries: array<vec4f>;
-@group(0) @binding(1) var<storage, read_write> products: array<f32>;
 @group(0) @binding(2) var<storage, read> x: array<vec4f>;
-@group(0) @binding(3) var<storage, read_write> coefficients: array<f32>;
 @group(0) @binding(8) var<storage, read_write> scratch: array<vec4f>;
 
+var<private> product: f32;
+
+fn product_in_hand(k: u32) -> f32 {
+    return product;
+}
+
 @compute @workgroup_size(THREADS)
-fn main(@builtin(workgroup_id) id: vec3u, @builtin(local_invocation_index) thread: u32) {
+fn main(@builtin(workgroup_id) id: vec3u, invocation: Invocation) {
+    let thread = thread_of(invocation);
     let quads = args.width / 4u;
     let own = thread % LANES + LANES * vec4u(0u, 1u, 2u, 3u);
     // A lane past the row's end repeats the last four values, with no weight.
@@ -27,32 +23,24 @@ fn main(@builtin(workgroup_id) id: vec3u, @builtin(local_invocation_index) threa
     for (var round = 0u; round < args.rounds; round++) {
         let wanted = (round * args.parts + id.x) * (THREADS / LANES) + thread / LANES;
         let slot = min(wanted, args.slots - 1u);
-        let held = slot * quads + at;
+        let held = (args.skip + slot) * quads + at;
         let a = mat4x4f(entries[held.x], entries[held.y], entries[held.z], entries[held.w]);
         let terms = (a[0] * weights[0] + a[1] * weights[1]) + (a[2] * weights[2] + a[3] * weights[3]);
-        var product = team_sum(thread, vec4f(total(terms)), LANES).x;
+        product = team_sum(thread, vec4f(total(terms)), LANES).x;
         if wanted == slot {
-            let row = args.first_row + slot;
-            if OFFSET {
-                product -= targets[row].offset;
-            }
+            let row = args.first_row + args.skip + slot;
+            product -= offset_of(row);
             if thread % LANES == 0u {
                 products[row] = product;
             }
-            sums += coefficient(row, product, thread % LANES == 0u) * a;
+            take_up_row(row);
+            sums += coefficient(0u, thread % LANES == 0u) * a;
         }
     }
 
     for (var i = 0u; i < 4u; i++) {
-        // No thread still reads an earlier share.
-        workgroupBarrier();
-        shares[thread] = sums[i];
-        workgroupBarrier();
+        var sum = sum_across_teams(thread, sums[i], LANES, THREADS / LANES);
         if thread < LANES && own[i] < quads {
-            var sum = vec4f(0.0);
-            for (var other = thread; other < THREADS; other += LANES) {
-                sum += shares[other];
-            }
             if args.accumulate != 0u {
                 sum += scratch[id.x * quads + own[i]];
             }

@@ -1,0 +1,99 @@
+//! What kind of device an adapter is, and what it offers.
+
+use super::wgpu;
+use crate::device::DeviceInfo;
+use crate::device::kernels::{Coherence, Matrices, Offers, Target, Tiles};
+
+pub(super) fn describe(adapter: &wgpu::AdapterInfo) -> DeviceInfo {
+    DeviceInfo {
+        name: adapter.name.clone(),
+        backend: adapter.backend.to_str(),
+        software: adapter.device_type == wgpu::DeviceType::Cpu,
+    }
+}
+
+/// Its row of the tile table. Apple's larger GPUs share the host's memory, but have the size and the
+/// bandwidth of discrete ones.
+pub(super) fn tiles(adapter: &wgpu::AdapterInfo) -> Tiles {
+    let is_large = adapter.name.split(' ').any(|word| ["Pro", "Max", "Ultra"].contains(&word));
+    match adapter.device_type {
+        wgpu::DeviceType::DiscreteGpu => Tiles::DISCRETE,
+        wgpu::DeviceType::Cpu => Tiles::SOFTWARE,
+        _ if adapter.name.starts_with("Apple M") && is_large => Tiles::DISCRETE,
+        _ => Tiles::INTEGRATED,
+    }
+}
+
+/// The fewest and the most threads in a subgroup. wgpu gives 4 and 64 for all of Metal, but Apple's own
+/// GPUs always have 32.
+pub(super) fn subgroup_sizes(adapter: &wgpu::AdapterInfo) -> [usize; 2] {
+    match adapter.name.starts_with("Apple ") && adapter.backend == wgpu::Backend::Metal {
+        true => [32; 2],
+        false => [adapter.subgroup_min_size, adapter.subgroup_max_size].map(|size| size as usize),
+    }
+}
+
+/// The features that are asked for wherever they are offered.
+pub(super) const WANTED: wgpu::Features = wgpu::Features::SUBGROUP
+    .union(wgpu::Features::TIMESTAMP_QUERY)
+    .union(wgpu::Features::MEMORY_DECORATION_COHERENT);
+
+/// All but cooperative matrices, whose shapes only an adapter knows.
+pub(super) fn offers(device: &wgpu::Device) -> Offers {
+    let (limits, adapter, has) =
+        (device.limits(), device.adapter_info(), |one| device.features().contains(one));
+    Offers {
+        on_chip: limits.max_compute_workgroup_storage_size as usize / 4,
+        bindings: limits.max_storage_buffers_per_shader_stage as usize,
+        subgroup: if has(wgpu::Features::SUBGROUP) { subgroup_sizes(&adapter)[0] } else { 1 },
+        matrices: None,
+        coherence: match adapter.backend {
+            wgpu::Backend::Vulkan | wgpu::Backend::Gl => {
+                has(wgpu::Features::MEMORY_DECORATION_COHERENT).then_some(Coherence::Declared)
+            }
+            _ => Some(Coherence::Implied),
+        },
+    }
+}
+
+pub(super) const FOR_MATRICES: wgpu::Features = wgpu::Features::EXPERIMENTAL_COOPERATIVE_MATRIX
+    .union(wgpu::Features::SHADER_F16)
+    .union(wgpu::Features::SUBGROUP);
+
+/// The largest that our kernel can use. wgpu does not check a shader's shapes against these.
+pub(super) fn matrices(adapter: &wgpu::Adapter) -> Option<Matrices> {
+    use wgpu::CooperativeScalarType::{F16, F32};
+    let [least, most] = subgroup_sizes(&adapter.get_info());
+    let threads = most.max(4 * least);
+    let usable = adapter.features().contains(FOR_MATRICES)
+        && adapter.limits().max_compute_invocations_per_workgroup as usize >= threads;
+    let shapes = adapter.cooperative_matrix_properties();
+    let offered = |side: &u32| {
+        shapes.iter().any(|shape| {
+            [shape.m_size, shape.n_size, shape.k_size] == [*side; 3]
+                && (shape.ab_type, shape.cr_type) == (F16, F32)
+        })
+    };
+    let side = [16, 8].into_iter().find(offered).filter(|_| usable)?;
+    Some(Matrices { side: side as usize, threads })
+}
+
+/// What a bug report should say of a device.
+pub(super) fn facts(device: &wgpu::Device, target: Target) -> Vec<(&'static str, String)> {
+    let (adapter, size) =
+        (device.adapter_info(), |words: usize| crate::memory::size(4.0 * words as f64));
+    let [least, most] = subgroup_sizes(&adapter);
+    vec![
+        (
+            "kind",
+            format!(
+                "{:?}, vendor {:#06x}, device {:#06x}",
+                adapter.device_type, adapter.vendor, adapter.device
+            ),
+        ),
+        ("driver", format!("{} {}", adapter.driver, adapter.driver_info).trim().into()),
+        ("storage bindings", format!("{} of {}", target.offers.bindings, size(target.binding))),
+        ("workgroup memory", size(target.offers.on_chip)),
+        ("threads in a subgroup", format!("{least} to {most}")),
+    ]
+}

@@ -1,0 +1,138 @@
+//! What no shader may do, because some driver gets it wrong and a software adapter would not show it.
+
+use std::collections::HashSet;
+use std::sync::LazyLock;
+
+use naga::{
+    AddressSpace, Barrier, BinaryOperator, Block, Expression, Module, ScalarKind, Statement,
+};
+
+use super::tests::{launched, parse, rich};
+use super::{FastPath, Offers, Shader, Tiles};
+
+/// Each shader's text once, with its module.
+static SHADERS: LazyLock<Vec<(Shader, Module)>> = LazyLock::new(|| {
+    let all =
+        [Offers::PORTABLE, rich(16)].map(|offers| launched(Tiles::DISCRETE, offers).into_keys());
+    let mut texts = HashSet::new();
+    let distinct = all.into_iter().flatten().filter(|shader| texts.insert(shader.text()));
+    distinct.map(|shader| (shader.clone(), parse(&shader))).collect()
+});
+
+fn functions(module: &Module) -> impl Iterator<Item = &naga::Function> {
+    module.functions.iter().map(|(_, function)| function).chain([&module.entry_points[0].function])
+}
+
+fn statements(block: &Block) -> Vec<&Statement> {
+    let within = |statement| match statement {
+        &Statement::Block(ref inner) => statements(inner),
+        Statement::If { accept, reject, .. } => [statements(accept), statements(reject)].concat(),
+        Statement::Loop { body, continuing, .. } => {
+            [statements(body), statements(continuing)].concat()
+        }
+        Statement::Switch { cases, .. } => {
+            cases.iter().flat_map(|case| statements(&case.body)).collect()
+        }
+        _ => Vec::new(),
+    };
+    block.iter().chain(block.iter().flat_map(within)).collect()
+}
+
+/// naga's OpenGL writer drops these, and then reads every struct but the first from the wrong place.
+#[test]
+fn no_struct_is_laid_out_by_an_attribute() {
+    for (shader, _) in SHADERS.iter() {
+        assert!(
+            !["@size", "@align"].iter().any(|word| shader.text().contains(word)),
+            "{}",
+            shader.label()
+        );
+    }
+}
+
+/// A count in floats never ends at infinity, and shaders are compiled with no bound on their loops.
+#[test]
+fn every_loop_counts_in_integers() {
+    let mut loops = 0;
+    for (shader, module) in SHADERS.iter() {
+        for function in functions(module) {
+            for statement in statements(&function.body) {
+                let Statement::Loop { body, .. } = statement else { continue };
+                let first = body.iter().find(|statement| matches!(statement, Statement::If { .. }));
+                let counter = || {
+                    let &Statement::If { condition, .. } = first? else { return None };
+                    let Expression::Binary { op, left, .. } = function.expressions[condition]
+                    else {
+                        return None;
+                    };
+                    let Expression::Load { pointer } = function.expressions[left] else {
+                        return None;
+                    };
+                    let Expression::LocalVariable(local) = function.expressions[pointer] else {
+                        return None;
+                    };
+                    let kind = module.types[function.local_variables[local].ty].inner.scalar_kind();
+                    kind.filter(|_| op != BinaryOperator::NotEqual)
+                };
+                assert_eq!(
+                    counter(),
+                    Some(ScalarKind::Uint),
+                    "{:?} in {}",
+                    function.name,
+                    shader.label()
+                );
+                loops += 1;
+            }
+        }
+    }
+    assert!(loops > 500);
+}
+
+/// On Vulkan and OpenGL, a barrier does not otherwise make a write to storage visible.
+#[test]
+fn threads_that_share_storage_declare_it_coherent() {
+    let is_barrier = |statement: &&Statement| matches!(statement, Statement::ControlBarrier(memory) if memory.contains(Barrier::STORAGE));
+    let sharing = SHADERS.iter().filter(|(_, module)| {
+        functions(module).any(|function| statements(&function.body).iter().any(is_barrier))
+    });
+    assert!(sharing.clone().count() > 0);
+    for (shader, module) in sharing {
+        for (_, global) in module.global_variables.iter() {
+            if matches!(global.space, AddressSpace::Storage { access } if access.contains(naga::StorageAccess::STORE))
+            {
+                assert!(
+                    global.memory_decorations.contains(naga::MemoryDecorations::COHERENT),
+                    "{}",
+                    shader.label()
+                );
+            }
+        }
+    }
+}
+
+/// Their modules are under the Vulkan memory model, for which naga marks no access as shared.
+#[test]
+fn cooperative_matrices_pass_nothing_between_threads() {
+    let matrices =
+        SHADERS.iter().filter(|(shader, _)| shader.fast_path == Some(FastPath::Matrices));
+    assert!(matrices.clone().count() > 0);
+    for (shader, _) in matrices {
+        assert!(
+            !["<workgroup>", "Barrier"].iter().any(|word| shader.text().contains(word)),
+            "{}",
+            shader.label()
+        );
+    }
+}
+
+#[test]
+fn every_use_of_subgroups_waits_for_a_proof() {
+    for (shader, _) in SHADERS.iter() {
+        assert_eq!(
+            shader.text().contains("@builtin(subgroup"),
+            shader.fast_path.is_some(),
+            "{}",
+            shader.label()
+        );
+    }
+}

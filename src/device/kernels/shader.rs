@@ -1,0 +1,84 @@
+//! A shader as files to join, and the numbers that specialise it.
+
+use super::{FastPath, GRID_WIDTH, Target};
+use crate::device::Source;
+
+/// Its entry point is `main`.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub(crate) struct Shader {
+    pub sources: Vec<Source>,
+    pub overrides: Vec<(&'static str, u32)>,
+    /// Numbers that size arrays in registers or in a struct, which an override may not.
+    constants: Vec<(&'static str, u32)>,
+    /// Whether its writable storage is declared `@coherent`.
+    is_coherent: bool,
+    /// What a driver must have proved before it runs this.
+    pub fast_path: Option<FastPath>,
+}
+
+impl Shader {
+    /// The files that every kernel starts with, then `sources`.
+    pub(super) fn new(sources: &[Source]) -> Self {
+        Self {
+            sources: [&[wgsl!("common/grid"), wgsl!("common/math")], sources].concat(),
+            overrides: vec![("GRID_WIDTH", GRID_WIDTH as u32)],
+            constants: Vec::new(),
+            is_coherent: false,
+            fast_path: None,
+        }
+    }
+
+    /// The same, with `team_sum`.
+    pub(super) fn reducing(sources: &[Source], target: Target) -> Self {
+        let (exchange, reach, fast_path) = match target.offers.subgroup.min(target.tiles.shuffles) {
+            1 => (wgsl!("common/exchange_shared"), 16, None),
+            reach => (wgsl!("common/exchange_shuffled"), reach, Some(FastPath::Subgroups)),
+        };
+        let shader = Self::new(&[&[wgsl!("common/reduce"), exchange], sources].concat());
+        Self { fast_path, ..shader.with("REACH", reach) }
+    }
+
+    /// Puts a file that enables a fast path's extensions before all others.
+    pub(super) fn enabling(mut self, fast_path: FastPath, source: Source) -> Self {
+        self.sources.insert(0, source);
+        Self { fast_path: Some(fast_path), ..self }
+    }
+
+    pub(super) fn with(mut self, name: &'static str, value: usize) -> Self {
+        self.overrides.push((name, value as u32));
+        self
+    }
+
+    pub(super) fn with_constant(mut self, name: &'static str, value: usize) -> Self {
+        self.constants.push((name, value as u32));
+        self
+    }
+
+    pub(super) fn coherent(self, is_coherent: bool) -> Self {
+        Self { is_coherent, ..self }
+    }
+
+    pub fn text(&self) -> String {
+        const WRITABLE: &str = "var<storage, read_write>";
+        let mut text: String = self.sources.iter().map(|source| source.text).collect();
+        text.extend(
+            self.constants.iter().map(|(name, value)| format!("const {name} = {value}u;\n")),
+        );
+        if self.is_coherent {
+            text.replace(WRITABLE, &format!("@coherent {WRITABLE}"))
+        } else {
+            text
+        }
+    }
+
+    /// The file that has its entry point.
+    pub fn main(&self) -> &'static str {
+        let main = self.sources.iter().find(|source| source.text.contains("fn main("));
+        main.map_or("", |source| source.name.trim_start_matches("kernels/"))
+    }
+
+    pub fn label(&self) -> String {
+        let names: Vec<_> = self.sources.iter().map(|source| source.name).collect();
+        names.join(" + ")
+    }
+}

@@ -1,0 +1,66 @@
+//! The device's share of a certificate. It needs nothing from the host, so the next round can be queued
+//! behind it while the host does the rest.
+
+use super::Linear;
+use crate::device::op::{Along, Line, Op, Pass};
+use crate::device::{Buffer, Readback, Stream};
+use crate::models::{Coupling, PendingSplit, Split};
+use crate::{Loss, Result};
+
+/// What a point is judged by, on its way to the host.
+pub(crate) struct Evidence {
+    /// The point, then the hinge's multipliers if that is the loss; and any split.
+    pub(super) point: PendingSplit,
+    /// The margins, the feasible dual variables, and the mean of the rows times those.
+    pub(super) rows: Readback,
+}
+
+impl Linear<'_> {
+    /// Whether the problem has a duality gap.
+    pub(super) fn is_certified(&self) -> bool {
+        let coercive = self.penalty.is_coercive(self.design.features);
+        self.coupling.as_ref().map_or(coercive, |coupling| coupling.allows_gap(coercive))
+    }
+
+    /// With no `dual` variables, the slopes at `x` serve.
+    pub(super) fn gather_evidence(
+        &self,
+        stream: &mut Stream,
+        x: &Buffer,
+        dual: Option<&Buffer>,
+        given: Option<&Split>,
+    ) -> Result<Evidence> {
+        let (design, alpha, products) = (self.design, &self.spare, self.u.all());
+        // Where the dual variables are known, the margins wait for the read that sums the rows. A point
+        // that is judged again lies where those sums go.
+        let (offsets, waits) =
+            (Some(&design.device_targets), dual.is_some() && x.id() != self.v.id());
+        if !waits {
+            design.margins(stream, x, offsets, &self.u)?;
+        }
+        match dual {
+            Some(dual) if dual.id() == alpha.id() => {}
+            Some(dual) => stream.copy(dual, alpha)?,
+            None => {
+                let (loss, targets) = (design.loss.margin_kernel(), &design.device_targets);
+                let line = Line {
+                    loss,
+                    targets,
+                    z: products,
+                    out: alpha.all(),
+                    ..self.line(Along::Slopes)
+                };
+                stream.record(Op::Line(line))?;
+            }
+        }
+        let spans = &[x.all(), alpha.all()][..1 + usize::from(design.loss == Loss::Hinge)];
+        let point = Coupling::read_beside(self.coupling.as_ref(), stream, spans, given)?;
+        if design.intercept && self.is_certified() {
+            self.balancer.balance(design, stream, alpha)?;
+        }
+        let sums = self.mean(alpha, None, &self.v);
+        let pass = Pass { x: x.all(), offsets, products, line: None, sums };
+        stream.record(if waits { Op::Pass(pass) } else { Op::Sums(sums) })?;
+        Ok(Evidence { point, rows: stream.read(&[products, alpha.all(), self.v.all()])? })
+    }
+}
