@@ -90,7 +90,9 @@ fn settle(first: vec4f, second: vec4f, h: Hyper) {
         set_scalar(STEP, scalar(LOW));
         set_scalar(DONE, EXHAUSTED);
         set_scalar(RESUME, select(0.0, next, scalar(LOW) == 0.0));
-        if h.looks_ahead != 0u && scalar(LOW) > 0.0 {
+        if h.looks_ahead != 0u && scalar(LOW) == scalar(LOOKAHEAD) {
+            set_scalar(LANDED, 1.0);
+        } else if h.looks_ahead != 0u && scalar(LOW) > 0.0 {
             postpone(scalar(LOW));
         }
     }

@@ -13,9 +13,6 @@ use crate::device::{Buffer, MapFormula, Site, Source, Stream, Values};
 use crate::models::Space;
 use crate::storage::Keeper;
 
-/// Fewer values than this stay in a cache, so a second read costs less than a refused step does.
-const CACHED: usize = 1 << 20;
-
 /// This rank's term of the rows' gradient, at the current point and at the one ahead.
 pub(super) struct Lookahead {
     pub current: Buffer,
@@ -27,7 +24,7 @@ impl Linear<'_> {
     pub fn look_ahead(&mut self) -> Result<()> {
         let design = self.design;
         if Pass::reads_once(&design.tables[0], design.classes)
-            && design.rows() * design.width() >= CACHED
+            && design.rows() * design.width() >= design.device.limits().pace.cached
         {
             let [current, ahead] = self.space.vectors()?;
             self.lookahead = Some(Lookahead { current, ahead });

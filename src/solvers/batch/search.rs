@@ -144,9 +144,31 @@ impl SettleFormula for Search {
         if self.trial == self.last {
             s[RESUME] = if s[LOW] == 0.0 { s[STEP] } else { 0.0 };
             (s[STEP], s[DONE]) = (s[LOW], EXHAUSTED);
-            if looks_ahead && s[LOW] > 0.0 {
+            // The gradient at the first trial is known, and to start there again would repeat this search.
+            if looks_ahead && s[LOW] == s[LOOKAHEAD] {
+                s[LANDED] = 1.0;
+            } else if looks_ahead && s[LOW] > 0.0 {
                 (s[STEP], s[RESUME]) = (0.0, s[LOW]);
             }
         }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// The slope is nearly that of the start up to the first trial, and steeply uphill beyond it.
+    #[test]
+    fn a_search_that_finds_nothing_better_than_its_first_trial_moves_there() {
+        let at =
+            |trial| Search { trial, last: 3, scale: 1.0, convex: 1, coupled: 0, looks_ahead: 1 };
+        let mut board = [0.0; 32];
+        at(0).settle([-1.0, 0.0, 0.0, 0.0], [0.0; 4], &mut board);
+        for trial in 1..=3 {
+            let change = if board[STEP] <= 1.0 { 0.01 } else { 100.0 };
+            at(trial).settle([0.0; 4], [0.0, 0.01, 0.0, change], &mut board);
+        }
+        assert_eq!((board[STEP], board[LANDED], board[RESUME]), (1.0, 1.0, 0.0));
     }
 }

@@ -106,11 +106,11 @@ impl Method<Sampled<'_>> for Finito {
         &self.x
     }
 
-    /// The blocks' points are too many to copy at each best round, so after going back they start afresh.
     fn needs_checks(&self, _: &Sampled<'_>) -> bool {
         false
     }
 
+    /// The blocks' points are too many to copy at each best round, so after going back they start afresh.
     fn state(&self, problem: &Sampled<'_>) -> State {
         state(&[("x", &self.x), ("gradient", &self.gradient), ("memory", problem.memory())], &[])
     }

@@ -83,19 +83,24 @@ fn the_device_has_work_through_every_check_and_factorisation() {
     assert!(counters.idle_waits >= 5, "{counters:?}");
 }
 
+/// The CPU's caches are taken to hold eight times as much, so it needs more rows to look ahead.
 #[test]
 fn one_read_reaches_the_optimum_that_newtons_method_does() {
-    for (loss, l1) in [
+    let on_the_cpu = [
         (Loss::Logistic, 0.0),
         (Loss::Softmax, 0.0),
         (Loss::Huber, 0.0),
         (Loss::SquaredHinge, 0.0),
         (Loss::Softmax, 0.03),
-    ] {
-        let problem = problem(DENSE, loss).l2(0.01).l1(l1);
+    ];
+    let cases = on_the_cpu.map(|case| (DEVICES[0].clone(), Shape { rows: 1 << 15, ..DENSE }, case));
+    for (device, shape, (loss, l1)) in
+        cases.into_iter().chain([(discrete(), DENSE, (Loss::SquaredHinge, 0.0))])
+    {
+        let problem = problem(shape, loss).l2(0.01).l1(l1);
         let other = if l1 > 0.0 { Solver::katyusha() } else { Solver::newton_cg() };
         let wanted = problem.solve(&DEVICES[0], other).unwrap();
-        let found = problem.solve(&DEVICES[0], Solver::auto()).unwrap();
+        let found = problem.solve(&device, Solver::auto()).unwrap();
         println!("{loss}: {} passes by {}", found.report().epochs(), found.solver());
         assert!(
             wanted.converged()
