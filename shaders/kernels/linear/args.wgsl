@@ -30,11 +30,14 @@ struct Args {
     stiff: f32,
     stiff_per_norm: f32,
     importance: f32,
+    // An array of uniforms needs whole fours of words.
+    unused_0: u32,
+    unused_1: u32,
+    unused_2: u32,
 }
 
 override LISTED: bool;
 
-@group(1) @binding(0) var<uniform> args: Args;
 @group(0) @binding(4) var<storage, read> list: array<u32>;
 
 // Where the batch in hand is listed, in a kernel that takes several.

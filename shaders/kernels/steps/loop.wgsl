@@ -20,6 +20,11 @@ override WRITTEN: u32;
 
 alias Values = array<f32, 7>;
 
+// lavapipe 22 would compile this kernel again for each dispatch, with its uniforms as constants, and never
+// free the result. It leaves alone those that are found by an index which it cannot see.
+@group(1) @binding(0) var<uniform> given: array<Args, 1>;
+var<private> args: Args;
+
 @group(1) @binding(1) var<storage, read> turns: array<Turn>;
 @group(0) @binding(2) var<storage, read_write> x: array<f32>;
 @group(0) @binding(3) var<storage, read_write> out: array<f32>;
@@ -57,8 +62,10 @@ fn step_index(i: u32, sum: f32, hyper: Hyper) {
 @compute @workgroup_size(THREADS)
 fn main(invocation: Invocation) {
     let thread = thread_of(invocation);
-    for (var index = 0u; index < args.rounds; index++) {
-        let turn = turns[args.table / TURN_WORDS + index];
+    let own = given[unseen_zero];
+    args = own;
+    for (var index = 0u; index < own.rounds; index++) {
+        let turn = turns[own.table / TURN_WORDS + index];
         list_start = turn.first;
         for (var first = 0u; first < turn.rows; first += THREADS / LANES) {
             let slot = first + thread / LANES;

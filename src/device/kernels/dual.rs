@@ -7,7 +7,11 @@ use crate::device::op::{Balance, SlopeTotals};
 
 /// Totals parts of the rows, and then those parts.
 pub(super) fn slope_totals<'a>(op: &SlopeTotals<'a>, target: Target) -> Vec<Launch<'a>> {
-    let sources = [wgsl!("kernels/linear/args"), wgsl!("kernels/linear/slope_totals")];
+    let sources = [
+        wgsl!("kernels/linear/args"),
+        wgsl!("kernels/linear/uniform"),
+        wgsl!("kernels/linear/slope_totals"),
+    ];
     let shader = Shader::reducing(&sources, target).with("LISTED", 0).with("THREADS", THREADS);
     let launch = |from: &'a Buffer, [rows, columns]: [usize; 2], to: &'a Buffer, parts: usize| {
         let args = Args {
@@ -31,6 +35,7 @@ pub(super) fn slope_totals<'a>(op: &SlopeTotals<'a>, target: Target) -> Vec<Laun
 pub(super) fn balance<'a>(op: &Balance<'a>, target: Target) -> Launch<'a> {
     let sources = [
         wgsl!("kernels/linear/args"),
+        wgsl!("kernels/linear/uniform"),
         wgsl!("kernels/linear/targets"),
         wgsl!("kernels/linear/balance"),
     ];

@@ -91,6 +91,7 @@ impl<'a> Rows<'a> {
         let table = op.table;
         let mut sources = vec![
             wgsl!("kernels/linear/args"),
+            wgsl!("kernels/linear/uniform"),
             wgsl!("kernels/linear/targets"),
             wgsl!("kernels/linear/row"),
         ];
@@ -183,6 +184,7 @@ pub(super) fn line<'a>(op: &Line<'a>, target: Target) -> Launch<'a> {
     let groups = target.tiles.strided_groups(slots, 16_usize.div_ceil(op.classes));
     let mut sources = vec![
         wgsl!("kernels/linear/args"),
+        wgsl!("kernels/linear/uniform"),
         wgsl!("kernels/linear/targets"),
         wgsl!("kernels/linear/line"),
     ];

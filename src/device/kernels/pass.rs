@@ -55,6 +55,7 @@ pub(super) fn pass<'a>(op: &Pass<'a>, target: Target) -> Vec<Launch<'a>> {
     let mut args = Args { parts: parts as u32, ..sums::args(&op.sums) };
     let mut sources = vec![
         wgsl!("kernels/linear/args"),
+        wgsl!("kernels/linear/uniform"),
         wgsl!("kernels/linear/targets"),
         wgsl!("kernels/pass/operands"),
         plan.kernel,

@@ -86,6 +86,7 @@ fn gather<'a>(
     let lanes = target.tiles.row_lanes(table.values(table.rows) / segments, 1);
     let sources = [
         wgsl!("kernels/linear/args"),
+        wgsl!("kernels/linear/uniform"),
         wgsl!("common/fixed"),
         wgsl!("kernels/linear/fixed"),
         wgsl!("kernels/linear/sum_columns"),
@@ -112,6 +113,7 @@ pub(super) fn transpose<'a>(op: &Transpose<'a>) -> Launch<'a> {
     let (table, sparse) = (op.table, op.table.sparse.as_ref().expect("a sparse table"));
     let sources = [
         wgsl!("kernels/linear/args"),
+        wgsl!("kernels/linear/uniform"),
         wgsl!("kernels/linear/entries"),
         wgsl!("kernels/linear/transpose"),
     ];

@@ -64,6 +64,8 @@ fn launch<'a>(op: &Steps<'a>, (done, blocks): (usize, &[Block]), target: Target)
     let mut product = batches.product(&blocks[0], x, batches.coefficients);
     product.visit = Some(op.visit);
     let mut rows = Rows::new(&product, Binding::write(2, x.buffer));
+    // This kernel declares its arguments itself.
+    rows.sources.retain(|&source| source != wgsl!("kernels/linear/uniform"));
     rows.sources.extend([wgsl!("common/prox"), map.kernel.source, wgsl!("kernels/steps/loop")]);
     // A dense visit has no use for the board, but the map reads its scalars.
     rows.bindings.retain(|binding| binding.slot != 7);

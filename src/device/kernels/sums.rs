@@ -30,8 +30,10 @@ pub(super) fn args(op: &Sums<'_>) -> Args {
 }
 
 pub(super) fn shader(op: &Sums<'_>, sources: &[Source]) -> Shader {
-    Shader::new(&[&[wgsl!("kernels/linear/args")], sources].concat())
-        .with("LISTED", op.list.is_some().into())
+    Shader::new(
+        &[&[wgsl!("kernels/linear/args"), wgsl!("kernels/linear/uniform")], sources].concat(),
+    )
+    .with("LISTED", op.list.is_some().into())
 }
 
 /// The bindings of `result.wgsl`, then `others`.
@@ -46,6 +48,7 @@ pub(super) fn with_result<'a>(op: &Sums<'a>, others: &[Binding<'a>]) -> Vec<Bind
 pub(super) fn fold<'a>(op: &Sums<'a>, args: Args, target: Target) -> Launch<'a> {
     let sources = [
         wgsl!("kernels/linear/args"),
+        wgsl!("kernels/linear/uniform"),
         wgsl!("kernels/linear/result"),
         wgsl!("kernels/linear/fold"),
     ];
