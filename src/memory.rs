@@ -100,11 +100,17 @@ fn address_space(_: &mut System) -> Option<u64> {
 
 /// Asks for the line of memory that holds `value`, where stable Rust can.
 #[inline(always)]
-pub(crate) fn prefetch<T>(_value: &T) {
+pub(crate) fn prefetch<T>(value: &T) {
+    prefetch_at(value);
+}
+
+/// Likewise at any address, since nothing is read.
+#[inline(always)]
+pub(crate) fn prefetch_at<T>(_address: *const T) {
     #[cfg(target_arch = "x86_64")]
     // SAFETY: every x86-64 has the instruction, and it changes nothing that a program sees.
     unsafe {
         use std::arch::x86_64::{_MM_HINT_T0, _mm_prefetch};
-        _mm_prefetch::<_MM_HINT_T0>(std::ptr::from_ref(_value).cast());
+        _mm_prefetch::<_MM_HINT_T0>(_address.cast());
     }
 }

@@ -204,7 +204,7 @@ impl Packing {
         }
         for (index, (&row, start)) in rows.iter().zip(starts).enumerate() {
             rows.get(index + 8).into_iter().for_each(|&row| prefetch(&matrix.starts[row as usize]));
-            rows.get(index + 4).into_iter().for_each(|&row| self.matrix.prefetch(row as usize));
+            rows.get(index + 4).into_iter().for_each(|&row| self.matrix.prefetch(row as usize, 0));
             let (full, rest) = to[(start - starts[0]) as usize..].split_at_mut(self.full.len());
             full.iter_mut()
                 .zip(&self.full)

@@ -1,5 +1,6 @@
 //! Rows in host memory, on their way to a device.
 
+use std::ops::Range;
 use std::sync::Arc;
 
 use ndarray::{ArcArray2, ArrayView2};
@@ -65,14 +66,15 @@ impl HostMatrix {
         }
     }
 
-    /// Starts bringing a row into the cache, since shuffled rows lie anywhere.
+    /// Starts bringing a row into the cache, from about the column `first`, since shuffled rows lie anywhere.
     #[inline(always)]
-    pub fn prefetch(&self, row: usize) {
+    pub fn prefetch(&self, row: usize, first: usize) {
+        #[inline(always)]
         fn lines<T>(values: &[T]) {
             values.iter().step_by(16).take(32).for_each(crate::memory::prefetch);
         }
         match self {
-            Self::Dense(matrix) => lines(matrix.row(row)),
+            Self::Dense(matrix) => lines(&matrix.row(row)[first..]),
             Self::Sparse(matrix) => {
                 let stored = matrix.starts[row]..matrix.starts[row + 1];
                 lines(&matrix.indices[stored.clone()]);
@@ -83,21 +85,32 @@ impl HostMatrix {
 
     /// Writes a row, standardised, to the start of `to`.
     #[inline(always)]
-    pub fn copy_row(
+    pub fn copy_row(&self, row: usize, standardizer: &Standardizer, to: &mut [f32]) {
+        self.copy_columns(row, 0..standardizer.mean.len(), standardizer, to);
+    }
+
+    /// Likewise, only these columns.
+    #[inline(always)]
+    fn copy_columns(
         &self,
         row: usize,
+        columns: Range<usize>,
         Standardizer { mean, scale }: &Standardizer,
         to: &mut [f32],
     ) {
+        let (mean, scale) = (&mean[columns.clone()], &scale[columns.clone()]);
         let slots = to.iter_mut().zip(mean.iter().zip(scale));
         match self {
             Self::Dense(matrix) => {
-                let row = matrix.row(row);
+                let row = &matrix.row(row)[columns];
                 slots.zip(row).for_each(|((to, (mean, scale)), x)| *to = (x - mean) * scale);
             }
             Self::Sparse(matrix) => {
                 slots.for_each(|(to, (mean, scale))| *to = (0.0 - mean) * scale);
-                matrix.row(row).for_each(|(at, x)| to[at] = (x - mean[at]) * scale[at]);
+                for (column, x) in matrix.row(row).filter(|(column, _)| columns.contains(column)) {
+                    let at = column - columns.start;
+                    to[at] = (x - mean[at]) * scale[at];
+                }
             }
         }
     }
@@ -126,8 +139,15 @@ pub(crate) struct HostRows {
 
 impl HostRows {
     #[inline(always)]
-    pub fn copy_row(&self, index: usize, to: &mut [f32]) {
-        self.matrix.copy_row(self.rows[index] as usize, &self.standardizer, to);
+    pub fn prefetch(&self, index: usize, first: usize) {
+        self.matrix.prefetch(self.rows[index] as usize, first);
+    }
+
+    /// Writes some columns of a row to `to`: as many as fit, from `first`.
+    #[inline(always)]
+    pub fn copy_row(&self, index: usize, first: usize, to: &mut [f32]) {
+        let columns = first..self.standardizer.mean.len().min(first + to.len());
+        self.matrix.copy_columns(self.rows[index] as usize, columns, &self.standardizer, to);
     }
 
     /// Sets all of `to` to the rows from `first`, each of `stride` words: its values, a 1 if
@@ -138,8 +158,8 @@ impl HostRows {
             self.rows
                 .get(first + index + 2)
                 .into_iter()
-                .for_each(|&row| self.matrix.prefetch(row as usize));
-            self.copy_row(first + index, to);
+                .for_each(|&row| self.matrix.prefetch(row as usize, 0));
+            self.copy_row(first + index, 0, to);
             let rest = to[self.standardizer.mean.len()..].iter_mut().enumerate();
             rest.for_each(|(at, to)| *to = f32::from(with_one && at == 0));
         });

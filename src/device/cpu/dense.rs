@@ -4,16 +4,15 @@ use ndarray::{ArrayView2, ArrayViewMut2, Axis};
 use rayon::prelude::*;
 
 use super::gemm::Ending;
-use super::memory::{read, write};
-use super::product::{Tile, add, row_mut};
+use super::memory::{Room, read, write};
+use super::product::{STREAMED, Tile, add, row_mut};
 use super::vectorized;
+use crate::Result;
 use crate::device::op::{
     Bend, Finish, Forward, Gather, InputGradient, Loss, Scoring, WeightGradient,
 };
-use crate::device::{ActivationFormula, HostRows, Matrix, padded};
+use crate::device::{ActivationFormula, HostRows, padded};
 
-/// The values worth a thread in an operation that only streams them.
-const STREAMED: usize = 1 << 15;
 /// The columns of a bias gradient that are summed together.
 const STRIP: usize = 64;
 
@@ -33,13 +32,9 @@ pub(crate) fn activate<F: ActivationFormula>(sums: &mut [f32], slopes: &mut [f32
     );
 }
 
-pub(super) fn forward(op: &Forward<'_>) {
-    if let Some(from) = op.gather {
-        gather(from, op.input);
-    }
-    let (input, weights) = (read(op.input.buffer), read(op.weights.buffer));
-    let input = input.view(op.input);
-    let (weights, bias) = weights.view(op.weights).split_at(Axis(0), input.ncols());
+pub(super) fn forward(op: &Forward<'_>, room: &mut Room) -> Result<()> {
+    let (weights, depth) = (read(op.weights.buffer), op.input.cols);
+    let (weights, bias) = weights.view(op.weights).split_at(Axis(0), depth);
     let bias = bias.to_slice().expect("one row");
     let mut output = write(op.output.buffer);
     let mut slopes = match op.finish {
@@ -47,51 +42,116 @@ pub(super) fn forward(op: &Forward<'_>) {
         _ => None,
     };
     let slopes = slopes.as_mut().map(|slopes| slopes.view_mut(op.output));
-    Tile::new(output.view_mut(op.output), slopes).divide(input.ncols(), &|mut tile| {
-        let bias = &bias[tile.col..];
-        match (op.finish, op.accumulate) {
-            (Finish::Later, adds) => tile.multiply(input, weights, Ending::adding(adds)),
-            (_, false) => tile.multiply(input, weights, Ending::Plus(bias)),
-            (_, true) => {
-                tile.multiply(input, weights, Ending::Add);
-                (0..tile.out.nrows()).for_each(|row| add(row_mut(&mut tile.out, row), bias));
+    let mut whole = Tile::new(output.view_mut(op.output), slopes);
+    if let Some(at) = whole.split_of_sum(depth) {
+        let shape = whole.out.dim();
+        let mut later =
+            ArrayViewMut2::from_shape(shape, room.take(shape.0 * shape.1)?).expect("its size");
+        let outputs = [whole.out.view_mut(), later.view_mut()];
+        halves_of_sum(op, at, (weights, bias), outputs);
+        whole.divide_rows(&|mut tile| {
+            for row in 0..tile.out.nrows() {
+                let later = later.row(tile.row + row).to_slice().expect("one row");
+                vectorized(
+                    #[inline(always)]
+                    || add(row_mut(&mut tile.out, row), later),
+                );
             }
+            finish(op, tile);
+        });
+    } else {
+        if let Some(from) = op.gather {
+            gather(from, 0, write(op.input.buffer).view_mut(op.input));
         }
-        match (op.finish, tile.side) {
-            (Finish::Activate { kernel, .. }, Some(mut slopes)) => {
-                for row in 0..slopes.nrows() {
-                    (kernel.apply)(row_mut(&mut tile.out, row), row_mut(&mut slopes, row));
-                }
-            }
-            (_, Some(slopes)) => scale_rows(tile.out, slopes.view()),
-            (_, None) => {}
-        }
-    });
+        let input = read(op.input.buffer);
+        whole.divide(depth, &|mut tile| {
+            affine(op, &mut tile, input.view(op.input), (weights, bias));
+            finish(op, tile);
+        });
+    }
     drop(output);
     if let Finish::Loss(scoring) = op.finish {
         loss(&Loss { scores: op.output, scoring });
     }
+    Ok(())
 }
 
-fn gather(from: Gather<'_>, to: Matrix<'_>) {
-    let table: &HostRows = from.table.memory();
-    let (order, mut rows) = (read(from.order.buffer), write(to.buffer));
-    let (order, rows) = (order.indices(from.order), &mut rows[to.start..][..to.rows * to.stride]);
-    let copy = |(rows, order): (&mut [f32], &[u32])| copy_rows(table, order, rows, to.stride);
-    let block = STREAMED.div_ceil(to.stride);
-    if to.rows < 2 * block {
-        copy((rows, order));
-    } else {
-        rows.par_chunks_mut(block * to.stride).zip(order.par_chunks(block)).for_each(copy);
+/// Sums the terms before `at` into one output, with the bias, and the rest into the other.
+fn halves_of_sum(
+    op: &Forward<'_>,
+    at: usize,
+    (weights, bias): (ArrayView2<'_, f32>, &[f32]),
+    [out, later]: [ArrayViewMut2<'_, f32>; 2],
+) {
+    let mut input = write(op.input.buffer);
+    let (mut inputs, weights) =
+        (input.view_mut(op.input).split_at(Axis(1), at), weights.split_at(Axis(0), at));
+    let first = || {
+        op.gather.into_iter().for_each(|from| gather(from, 0, inputs.0.view_mut()));
+        Tile::new(out, None)
+            .divide(at, &|mut tile| affine(op, &mut tile, inputs.0.view(), (weights.0, bias)));
+    };
+    let second = || {
+        op.gather.into_iter().for_each(|from| gather(from, at, inputs.1.view_mut()));
+        Tile::new(later, None).divide(weights.1.nrows(), &|mut tile| {
+            tile.multiply(inputs.1.view(), weights.1, Ending::Replace)
+        });
+    };
+    rayon::join(first, second);
+}
+
+/// A tile's part of `input · weights`, with the bias unless that comes later.
+fn affine(
+    op: &Forward<'_>,
+    tile: &mut Tile<'_>,
+    input: ArrayView2<'_, f32>,
+    (weights, bias): (ArrayView2<'_, f32>, &[f32]),
+) {
+    let bias = &bias[tile.col..];
+    match (op.finish, op.accumulate) {
+        (Finish::Later, adds) => tile.multiply(input, weights, Ending::adding(adds)),
+        (_, false) => tile.multiply(input, weights, Ending::Plus(bias)),
+        (_, true) => {
+            tile.multiply(input, weights, Ending::Add);
+            (0..tile.out.nrows()).for_each(|row| add(row_mut(&mut tile.out, row), bias));
+        }
     }
 }
 
-pub(super) fn copy_rows(table: &HostRows, order: &[u32], to: &mut [f32], stride: usize) {
+fn finish(op: &Forward<'_>, mut tile: Tile<'_>) {
+    match (op.finish, tile.side) {
+        (Finish::Activate { kernel, .. }, Some(mut slopes)) => {
+            for row in 0..slopes.nrows() {
+                (kernel.apply)(row_mut(&mut tile.out, row), row_mut(&mut slopes, row));
+            }
+        }
+        (_, Some(slopes)) => scale_rows(tile.out, slopes.view()),
+        (_, None) => {}
+    }
+}
+
+/// Fills `to` with the listed rows' columns from `first`.
+fn gather(from: Gather<'_>, first: usize, to: ArrayViewMut2<'_, f32>) {
+    let (table, order): (&HostRows, _) = (from.table.memory(), read(from.order.buffer));
+    let order = order.indices(from.order);
+    Tile::new(to, None).divide_rows(&|tile| copy_rows(table, &order[tile.row..], first, tile.out));
+}
+
+pub(super) fn copy_rows(
+    table: &HostRows,
+    order: &[u32],
+    first: usize,
+    mut to: ArrayViewMut2<'_, f32>,
+) {
     vectorized(
         #[inline(always)]
         || {
-            for (row, &index) in to.chunks_exact_mut(stride).zip(order) {
-                table.copy_row(index as usize, row);
+            for (row, &index) in order[..to.nrows()].iter().enumerate() {
+                order
+                    .get(row + 2)
+                    .into_iter()
+                    .for_each(|&later| table.prefetch(later as usize, first));
+                table.copy_row(index as usize, first, row_mut(&mut to, row));
             }
         },
     );
@@ -126,8 +186,8 @@ pub(super) fn loss(op: &Loss<'_>) {
     let scores = &mut scores[shape.start..][..shape.rows * shape.stride];
     let (losses, order) = (&mut losses[scoring.losses.range()], order.indices(scoring.order));
     let scorer = Scorer { scoring, targets: &targets };
-    // An exponential costs about what streaming eight values does.
-    let block = (STREAMED / 8).div_ceil(shape.cols);
+    // An exponential costs about what streaming four values does.
+    let block = (STREAMED / 4).div_ceil(shape.cols);
     if shape.rows < 2 * block {
         return scorer.score(scores, shape.cols, order, losses);
     }

@@ -19,8 +19,10 @@ const PARALLEL: usize = 1 << 20;
 struct Pass<'a> {
     layers: &'a [Narrow],
     weights: &'a [f32],
+    /// The values in a plane.
+    len: usize,
     /// Each layer's weights by unit, at the same place as in a plane.
-    transposed: &'a [f32],
+    transposed: Option<&'a [f32]>,
     activation: ActivationKernel,
     scorer: Scorer<'a>,
     table: Option<&'a HostRows>,
@@ -48,14 +50,20 @@ pub(super) fn fused(op: &Fused<'_>, room: &mut Room) -> Result<()> {
         FusedInput::Table(table) => (Some(table.memory()), None),
         FusedInput::Hidden { values, slopes } => (None, Some((write(values), read(slopes)))),
     };
-    for layer in &layers[usize::from(table.is_some())..] {
-        let matrix = view(&weights[layer.start..], layer.inputs, layer.units);
-        transpose(matrix, &mut transposed[layer.start - layers[0].start..], layer.inputs);
-    }
+    // A thread with one tile does better to transpose for itself.
+    let share = order.len().div_ceil(op.parts.count);
+    let transposed = (share > TILE || op.parts.count > 2).then(|| {
+        for layer in &layers[usize::from(table.is_some())..] {
+            let matrix = view(&weights[layer.start..], layer.inputs, layer.units);
+            transpose(matrix, &mut transposed[layer.start - layers[0].start..], layer.inputs);
+        }
+        &*transposed
+    });
     let scorer = Scorer { scoring, targets: &targets };
     let pass = Pass {
         layers,
         weights: &weights,
+        len,
         transposed,
         activation: op.activation,
         scorer,
@@ -65,7 +73,7 @@ pub(super) fn fused(op: &Fused<'_>, room: &mut Room) -> Result<()> {
     let (hidden, slopes) = hidden.as_mut().map_or((&mut [][..], &[][..]), |(h, s)| (h, s));
     let rows = Tile { order, losses: &mut losses[scoring.losses.range()], hidden, slopes };
     let planes = &mut write(&op.parts.planes)[..op.parts.count * len];
-    pass.divide(rows, planes, room, order.len().div_ceil(op.parts.count));
+    pass.divide(rows, planes, room, share);
     Ok(())
 }
 
@@ -109,7 +117,7 @@ impl<'a> Tile<'a> {
 impl Pass<'_> {
     /// Gives each plane `share` of the rows, and as much of `room` as the others.
     fn divide(&self, mut rows: Tile<'_>, planes: &mut [f32], room: &mut [f32], share: usize) {
-        let (len, width) = (self.transposed.len(), padded(self.layers[0].inputs));
+        let (len, width) = (self.len, padded(self.layers[0].inputs));
         let count = planes.len() / len;
         if count == 1 {
             if !self.accumulate {
@@ -146,7 +154,7 @@ impl Pass<'_> {
                 room,
             );
         };
-        copy_rows(table, tile.order, gathered, padded(inputs));
+        copy_rows(table, tile.order, 0, view_mut(gathered, rows, inputs));
         self.layer(0, (view_mut(gathered, rows, inputs), None), tile, plane, room);
     }
 
@@ -178,8 +186,10 @@ impl Pass<'_> {
         let gradient = view_mut(&mut plane[at..], inputs + 1, units);
         layer_gradient(gradient, deltas, true, |to| multiply(to, input.t(), deltas, Ending::Add));
         if let Some(slopes) = slopes {
-            let back = ArrayView2::from_shape((units, inputs), &self.transposed[at..]);
-            multiply(input.view_mut(), deltas, back.expect("whole rows"), Ending::Times(slopes));
+            let back = self.transposed.map_or(weights.t(), |transposed| {
+                ArrayView2::from_shape((units, inputs), &transposed[at..]).expect("whole rows")
+            });
+            multiply(input.view_mut(), deltas, back, Ending::Times(slopes));
         }
     }
 }

@@ -8,6 +8,8 @@ use std::mem::MaybeUninit;
 use ndarray::{ArrayView2, ArrayViewMut2, Axis};
 use pulp::Simd;
 
+use crate::memory::prefetch_at;
+
 /// The rows of sums that stay in registers.
 const ROWS: usize = 6;
 /// The terms that are summed in one go.
@@ -67,8 +69,9 @@ impl pulp::WithSimd for Product<'_, '_, '_, '_> {
     fn with_simd<S: Simd>(mut self, simd: S) {
         let (lanes, mut panel) = (S::F32_LANES, Panel([MaybeUninit::uninit(); DEPTH * WIDTH]));
         let width = lanes * if S::REGISTER_COUNT >= 32 { 4 } else { 2 };
+        let depth = self.a.ncols().div_ceil(self.a.ncols().div_ceil(DEPTH));
         let terms =
-            self.a.axis_chunks_iter(Axis(1), DEPTH).zip(self.b.axis_chunks_iter(Axis(0), DEPTH));
+            self.a.axis_chunks_iter(Axis(1), depth).zip(self.b.axis_chunks_iter(Axis(0), depth));
         for (round, (a, b)) in terms.enumerate() {
             let columns = self
                 .out
@@ -76,6 +79,7 @@ impl pulp::WithSimd for Product<'_, '_, '_, '_> {
                 .zip(b.axis_chunks_iter(Axis(1), width));
             for (index, (out, b)) in columns.enumerate() {
                 let registers = b.ncols().div_ceil(lanes);
+                let next = Next::after(b, self.b.ncols() > (index + 1) * width);
                 let b = match b.to_slice() {
                     Some(values) if b.ncols() == registers * lanes => values,
                     _ => pack(simd, b, registers * lanes, &mut panel),
@@ -87,12 +91,37 @@ impl pulp::WithSimd for Product<'_, '_, '_, '_> {
                     how => how,
                 };
                 match registers {
-                    1 => strip::<S, 1>(simd, out, a, b, how),
-                    2 => strip::<S, 2>(simd, out, a, b, how),
-                    3 => strip::<S, 3>(simd, out, a, b, how),
-                    _ => strip::<S, 4>(simd, out, a, b, how),
+                    1 => strip::<S, 1>(simd, out, a, (b, next), how),
+                    2 => strip::<S, 2>(simd, out, a, (b, next), how),
+                    3 => strip::<S, 3>(simd, out, a, (b, next), how),
+                    _ => strip::<S, 4>(simd, out, a, (b, next), how),
                 }
             }
+        }
+    }
+}
+
+/// The rows of the panel that comes next. They lie too far apart for the processor to fetch them ahead.
+#[derive(Clone, Copy)]
+struct Next {
+    start: *const f32,
+    stride: isize,
+    rows: usize,
+}
+
+impl Next {
+    #[inline(always)]
+    fn after(panel: ArrayView2<'_, f32>, exists: bool) -> Self {
+        let rows = if exists && panel.strides()[1] == 1 { panel.nrows() } else { 0 };
+        Self { start: panel.as_ptr().wrapping_add(panel.ncols()), stride: panel.strides()[0], rows }
+    }
+
+    /// Starts bringing so many more of them into the cache.
+    #[inline(always)]
+    fn prefetch(&mut self, rows: usize, width: usize) {
+        for _ in 0..rows.min(self.rows) {
+            (0..width).step_by(16).for_each(|at| prefetch_at(self.start.wrapping_add(at)));
+            (self.start, self.rows) = (self.start.wrapping_offset(self.stride), self.rows - 1);
         }
     }
 }
@@ -146,26 +175,30 @@ fn strip<S: Simd, const N: usize>(
     simd: S,
     mut out: ArrayViewMut2<'_, f32>,
     a: ArrayView2<'_, f32>,
-    panel: &[f32],
+    (panel, mut next): (&[f32], Next),
     how: Ending<'_>,
 ) {
     let ((rows, depth), lanes) = (a.dim(), S::F32_LANES);
     let panel = &S::as_simd_f32s(panel).0.as_chunks::<N>().0[..depth];
     let (down, along) = (a.strides()[0], a.strides()[1]);
     let (cols, stride, start) = (out.ncols(), out.strides()[0], out.as_mut_ptr());
+    let share = next.rows.div_ceil(rows.div_ceil(ROWS).max(1));
     for first in (0..rows).step_by(ROWS) {
+        next.prefetch(share, N * lanes);
         // Rows past the last repeat it, and are not stored.
-        let starts: [isize; ROWS] =
-            std::array::from_fn(|i| (first + i).min(rows - 1) as isize * down);
-        let mut sums = [[simd.splat_f32s(0.0); N]; ROWS];
-        for (k, b) in panel.iter().enumerate() {
+        let starts: [*const f32; ROWS] = std::array::from_fn(|i| {
+            a.as_ptr().wrapping_offset((first + i).min(rows - 1) as isize * down)
+        });
+        let (mut sums, mut offset) = ([[simd.splat_f32s(0.0); N]; ROWS], 0_isize);
+        for b in panel {
             for i in 0..ROWS {
-                // SAFETY: the row is below `rows` and `k` below `depth`, so this is an element of `a`.
-                let a = unsafe { *a.as_ptr().offset(starts[i] + k as isize * along) };
+                // SAFETY: the row is below `rows` and the term below `depth`, so this is an element of `a`.
+                let a = unsafe { *starts[i].wrapping_offset(offset) };
                 for j in 0..N {
                     sums[i][j] = simd.mul_add_e_f32s(simd.splat_f32s(a), b[j], sums[i][j]);
                 }
             }
+            offset = offset.wrapping_add(along);
         }
         // The second term of each result, as its first value and the stride of its rows.
         let (other, apart) = match how {

@@ -132,7 +132,7 @@ impl Recorder for Immediate {
                 }
             }
             Op::SelectRows(op) => select_rows(&op),
-            Op::Forward(op) => dense::forward(&op),
+            Op::Forward(op) => dense::forward(&op, &mut self.room)?,
             Op::Bend(op) => dense::bend(&op),
             Op::Loss(op) => dense::loss(&op),
             Op::InputGradient(op) => dense::input_gradient(&op),

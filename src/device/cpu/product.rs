@@ -1,4 +1,7 @@
 //! Matrix products, cut into tiles for the thread pool.
+//!
+//! A wide layer is cut along its weights' rows first: forward, in its gradient and in the update. Each core then
+//! keeps to the same weights. Cores that share no cache would otherwise spend much of a step passing them back and forth.
 
 use ndarray::{ArrayView2, ArrayViewMut2, Axis};
 
@@ -8,6 +11,8 @@ use super::gemm::{Ending, multiply};
 const GRAIN: usize = 1 << 21;
 /// A tile keeps at least this many rows and columns, or the GEMM's own blocking starves.
 const LEAST: usize = 64;
+/// The values worth a thread in an operation that only streams them.
+pub(super) const STREAMED: usize = 1 << 14;
 
 /// A rectangle of a product's output, and the same rectangle of a second matrix.
 pub(super) struct Tile<'a> {
@@ -26,7 +31,7 @@ impl<'a> Tile<'a> {
     pub fn divide(self, depth: usize, work: &(impl Fn(Tile<'_>) + Sync)) {
         let (rows, cols) = self.out.dim();
         // Each tile copies its columns of the right operand, which many rows repay.
-        let by_rows = rows > 4 * cols || cols < 2 * LEAST;
+        let by_rows = rows > cols || cols < 2 * LEAST;
         let (axis, len) = if by_rows { (Axis(0), rows) } else { (Axis(1), cols) };
         if rows * cols * depth < 2 * GRAIN || len < 2 * LEAST {
             return work(self);
@@ -34,6 +39,23 @@ impl<'a> Tile<'a> {
         let at = (len / 2).next_multiple_of(if axis == Axis(0) { 6 } else { LEAST });
         let (first, second) = self.split(axis, at);
         rayon::join(|| first.divide(depth, work), || second.divide(depth, work));
+    }
+
+    /// Calls `work` on runs of whole rows that cover this tile.
+    pub fn divide_rows(self, work: &(impl Fn(Tile<'_>) + Sync)) {
+        let rows = self.out.nrows();
+        if rows < 2 || self.out.len() < 2 * STREAMED {
+            return work(self);
+        }
+        let (first, second) = self.split(Axis(0), rows / 2);
+        rayon::join(|| first.divide_rows(work), || second.divide_rows(work));
+    }
+
+    /// Where to cut a sum of `depth` terms in two, if its factors are much larger than this tile.
+    pub fn split_of_sum(&self, depth: usize) -> Option<usize> {
+        let (rows, cols) = self.out.dim();
+        (depth >= 2 * rows.max(cols) && rows * cols * depth >= 2 * GRAIN)
+            .then(|| (depth / 2).next_multiple_of(16))
     }
 
     fn split(self, axis: Axis, at: usize) -> (Self, Self) {
