@@ -27,9 +27,10 @@ pub(super) fn fused<'a>(op: &Fused<'a>, target: Target) -> Vec<Launch<'a>> {
     let fitting = (target.offers.on_chip.min(target.tiles.fused_words()) / words / 4 * 4).max(4);
     let rows =
         if share <= 2 { share } else { padded(share).min(target.tiles.fused_rows).min(fitting) };
-    // A thread takes as many rows as still leave every thread some of the widest layer.
+    // A thread takes as many rows as still leave three threads in four some of the widest layer.
     let quads = op.layers.iter().map(|layer| layer.units.div_ceil(4)).max().unwrap_or(1);
-    let is_busy = |span: &usize| rows.is_multiple_of(*span) && rows / span * quads >= threads;
+    let is_busy =
+        |span: &usize| rows.is_multiple_of(*span) && 4 * (rows / span * quads) >= 3 * threads;
     let span = [4, 2].into_iter().find(is_busy).unwrap_or(1);
     let part_len = op.scoring.order.len.div_ceil(op.parts.count);
 

@@ -112,7 +112,7 @@ impl Tiles {
     /// The most words of workgroup memory in a fused pass. With more for each thread, too few threads
     /// would share a multiprocessor to hide each other's waits.
     pub(super) fn fused_words(self) -> usize {
-        if self.is_emulated() { usize::MAX } else { 48 * self.fused_threads }
+        if self.is_emulated() { usize::MAX } else { 36 * self.fused_threads }
     }
 
     /// The workgroups of a kernel whose threads stride over `items`. An emulator gives a thread at
