@@ -1,5 +1,6 @@
 //! Finding adapters and opening one.
 
+use std::panic::AssertUnwindSafe;
 use std::sync::PoisonError;
 
 use super::class::{self, describe};
@@ -106,7 +107,9 @@ async fn open_adapter(adapter: &wgpu::Adapter, ceiling: Ceiling) -> Result<Gpu, 
         // of mixed precision use them, in a shape that the adapter lists and within their arrays.
         request.experimental_features = unsafe { wgpu::ExperimentalFeatures::enabled() };
     }
-    let (device, queue) = adapter.request_device(&request).await?;
+    // wgpu panics if a driver refuses a feature that it has listed.
+    let asked = std::panic::catch_unwind(AssertUnwindSafe(|| adapter.request_device(&request)));
+    let (device, queue) = asked.map_err(|_| "its driver refused the request")?.await?;
     let mut gpu = Gpu::new(&device, &queue)?;
     gpu.target.offers.matrices = matrices;
     let lost = gpu.lost.clone();

@@ -16,12 +16,15 @@ pub(super) fn describe(adapter: &wgpu::AdapterInfo) -> DeviceInfo {
 /// bandwidth of discrete ones.
 pub(super) fn tiles(adapter: &wgpu::AdapterInfo) -> Tiles {
     let is_large = adapter.name.split(' ').any(|word| ["Pro", "Max", "Ultra"].contains(&word));
-    match adapter.device_type {
+    let mut tiles = match adapter.device_type {
         wgpu::DeviceType::DiscreteGpu => Tiles::DISCRETE,
         wgpu::DeviceType::Cpu => Tiles::SOFTWARE,
         _ if adapter.name.starts_with("Apple M") && is_large => Tiles::DISCRETE,
         _ => Tiles::INTEGRATED,
-    }
+    };
+    // OpenGL serves one thread at a time, and wgpu panics if another has waited for six seconds.
+    tiles.pace.overlaps_host &= adapter.backend != wgpu::Backend::Gl;
+    tiles
 }
 
 /// The fewest and the most threads in a subgroup. wgpu gives 4 and 64 for all of Metal, but Apple's own
@@ -65,7 +68,9 @@ pub(super) fn matrices(adapter: &wgpu::Adapter) -> Option<Matrices> {
     use wgpu::CooperativeScalarType::{F16, F32};
     let [least, most] = subgroup_sizes(&adapter.get_info());
     let threads = most.max(4 * least);
+    // With narrower subgroups, lavapipe lists them and then refuses to open.
     let usable = adapter.features().contains(FOR_MATRICES)
+        && least >= 8
         && adapter.limits().max_compute_invocations_per_workgroup as usize >= threads;
     let shapes = adapter.cooperative_matrix_properties();
     let offered = |side: &u32| {
