@@ -1,7 +1,7 @@
 # Shared by the test scripts.
 
-# Every feature but mpi, which has scripts/test-mpi. All scripts share one build of them.
-FEATURES=(--features wgpu-30,sprs)
+# All scripts share one build. It has every feature but mpi, unless GRADWELL_MPI is set.
+FEATURES=(--features "wgpu-30,sprs${GRADWELL_MPI:+,mpi}")
 # Where drivers and tools that are not installed on the system are kept.
 TOOLS=$(realpath -m "${CARGO_TARGET_DIR:-target}/tools")
 
@@ -31,25 +31,20 @@ require_adapter() {
   has_adapter || { echo "there is no wgpu adapter to test on" >&2; exit 1; }
 }
 
+require_mpi() {
+  { mpicc --showme:version && mpirun --version && ldconfig -p | grep libclang; } >/dev/null 2>&1 ||
+    install openmpi-bin libopenmpi-dev libclang-dev
+}
+
 # With no desktop, Mesa's device-select layer only prints errors.
 [ -n "${XDG_RUNTIME_DIR:-}" ] || export NODEVICE_SELECT=1
 
-# Has Vulkan take Mesa's AMD driver on a shim of this chip, which compiles kernels and runs none.
-use_amd_compiler() {
-  local folder=$TOOLS/amd
-  if [ ! -d "$folder/usr" ]; then
-    mkdir -p "$folder/lists/partial"
-    local mirror
-    mirror=$(apt-get indextargets --format '$(REPO_URI)' 'Label: Debian' 'Codename: bookworm' | head -1)
-    echo "deb $mirror bookworm-backports main" >"$folder/sources.list"
-    local apt=(apt-get -qq -o "Dir::Etc::SourceList=$folder/sources.list" -o Dir::Etc::SourceParts=- \
-      -o "Dir::State::Lists=$folder/lists" -o "Dir::Cache=$folder" -o "APT::Sandbox::User=$(id -un)")
-    "${apt[@]}" update
-    (cd "$folder" && "${apt[@]}" download {mesa-vulkan-drivers,mesa-drm-shim,libdrm-amdgpu1,libdrm2}/bookworm-backports)
-    for package in "$folder"/*.deb; do dpkg -x "$package" "$folder"; done
-  fi
-  LD_LIBRARY_PATH=$(echo "$folder"/usr/lib/*-linux-gnu)
-  VK_ICD_FILENAMES=$(echo "$folder"/usr/share/vulkan/icd.d/radeon_icd*.json)
-  export LD_LIBRARY_PATH VK_ICD_FILENAMES LD_PRELOAD=$LD_LIBRARY_PATH/libamdgpu_noop_drm_shim.so
-  export AMDGPU_GPU_ID=$1 WGPU_BACKEND=vulkan
+# Installs conda-forge's packages, given after a name for their folder in $TOOLS.
+install_from_conda() {
+  [ -d "$TOOLS/$1" ] || micromamba create -y -q -p "$TOOLS/$1" -c conda-forge "${@:2}" >/dev/null
+}
+
+# Prints the program that `cargo test` builds for these arguments, such as --test library.
+executable() {
+  cargo test --locked "${FEATURES[@]}" --no-run "$@" 2>&1 | sed -n 's/.*Executable.*(\(.*\))/\1/p' | grep .
 }

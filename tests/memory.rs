@@ -6,6 +6,7 @@ use gradwell::{Adam, Error, OptimizerState, host};
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 
 #[test]
+#[ignore = "needs lavapipe 22, which scripts/test-drivers gives it"]
 fn a_full_device_and_a_full_host_are_typed_errors_that_change_nothing() {
     let instance =
         wgpu::Instance::new(wgpu::InstanceDescriptor::new_without_display_handle_from_env());
@@ -14,7 +15,7 @@ fn a_full_device_and_a_full_host_are_typed_errors_that_change_nothing() {
     let mut on_device = Optimizer::new(&device, &queue, Adam::default()).unwrap();
     let mut on_host = host::Optimizer::new(Adam::default()).unwrap();
 
-    // A software adapter takes its memory from the process's address space.
+    // That driver takes each buffer from the process's address space.
     let pages = std::fs::read_to_string("/proc/self/statm").unwrap();
     let pages: u64 = pages.split(' ').next().unwrap().parse().unwrap();
     let (before, page) = (getrlimit(Resource::As), rustix::param::page_size() as u64);

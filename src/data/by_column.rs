@@ -27,7 +27,7 @@ pub(crate) fn copy_by_column(
         let _kept = parts.collect::<Result<Vec<_>>>()?;
         for table in tables.iter_mut() {
             let by_column = copy((device, stream), table)?;
-            table.sparse.as_mut().expect("all are sparse").by_column = by_column;
+            table.sparse.as_mut().expect("all are sparse").by_column = by_column.map(Box::new);
         }
         Ok(())
     };

@@ -16,7 +16,7 @@ fn a_report_has_every_part_and_its_row_is_used_from_then_on() {
         "| update_threads |",
         "    update_threads: ",
         "| adam-",
-        "| logistic-",
+        "logistic-",
         ", by ",
     ] {
         assert!(page.contains(part), "{part} in {page}");

@@ -6,9 +6,9 @@
 
 use std::sync::LazyLock;
 
-use gradwell::diagnostics::{check, facts, with_discrete_tiles};
+use gradwell::diagnostics::{Shape, check, facts, with_discrete_tiles};
 use gradwell::files::digits;
-use gradwell::{Device, Mlp, Solver};
+use gradwell::{Device, Loss, Mlp, Problem, Solver};
 
 static DRIVER: LazyLock<Device> = LazyLock::new(|| {
     let (device, wanted) =
@@ -39,6 +39,16 @@ fn the_digits_reach_95_percent() {
     let accuracy = fit.model().accuracy(&DRIVER, &test).unwrap();
     println!("the digits: {accuracy:.4}");
     assert!(accuracy >= 0.95);
+}
+
+#[test]
+#[ignore = "needs GRADWELL_DRIVER"]
+fn sums_across_threads_reach_the_cpus_optimum() {
+    let data = Shape { rows: 200, features: 150, stored: None }.dataset(Loss::Logistic).unwrap();
+    let problem = Problem::new(&data, Loss::Logistic).l2(0.1);
+    let [found, wanted] =
+        [&*DRIVER, &Device::cpu()].map(|device| problem.solve(device, Solver::auto()).unwrap());
+    assert!(found.converged() && (found.objective() / wanted.objective() - 1.0).abs() <= 1e-6);
 }
 
 #[test]

@@ -23,9 +23,9 @@ fn functions(module: &Module) -> impl Iterator<Item = &naga::Function> {
     module.functions.iter().map(|(_, function)| function).chain([&module.entry_points[0].function])
 }
 
-fn statements(block: &Block) -> Vec<&Statement> {
-    let within = |statement| match statement {
-        &Statement::Block(ref inner) => statements(inner),
+fn statements<'a>(block: &'a Block) -> Vec<&'a Statement> {
+    let within = |statement: &'a Statement| match statement {
+        Statement::Block(inner) => statements(inner),
         Statement::If { accept, reject, .. } => [statements(accept), statements(reject)].concat(),
         Statement::Loop { body, continuing, .. } => {
             [statements(body), statements(continuing)].concat()

@@ -35,7 +35,7 @@ pub(crate) struct Sparse {
     pub longest: usize,
     /// The pairs in a row, on average; at least 1.
     pub mean: usize,
-    pub by_column: Option<ByColumn>,
+    pub by_column: Option<Box<ByColumn>>,
 }
 
 /// A second copy of a sparse table, from which a GPU sums all rows with no atomic for each value.
@@ -87,7 +87,7 @@ impl Table {
 
     /// Its copy by columns, unless it has been cut short since.
     pub fn by_column(&self) -> Option<&ByColumn> {
-        self.sparse.as_ref()?.by_column.as_ref().filter(|copy| copy.rows == self.rows)
+        self.sparse.as_ref()?.by_column.as_deref().filter(|copy| copy.rows == self.rows)
     }
 
     /// The words of [`Sums::scratch`] for a result of `len` values. Dense sums make do with

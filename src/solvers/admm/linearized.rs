@@ -22,7 +22,7 @@ enum Curvature {
     /// A bound on it, at the problem's rates.
     Bound(f64),
     /// A matrix that bounds it and the ridge's, and the inverse of that plus ρAᵀA, at some ρ.
-    Matrix(DMatrix<f64>, Option<(f64, InverseRoot)>),
+    Matrix(Box<DMatrix<f64>>, Option<(f64, InverseRoot)>),
     /// Where there is no bound: an estimate, from the last step and the gradient's change over it.
     Secant(f64),
 }
@@ -43,7 +43,7 @@ impl Linearized {
         matrix: Option<DMatrix<f64>>,
     ) -> Result<Self> {
         let curvature = match matrix {
-            Some(matrix) => Curvature::Matrix(matrix, None),
+            Some(matrix) => Curvature::Matrix(Box::new(matrix), None),
             None if problem.terrain().convex => Curvature::Bound(curvature),
             None => Curvature::Secant(curvature),
         };
@@ -70,9 +70,11 @@ impl Linearized {
             Curvature::Matrix(matrix, inverse) => {
                 let root = match inverse.take() {
                     Some((rho, root)) if rho == coupling.rho() => root,
-                    _ => {
-                        InverseRoot::of(&space.device, stream, coupling.stiffened(matrix.clone()))?
-                    }
+                    _ => InverseRoot::of(
+                        &space.device,
+                        stream,
+                        coupling.stiffened(DMatrix::clone(matrix)),
+                    )?,
                 };
                 coupling.add_pull(space, stream, gradient)?;
                 root.solve(stream, gradient.all(), &room[0], &room[1])?;

@@ -122,7 +122,7 @@ impl Report {
         let timers = [timer(&self.device)?, timer(&cpu)?];
         let mut left = workloads.iter().progress();
         let mut time_all = || -> Result<()> {
-            while self.start.elapsed() < WORKLOADS_END
+            while (rows.is_empty() || self.start.elapsed() < WORKLOADS_END)
                 && let Some(workload) = left.next()
             {
                 timers
