@@ -7,6 +7,7 @@ It reads them on standard input. `scripts/shader-stats` runs both.
 import sys
 from collections import defaultdict
 from collections.abc import Iterable
+from pathlib import Path
 
 Statistics = dict[str, int]
 
@@ -14,6 +15,9 @@ WAVES = "Subgroups per SIMD"
 SPILLS = ["Spilled VGPRs", "Scratch size"]
 FIELDS = ["VGPRs", "Spilled SGPRs", "LDS size", WAVES, *SPILLS]
 LEAST_FUSED_WAVES = 8
+KERNELS = Path(__file__).parent.parent / "shaders" / "kernels"
+# Not every chip has cooperative matrices.
+OPTIONAL = {"matrices/pack", "matrices/multiply"}
 
 
 def read(lines: Iterable[str]) -> dict[tuple[str, str], list[Statistics]]:
@@ -46,8 +50,10 @@ def main() -> None:
             faults.append(f"{kernel} spills in {workload}")
         if kernel.startswith("fused") and waves < LEAST_FUSED_WAVES:
             faults.append(f"{kernel} has {waves} waves a SIMD in {workload}")
-    if not any(kernel.startswith("fused") for _, kernel in found):
-        faults.append("no fused kernel was compiled")
+    files = (path for path in KERNELS.rglob("*.wgsl") if "fn main(" in path.read_text())
+    wanted = {path.relative_to(KERNELS).with_suffix("").as_posix() for path in files}
+    missing = wanted - OPTIONAL - {kernel for _, kernel in found}
+    faults += [f"{kernel} was not compiled" for kernel in sorted(missing)]
     if faults:
         sys.exit("; ".join(faults))
 

@@ -12,6 +12,11 @@ fn add_fixed(a: vec2u, b: vec2u) -> vec2u {
     return vec2u(a.x + b.x, a.y + b.y + u32(a.x + b.x < a.x));
 }
 
+// Every kernel must round a term alike, however its compiler would regroup the factors.
+fn term_of(coefficient: f32, value: f32, norm: f32) -> f32 {
+    return as_written(coefficient) * as_written(value / norm);
+}
+
 fn to_fixed(term: f32) -> vec2u {
     let size = abs(term) * ONE;
     let words = vec2u(u32(fract(size) * LOW_WORD), u32(size));

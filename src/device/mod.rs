@@ -99,6 +99,11 @@ pub(crate) trait Backend: Send + Sync {
         None
     }
 
+    /// That of its class, whatever a sweep has found.
+    fn usual_tiles(&self) -> Option<Tiles> {
+        None
+    }
+
     /// The same GPU with another row.
     fn retuned(&self, _tiles: Tiles) -> Option<Device> {
         None
@@ -141,6 +146,10 @@ impl Device {
 
     pub(crate) fn tiles(&self) -> Option<Tiles> {
         self.backend.tiles()
+    }
+
+    pub(crate) fn usual_tiles(&self) -> Option<Tiles> {
+        self.backend.usual_tiles()
     }
 
     /// The same device with another row of the tile table, which the CPU backend ignores.

@@ -40,7 +40,10 @@ impl Readback {
         work: impl FnOnce(Vec<f32>) -> T + Send + 'static,
     ) -> Result<Background<T>> {
         let Self { wait, on_wait } = self;
-        let thread = std::thread::Builder::new().spawn(move || wait().map(work)).map_err(failed)?;
+        // Every thread of the global pool may be a caller's, waiting for work such as this.
+        let pool = rayon::ThreadPoolBuilder::new().num_threads(2).build().map_err(failed)?;
+        let run = move || wait().map(|values| pool.install(|| work(values)));
+        let thread = std::thread::Builder::new().spawn(run).map_err(failed)?;
         Ok(Background { thread: Some(thread), on_wait })
     }
 

@@ -30,10 +30,11 @@ pub(crate) fn all() -> Vec<Case> {
         let with_options = format!("{name}, unaligned, with every option");
         cases.push(Case::new(with_options, move |device| update(device, name, true)));
     }
-    for start in [0, 1] {
-        let name =
-            format!("adam, with the values, gradient and mask in one buffer, from word {start}");
-        cases.push(Case::new(name, move |device| in_one_buffer(device, start)));
+    for (start, rows) in [(0, 20), (0, 15), (1, 20)] {
+        let name = format!(
+            "adam, with the values, gradient and {rows} rows' mask in one buffer, from word {start}"
+        );
+        cases.push(Case::new(name, move |device| in_one_buffer(device, start, rows)));
     }
     cases.extend(networks());
     cases.extend(super::solver_cases::all());
@@ -160,13 +161,13 @@ fn update(device: &Device, rule: &str, options: bool) -> Result<Vec<Vec<f32>>> {
 }
 
 /// The CPU backend takes each operand in a buffer of its own.
-fn in_one_buffer(device: &Device, start: usize) -> Result<Vec<Vec<f32>>> {
+fn in_one_buffer(device: &Device, start: usize, rows: usize) -> Result<Vec<Vec<f32>>> {
     const LEN: usize = 1500;
     let recipe = Recipe::new(Adam::new(0.05)).clip_norm(5.0).zero_gradients(true);
     let (mut stream, mut optimizer) =
         (device.stream(), OptimizerState::new(device.clone(), recipe)?);
     let mut words = noise(start + 2 * LEN, 1);
-    words.extend((0..20).map(|row| f32::from_bits(row % 3)));
+    words.extend((0..rows as u32).map(|row| f32::from_bits(row % 3)));
     let mut buffers = vec![device.upload(&mut stream, &words)?];
     for _ in 0..if device.info().is_cpu() { 2 } else { 0 } {
         buffers.push(device.upload(&mut stream, &words)?);
@@ -174,7 +175,7 @@ fn in_one_buffer(device: &Device, start: usize) -> Result<Vec<Vec<f32>>> {
     let span = |index: usize, len| {
         buffers[index % buffers.len()].span(start + index * LEN..start + index * LEN + len)
     };
-    let (values, gradient, mask) = (span(0, LEN), span(1, LEN), Some(span(2, 20)));
+    let (values, gradient, mask) = (span(0, LEN), span(1, LEN), Some(span(2, rows)));
     let id = optimizer.add(LEN)?;
     optimizer.record(&mut stream, vec![(id, Operands::Device { values, gradient, mask })])?.done();
     Ok(vec![stream.fetch(values)?, stream.fetch(gradient)?])

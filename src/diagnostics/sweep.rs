@@ -112,7 +112,13 @@ impl Sweep {
         path.parent()
             .map_or(Ok(()), std::fs::create_dir_all)
             .map_err(|cause| Error::io(&path, cause))?;
-        let text = format!("{:#}\n", serde_json::json!(tuning::row(self.tiles)));
+        // The other columns follow the table, as later releases change it.
+        let (mut row, usual) = (
+            tuning::row(self.tiles),
+            self.device.usual_tiles().map(tuning::row).unwrap_or_default(),
+        );
+        row.retain(|name, value| usual.get(name) != Some(value));
+        let text = format!("{:#}\n", serde_json::json!(row));
         write_text(&path, &text).map(|()| path)
     }
 

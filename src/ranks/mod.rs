@@ -54,11 +54,7 @@ impl Ranks {
         #[cfg(feature = "mpi")]
         return mpi::world().map(|group| Self(Some(group)));
         #[cfg(not(feature = "mpi"))]
-        Err(Error::setting(
-            "build",
-            "it has no MPI: install an MPI library and libclang (on Debian: openmpi-bin \
-             libopenmpi-dev libclang-dev), and build gradwell with --features mpi",
-        ))
+        Err(no_mpi())
     }
 
     /// This process's number, from 0.
@@ -212,4 +208,18 @@ impl std::fmt::Debug for Ranks {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
         write!(f, "rank {} of {}", self.rank(), self.count())
     }
+}
+
+#[cfg(any(test, not(feature = "mpi")))]
+fn no_mpi() -> Error {
+    Error::setting(
+        "build",
+        "it has no MPI: install an MPI library and libclang (on Debian: openmpi-bin \
+         libopenmpi-dev libclang-dev), and build gradwell with --features mpi",
+    )
+}
+
+#[test]
+fn a_build_without_mpi_is_bad_input_that_says_how_to_get_it() {
+    assert!(no_mpi().is_bad_input() && no_mpi().to_string().contains("--features mpi"));
 }

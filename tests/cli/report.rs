@@ -1,11 +1,22 @@
 //! What the owner of a new GPU runs.
 
+use std::path::PathBuf;
+
 use crate::Shell;
 
 const PROBE: &str = "bench saga-epoch --size 64 --device gpu --seconds 0";
 
+/// The file of the best adapter's row.
+fn kept_row(shell: &Shell) -> PathBuf {
+    let adapter = &shell.json("devices")[0];
+    let name = format!("tiles {} {}", adapter["backend"], adapter["name"]).to_lowercase();
+    let words = name.split(|c: char| !c.is_ascii_alphanumeric()).filter(|word| !word.is_empty());
+    shell.folder.path().join("cache").join(Vec::from_iter(words).join("-") + ".json")
+}
+
 #[test]
-fn a_report_has_every_part_and_its_row_is_used_from_then_on() {
+#[ignore = "a software adapter takes minutes to compile every variant"]
+fn full_a_report_has_every_part_and_keeps_its_row() {
     let shell = Shell::new().with("GRADWELL_DEVICE", "auto");
     let outcome = shell.run("bench --report page.md --seconds 0");
     assert_eq!(outcome.code, 0, "{}", outcome.stderr);
@@ -21,11 +32,20 @@ fn a_report_has_every_part_and_its_row_is_used_from_then_on() {
     ] {
         assert!(page.contains(part), "{part} in {page}");
     }
-    let kept =
-        shell.folder.path().join("cache").read_dir().unwrap().next().unwrap().unwrap().path();
-    let row: serde_json::Value = serde_json::from_slice(&std::fs::read(&kept).unwrap()).unwrap();
-    assert!(page.contains(&format!("fill: {}, split_depth: {}", row["fill"], row["split_depth"])));
+    let row: serde_json::Value =
+        serde_json::from_slice(&std::fs::read(kept_row(&shell)).unwrap()).unwrap();
+    let shown =
+        format!("{},", page.lines().find(|line| line.starts_with("    update_threads")).unwrap());
+    for (name, value) in row.as_object().unwrap() {
+        assert!(shown.contains(&format!(" {name}: {value},")), "{row} in {shown}");
+    }
+}
 
+#[test]
+fn a_kept_row_is_used_unless_it_is_damaged() {
+    let shell = Shell::new();
+    let kept = kept_row(&shell);
+    std::fs::create_dir(kept.parent().unwrap()).unwrap();
     // Eight steps share a dispatch, unless the row forbids it.
     let dispatches = |row: &str| {
         std::fs::write(&kept, row).unwrap();

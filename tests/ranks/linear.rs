@@ -119,7 +119,8 @@ fn consensus_admm_makes_one_exchange_a_step() {
         // A check balances the slopes, sums the rows and then the gap, and asks the observers.
         assert_eq!(after.exchanges() - before.exchanges(), 8 + 4);
         let bytes = after.bytes_exchanged() - before.bytes_exchanged();
-        assert_eq!(bytes, 12 * 64 + 8 * (8 * 32 + 33));
+        // The slopes' two totals come from the device, as `f32`.
+        assert_eq!(bytes, 12 * 64 + 8 * (8 * 32 + 33) + 2 * 4);
         assert!(uploaded.solve(Solver::consensus_admm()).unwrap().report().steps() <= 22);
     });
 }
@@ -160,5 +161,22 @@ fn a_checkpoint_resumes_to_the_same_bits_and_on_other_ranks() {
                 }
             }
         }
+    });
+}
+
+/// The rows are many enough for an adapter to look ahead.
+#[test]
+fn one_read_an_iteration_resumes_to_the_same_bits_and_alone() {
+    on_ranks(2, |ranks, folder| {
+        let (device, path) = (Device::gpu().unwrap(), folder.join("run"));
+        let [whole, share] = Rows::new(4200, 255, false)
+            .sets(&ranks, 2)
+            .map(|data| Problem::new(&data, Loss::Logistic).l2(0.1));
+        let solver = Solver::fista();
+        share.solve(&device, solver.clone().epochs(3).checkpoint(&path)).unwrap();
+        let unbroken = share.solve(&device, solver.clone()).unwrap();
+        let resumed = share.solve(&device, solver.clone().resume(&path)).unwrap();
+        assert_eq!(resumed.model().weights(), unbroken.model().weights());
+        assert_same_optimum(&whole.solve(&device, solver.resume(&path)).unwrap(), &unbroken);
     });
 }

@@ -41,7 +41,7 @@ fn main(@builtin(workgroup_id) id: vec3u, invocation: Invocation) {
     for (var at = segment.start + thread % LANES; at < end; at += LANES) {
         let entry = by_column[at];
         let coefficient = as_written(coefficients[args.u + entry.row * args.classes + k] / largest) / args.bound;
-        words = add_fixed(words, to_fixed(coefficient * (entry.value / norm)));
+        words = add_fixed(words, to_fixed(term_of(coefficient, entry.value, norm)));
     }
     words = team_total(thread, words);
     if thread % LANES == 0u && end > 0u {

@@ -12,7 +12,7 @@ fn scatter_row(row: u32, k: u32, coefficient: f32, lane: u32, team: u32) {
         if LAZY && k == 0u && atomicOr(&scratch[entry.column], MARK) < MARK {
             atomicStore(&board[LIST + 1u + atomicAdd(&board[LIST], 1u)], entry.column);
         }
-        let term = coefficient * (entry.value / norm_of(entry.column));
+        let term = term_of(coefficient, entry.value, norm_of(entry.column));
         if GRAM {
             for (var next = starts[row]; next < end; next++) {
                 let other = entries[next];

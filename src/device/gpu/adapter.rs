@@ -1,19 +1,16 @@
 //! Finding adapters and opening one.
 
 use std::panic::AssertUnwindSafe;
-use std::sync::PoisonError;
+use std::sync::{Arc, PoisonError};
 
 use super::class::{self, describe};
 use super::fast_paths::Verdicts;
+use super::gauge::Gauge;
 use super::{Gpu, wgpu};
 use crate::device::kernels::proofs;
 use crate::device::open::Ceiling;
 use crate::device::{Device, DeviceInfo};
 use crate::{BoxError, Error, Result};
-
-/// The share of a GPU's memory, in per cent, past which an allocation fails. Vulkan and DX12 would otherwise
-/// page to the host, which is far slower than streaming the data.
-const FULL: u8 = 95;
 
 /// Gives `take` the adapters that run compute shaders and that wgpu's variables allow, best first.
 ///
@@ -23,7 +20,6 @@ fn with_candidates<T>(take: impl FnOnce(Vec<wgpu::Adapter>) -> T) -> T {
     let find = |backends: wgpu::Backends| {
         let mut descriptor = wgpu::InstanceDescriptor::new_without_display_handle_from_env();
         descriptor.backends &= backends;
-        descriptor.memory_budget_thresholds.for_resource_creation = Some(FULL);
         pollster::block_on(wgpu::Instance::new(descriptor).enumerate_adapters(backends))
     };
     let mut adapters: Vec<_> =
@@ -112,6 +108,11 @@ async fn open_adapter(adapter: &wgpu::Adapter, ceiling: Ceiling) -> Result<Gpu, 
     let (device, queue) = asked.map_err(|_| "its driver refused the request")?.await?;
     let mut gpu = Gpu::new(&device, &queue)?;
     gpu.target.offers.matrices = matrices;
+    let info = adapter.get_info();
+    if !gpu.target.is_unified && matches!(info.backend, wgpu::Backend::Vulkan | wgpu::Backend::Dx12)
+    {
+        gpu.gauge = Some(Arc::new(Gauge::new(info, Gauge::FULL)));
+    }
     let lost = gpu.lost.clone();
     device.set_device_lost_callback(move |reason, message| {
         lost.get_or_init(|| format!("{reason:?} {message}").trim().to_owned());

@@ -14,6 +14,10 @@ const SLICE: Duration = Duration::from_secs(1);
 const MOST_SLICES: u32 = 600;
 
 impl Gpu {
+    pub(super) fn full(&self) -> Error {
+        Error::OutOfMemory(format!("{} is full", self.info.name()))
+    }
+
     /// Runs wgpu calls, and returns the first error that they raised.
     pub(super) fn guarded<T>(&self, calls: impl FnOnce() -> T) -> Result<T> {
         use wgpu::ErrorFilter::{Internal, OutOfMemory, Validation};
@@ -22,9 +26,7 @@ impl Gpu {
         let value = calls();
         let raised = [memory, internal, validation].map(|scope| pollster::block_on(scope.pop()));
         match raised.into_iter().flatten().next() {
-            Some(wgpu::Error::OutOfMemory { .. }) => {
-                Err(Error::OutOfMemory(format!("{} is full", self.info.name())))
-            }
+            Some(wgpu::Error::OutOfMemory { .. }) => Err(self.full()),
             Some(error) => self.check_alive().and(Err(Error::Device(
                 error.to_string().split_whitespace().collect::<Vec<_>>().join(" "),
             ))),

@@ -6,6 +6,7 @@ mod constants;
 mod fast_paths;
 mod faults;
 mod foreign;
+mod gauge;
 mod pipelines;
 mod placeholders;
 mod readback;
@@ -19,6 +20,7 @@ use std::sync::{Arc, OnceLock};
 pub(crate) use foreign::{ForeignBuffers, ForeignRange};
 pub(crate) use recorder::GpuRecorder;
 
+use self::gauge::Gauge;
 use super::{submit, wgpu};
 use crate::device::kernels::{ALIGNMENT, FastPath, Target, Tiles};
 use crate::device::op::CHUNK;
@@ -41,6 +43,8 @@ pub(crate) struct Gpu {
     verdicts: fast_paths::Verdicts,
     /// Why the device was lost. Set only on a device that the library opened.
     lost: Arc<OnceLock<String>>,
+    /// Likewise, and only on a discrete GPU.
+    gauge: Option<Arc<Gauge>>,
 }
 
 impl Gpu {
@@ -90,6 +94,7 @@ impl Gpu {
             placeholders: placeholders::Placeholders::new(device),
             verdicts: fast_paths::Verdicts::default(),
             lost: Arc::default(),
+            gauge: None,
         })
     }
 
@@ -105,6 +110,7 @@ impl Gpu {
             placeholders: self.placeholders.clone(),
             verdicts: fast_paths::Verdicts::default(),
             lost: self.lost.clone(),
+            gauge: self.gauge.clone(),
         }
     }
 
@@ -152,6 +158,11 @@ impl Backend for Gpu {
         // An empty buffer cannot be bound.
         let len = if len == 0 { 4 } else { len };
         let raw = self.create_buffer(len, Usage::STORAGE | Usage::COPY_SRC | Usage::COPY_DST)?;
+        let is_read =
+            raw.size() >= Gauge::LARGE && self.meter.read().bytes_allocated >= Gauge::FROM;
+        if is_read && self.gauge.as_deref().and_then(Gauge::is_full) == Some(true) {
+            return Err(self.full());
+        }
         Ok(Buffer::new(len, raw))
     }
 
@@ -161,6 +172,10 @@ impl Backend for Gpu {
 
     fn tiles(&self) -> Option<Tiles> {
         Some(self.target.tiles)
+    }
+
+    fn usual_tiles(&self) -> Option<Tiles> {
+        Some(class::tiles(&self.device.adapter_info()))
     }
 
     fn retuned(&self, tiles: Tiles) -> Option<Device> {

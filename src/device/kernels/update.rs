@@ -121,7 +121,12 @@ fn batches<'a>(op: &'a Update<'_, '_>, binding: usize) -> Result<Vec<Batch<'a>>>
                 let is_aligned = |bound: &Binding<'_>, at: usize| {
                     at.is_multiple_of(4) && at + padded(run.len()) <= bound.window.len()
                 };
-                let aligned = is_aligned(&x, x_at) && is_aligned(&g, g_at);
+                // A mask in an operand's range is read in fours too.
+                let is_shared = [&x, &g].iter().any(|operand| operand.range() == m.range());
+                let rows_end = first_row + run.end.div_ceil(width) - run.start / width;
+                let aligned = is_aligned(&x, x_at)
+                    && is_aligned(&g, g_at)
+                    && (!is_shared || padded(rows_end) <= m.window.len());
                 let key = (x.range(), g.range(), m.range(), slab.bank.clocks.id());
                 let index = *by_bindings.entry(key).or_insert(batches.len());
                 if index == batches.len() {

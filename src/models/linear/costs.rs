@@ -38,9 +38,11 @@ impl Linear<'_> {
     }
 
     /// The rounds of `usual` iterations that the device takes while the host finishes a check. The method of
-    /// multipliers waits for each check.
+    /// multipliers and consensus wait for each check.
     pub(super) fn rounds_per_check(&self, usual: usize) -> usize {
-        if !self.overlaps_host() || self.coupling.is_some() || self.design.loss == Loss::Hinge {
+        let is_inner =
+            self.coupling.is_some() || self.tie.is_some() || self.design.loss == Loss::Hinge;
+        if !self.overlaps_host() || is_inner {
             return 1;
         }
         ((self.checking() / (usual as f64 * self.iteration())).ceil() as usize)

@@ -7,27 +7,30 @@
 use bytemuck::{Pod, Zeroable};
 
 use super::Linear;
-use crate::Result;
 use crate::device::op::{Along, Line, Op, Pass, board};
 use crate::device::{Buffer, MapFormula, Site, Source, Stream, Values};
 use crate::models::Space;
+use crate::ranks::Share;
 use crate::storage::Keeper;
+use crate::{Ranks, Result};
 
 /// This rank's term of the rows' gradient, at the current point and at the one ahead.
 pub(super) struct Lookahead {
     pub current: Buffer,
     ahead: Buffer,
+    /// Whether `current` has yet to be summed from the slopes, after a checkpoint that did not hold it.
+    pub is_stale: bool,
 }
 
 impl Linear<'_> {
     /// Looks ahead from now on, where that pays. The point must then be placed.
     pub fn look_ahead(&mut self) -> Result<()> {
         let design = self.design;
-        if Pass::reads_once(&design.tables[0], design.classes)
-            && design.rows() * design.width() >= design.device.limits().pace.cached
-        {
+        let pays = Pass::reads_once(&design.tables[0], design.classes)
+            && design.rows() * design.width() >= design.device.limits().pace.cached;
+        if design.ranks().all(pays)? {
             let [current, ahead] = self.space.vectors()?;
-            self.lookahead = Some(Lookahead { current, ahead });
+            self.lookahead = Some(Lookahead { current, ahead, is_stale: false });
         }
         Ok(())
     }
@@ -59,15 +62,14 @@ impl Lookahead {
         ))
     }
 
-    /// One rank's term means nothing to another set of ranks, so only a run that is alone saves it. Where
-    /// none was saved, the slopes give it.
-    pub fn keep(&self, linear: &Linear<'_>, keeper: &mut Keeper<'_>) -> Result<()> {
-        if linear.design.ranks().is_alone() && keeper.has("row_gradient", true) {
-            return keeper.buffer("row_gradient", &self.current);
-        }
-        match keeper.restores() {
-            true => keeper.stream.record(Op::Sums(linear.mean(&linear.r, None, &self.current))),
-            false => Ok(()),
+    /// The ranks' terms mean nothing to another number of ranks.
+    pub fn keep(&mut self, ranks: &Ranks, keeper: &mut Keeper<'_>) -> Result<()> {
+        let name = format!("row_gradients_of_{}", ranks.count());
+        self.is_stale = !keeper.has(&name, !self.is_stale);
+        if self.is_stale {
+            Ok(())
+        } else {
+            keeper.buffer_of(&name, &Share::by_rank(ranks), &self.current)
         }
     }
 }

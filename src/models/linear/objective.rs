@@ -294,7 +294,9 @@ impl Judged for Linear<'_> {
             keeper.by_row("targets", &self.targets)?;
             self.round_hinge(gamma);
         }
-        self.lookahead.iter().try_for_each(|lookahead| lookahead.keep(self, keeper))?;
+        self.lookahead
+            .iter_mut()
+            .try_for_each(|lookahead| lookahead.keep(self.design.ranks(), keeper))?;
         self.augmented.iter().try_for_each(|term| term.keep(keeper))
     }
 }
@@ -344,8 +346,12 @@ impl Smooth for Linear<'_> {
         ridge: bool,
         to: &Buffer,
     ) -> Result<()> {
+        let is_stale = self.lookahead.as_mut().is_some_and(|own| std::mem::take(&mut own.is_stale));
         let sums = self.mean(&self.r, ridge.then_some(x), to);
         if let Some(lookahead) = &self.lookahead {
+            if is_stale {
+                stream.record(Op::Sums(self.mean(&self.r, None, &lookahead.current)))?;
+            }
             stream.copy(&lookahead.current, to)?;
             if let Some((l2, weights)) = sums.ridge {
                 self.space.combine(

@@ -15,7 +15,11 @@ impl<'a> Job<'a> {
         stream: &mut Stream,
     ) -> Result<Ready<'a, Linear<'a>>> {
         let (mut linear, x) = self.objective(stream)?;
-        if matches!(self.solver.kind, Kind::Lbfgs | Kind::Fista | Kind::GradientDescent) {
+        // To look ahead, FISTA keeps one more value for each row and class, which a budget's plan lacks.
+        let has_room = linear.design.classes == 1 || !linear.design.device.is_tight();
+        if self.solver.kind == Kind::Lbfgs
+            || matches!(self.solver.kind, Kind::Fista | Kind::GradientDescent) && has_room
+        {
             linear.look_ahead()?;
         }
         let (problem, rho) = (&mut linear, self.solver.rho);

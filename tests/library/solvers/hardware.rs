@@ -124,3 +124,10 @@ fn a_run_that_looks_ahead_resumes_to_the_same_bits() {
         assert_eq!(resumed.model().weights(), unbroken.model().weights());
     }
 }
+
+#[test]
+fn every_thread_of_the_pool_may_wait_for_a_hessian() {
+    let problem = problem(Shape { rows: 1000, features: 60, stored: None }, Loss::Logistic);
+    let solved = rayon::broadcast(|_| problem.solve(&DEVICES[1], Solver::lbfgs()).unwrap());
+    assert!(solved.iter().all(|solution| solution.converged()));
+}
