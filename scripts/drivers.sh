@@ -39,7 +39,7 @@ use_validation() {
   export VK_INSTANCE_LAYERS=VK_LAYER_KHRONOS_validation
   export VK_KHRONOS_VALIDATION_{VALIDATE_SYNC,SYNCVAL_SHADER_ACCESSES_HEURISTIC}=true
   export VK_KHRONOS_VALIDATION_DEBUG_ACTION=VK_DBG_LAYER_ACTION_LOG_MSG
-  export VK_KHRONOS_VALIDATION_REPORT_FLAGS=error,warn,info
+  export VK_KHRONOS_VALIDATION_REPORT_FLAGS=error,warn,info VK_KHRONOS_VALIDATION_ENABLE_MESSAGE_LIMIT=false
   # naga gives every type a layout, in workgroup memory too. wgpu silences this message as well.
   export VK_KHRONOS_VALIDATION_MESSAGE_ID_FILTER=VUID-StandaloneSpirv-None-10684
 }
