@@ -1,27 +1,18 @@
-//! Follows a lasso path on the digits from one upload of the data. Each model is certified, and the
-//! plot shows the accuracy against the number of nonzero weights.
+//! Follows a lasso path on the digits, and lets cross-validation choose a point. Each model is certified, and the plot
+//! shows the coefficients and the validation curve.
 
-use gradwell::plot::Chart;
-use gradwell::{Device, Loss, Problem, Solver};
+use gradwell::{Device, Loss, PathSettings, Problem};
 
 fn main() -> anyhow::Result<()> {
     let device = Device::auto()?;
     let (train, test) = gradwell::files::digits()?;
-    let l2 = 0.01;
-    let l1s = [0.5, 0.3, 0.2, 0.1, 0.05, 0.02];
-    let uploaded = Problem::new(&train, Loss::Softmax).upload(&device)?;
-    let solutions = uploaded.path(Solver::auto(), l1s.map(|l1| (l2, l1)))?;
-    let mut points = Vec::new();
-    for (solution, l1) in solutions.iter().zip(l1s) {
-        anyhow::ensure!(solution.converged(), "l1 = {l1} was not certified");
-        let weights = solution.model().weights().layers().flat_map(|(weight, _)| weight);
-        let nonzero = weights.filter(|&&weight| weight != 0.0).count();
-        let accuracy = 100.0 * solution.model().accuracy(&device, &test)?;
-        let passes = solution.report().epochs();
-        println!("l1 {l1:<5} {nonzero:>4} weights  {accuracy:.1}% right  {passes} passes");
-        points.push((nonzero as f64, accuracy));
+    let settings = PathSettings::new(8).min_ratio(0.02).folds(3);
+    let path = Problem::new(&train, Loss::Softmax).path(&device, &settings)?;
+    anyhow::ensure!(path.converged(), "a point was not certified");
+    for (index, point) in path.points().iter().enumerate() {
+        let accuracy = 100.0 * path.model(index).accuracy(&device, &test)?;
+        let remark = if path.best() == Some(index) { "  chosen" } else { "" };
+        println!("l1 {:.4}  {:>4} weights  {accuracy:.1}% right{remark}", point.l1, point.nonzeros);
     }
-    let chart =
-        Chart::new("A lasso path on the digits", "weights that are not zero", "test accuracy, %");
-    Ok(chart.curve("softmax", points).save("lasso_path.svg")?)
+    Ok(path.plot("lasso_path.svg")?)
 }

@@ -11,6 +11,8 @@ pub(crate) enum Bounds {
     Positive,
     /// From 0 up to but not including 1.
     ZeroToBelowOne,
+    /// Between 0 and 1, but neither.
+    BetweenZeroAndOne,
     /// From 0 to 1.
     ZeroToOne,
 }
@@ -26,6 +28,10 @@ impl Bounds {
                 (rounded >= f32::MIN_POSITIVE, "positive (at least 1.2e-38) and finite as an f32")
             }
             Self::ZeroToBelowOne => (value >= 0.0 && rounded < 1.0, "at least 0 and below 1"),
+            Self::BetweenZeroAndOne => (
+                (f32::MIN_POSITIVE..1.0).contains(&rounded),
+                "above 0 (at least 1.2e-38) and below 1",
+            ),
             Self::ZeroToOne => ((0.0..=1.0).contains(&value), "from 0 to 1"),
         };
         if is_in_range && rounded.is_finite() {

@@ -5,6 +5,7 @@
 //! | train a network | [`Mlp`], on a [`Dataset`] and a [`Device`] |
 //! | fit an image, a distance field or a radiance cache | [`InputEncoding`], and `Network` in `wgpu31`, `wgpu30` or [`host`] |
 //! | fit a linear model, with a certificate | [`Problem`] and [`Solver`] |
+//! | choose its penalty by cross-validation | [`Problem::path`] |
 //! | judge a model, or read its coefficients | [`Model::metrics`] and [`Model::coefficients`] |
 //! | tie its weights by a graph, total variation or groups | [`Structure`] and [`Constraint`] |
 //! | step your own wgpu buffers | `Optimizer` in the module `wgpu31` or `wgpu30` |
@@ -85,7 +86,8 @@ pub use optimizer::{
 pub use penalty::{Constraint, Edge, Structure};
 pub use ranks::Ranks;
 pub use solvers::{
-    Acceleration, Fit, Mlp, NetworkState, Problem, Snapshot, Solution, Solver, Trainer, Uploaded,
+    Acceleration, Fit, Mlp, NetworkState, PathPenalty, PathPoint, PathSettings, Problem,
+    RegularizationPath, Snapshot, Solution, Solver, Trainer, Uploaded,
 };
 pub use splitting::Residuals;
 pub use weights::Weights;

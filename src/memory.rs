@@ -25,8 +25,29 @@ pub(crate) fn zeros<T: bytemuck::Zeroable>(len: usize) -> Result<Vec<T>> {
     if let Some(shortfall) = shortfall(bytes) {
         return Err(Error::OutOfMemory(format!("an array needs {shortfall}")));
     }
-    bytemuck::allocation::try_zeroed_vec(len).map_err(|()| allocation_error(bytes))
+    let mut zeros =
+        bytemuck::allocation::try_zeroed_vec(len).map_err(|()| allocation_error(bytes))?;
+    prefer_huge_pages(&mut zeros);
+    Ok(zeros)
 }
+
+/// Asks for huge pages, as NumPy does. Filling a large array otherwise spends most of its time on page faults.
+#[cfg(target_os = "linux")]
+fn prefer_huge_pages<T>(values: &mut [T]) {
+    const HUGE_PAGE: usize = 1 << 21;
+    let start = values.as_mut_ptr().cast::<u8>();
+    let skipped = start.align_offset(HUGE_PAGE);
+    let len = size_of_val(values).saturating_sub(skipped) / HUGE_PAGE * HUGE_PAGE;
+    if len > 0 {
+        // SAFETY: the range lies within `values`, and this advice changes none of its contents.
+        _ = unsafe {
+            rustix::mm::madvise(start.add(skipped).cast(), len, rustix::mm::Advice::LinuxHugepage)
+        };
+    }
+}
+
+#[cfg(not(target_os = "linux"))]
+fn prefer_huge_pages<T>(_: &mut [T]) {}
 
 /// A fallible `Vec::reserve`. It grows the vector by an eighth instead of doubling it, so that little
 /// address space goes unused.

@@ -181,7 +181,8 @@ impl Weights {
     }
 
     pub(crate) fn is_finite(&self) -> bool {
-        self.layers().all(|(weight, bias)| weight.iter().chain(bias).all(|value| value.is_finite()))
+        let and_finite = |all: bool, value: &f32| all & value.is_finite();
+        self.layers().all(|(weight, bias)| weight.fold(bias.fold(true, and_finite), and_finite))
     }
 }
 

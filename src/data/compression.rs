@@ -122,7 +122,7 @@ impl Compression {
         offsets: &Offsets,
     ) -> Result<HostMatrix> {
         let features = Vec::from_iter(self.0.iter().map(|limits| limits.feature));
-        exact.map_columns(matrix, offsets, &features, |at, value| self.0[at].compress(value))
+        exact.map_columns(matrix, offsets, &features, |at, _, value| self.0[at].compress(value))
     }
 
     /// Warns of each compressed column, on the first rank only.

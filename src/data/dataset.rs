@@ -335,6 +335,15 @@ impl Dataset {
         }))
     }
 
+    /// Fails with the first row whose target value `check` refuses.
+    pub(crate) fn check_targets(&self, check: impl Fn(f64) -> Result<(), String>) -> Result<()> {
+        let Targets::Values(values) = &self.targets else { return Ok(()) };
+        self.ranks().agree(self.row_indices.iter().try_for_each(|&row| {
+            let checked = values.row(row as usize).iter().copied().try_for_each(&check);
+            checked.map_err(|reason| Error::Data(format!("row {row} (counting from 0): {reason}")))
+        }))
+    }
+
     /// A name for each feature, as [`Model::feature_names`](crate::Model::feature_names) gives them.
     pub fn feature_names(&self) -> Vec<String> {
         self.schema.encoded_feature_names(self.features())

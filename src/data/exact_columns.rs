@@ -84,6 +84,10 @@ impl ExactColumns {
         self.0.binary_search_by_key(&index, |column| column.index).ok().map(|at| &*self.0[at])
     }
 
+    pub(super) fn value(&self, row: usize, index: usize) -> Option<f64> {
+        self.get(index).map(|column| column.at(row))
+    }
+
     pub fn contains(&self, index: usize) -> bool {
         self.get(index).is_some()
     }
@@ -125,13 +129,13 @@ impl ExactColumns {
     }
 
     /// Transforms each value of the sorted `columns`, both here and in the matrix. `transform` takes the column's
-    /// position in `columns`, and the value.
+    /// position in `columns`, the row, and the value.
     pub(super) fn map_columns(
         &mut self,
         matrix: HostMatrix,
         offsets: &Offsets,
         columns: &[usize],
-        transform: impl Fn(usize, f64) -> f64,
+        transform: impl Fn(usize, usize, f64) -> f64,
     ) -> Result<HostMatrix> {
         let temporary =
             Vec::from_iter(columns.iter().copied().filter(|&index| !self.contains(index)));
@@ -139,7 +143,7 @@ impl ExactColumns {
         for column in &mut self.0 {
             if let Ok(at) = columns.binary_search(&column.index) {
                 let values = column.row_values().take(matrix.rows());
-                let values = values.map(|value| transform(at, value));
+                let values = values.enumerate().map(|(row, value)| transform(at, row, value));
                 *column = Arc::new(ExactColumn::from_values(column.index, values));
             }
         }

@@ -5,9 +5,13 @@ use rayon::prelude::*;
 
 use crate::device::op::Entry;
 use crate::device::{Csr, DenseMatrix, HostMatrix};
+use crate::storage::DefaultsRevision;
 use crate::{Dataset, Result};
 
 const SAMPLED_ROWS: usize = 1 << 11;
+/// The rows that clear an ordinary column of suspicion, and the most of its gaps between them that make a deviation.
+const PILOT_ROWS: usize = 16;
+const MAX_PILOT_GAPS: f64 = 80.0;
 /// Outliers dominate a column whose standard deviation is this many times its robust spread.
 pub(crate) const OUTLIER_RATIO: f64 = 100.0;
 
@@ -60,17 +64,59 @@ impl RobustScale {
 /// Each column's robust scale over all ranks' rows. A column whose standard deviation is at most 1 gets `None`, which
 /// skips the work for text, pixels and scaled data.
 pub(crate) fn robust_scales(data: &Dataset) -> Result<Vec<Option<RobustScale>>> {
-    let columns = Vec::from_iter((0..data.features()).filter(|&column| needs_scale(data, column)));
     let mut scales = vec![None; data.features()];
+    scales_of_large_columns(data)?
+        .into_iter()
+        .for_each(|(column, scale)| scales[column] = Some(scale));
+    Ok(scales)
+}
+
+fn scales_of_large_columns(data: &Dataset) -> Result<Vec<(usize, RobustScale)>> {
+    scales_of(data, (0..data.features()).filter(|&column| needs_scale(data, column)).collect())
+}
+
+/// The columns that [`robust_scales`] would give a scale, in order and each with it. A dense column is left out if a few rows
+/// show that outliers do not dominate it.
+pub(crate) fn robust_scales_of_suspects(data: &Dataset) -> Result<Vec<(usize, RobustScale)>> {
+    let HostMatrix::Dense(matrix) = &data.matrix else { return scales_of_large_columns(data) };
+    if data.rows() < 4 * PILOT_ROWS || data.revision == DefaultsRevision::First {
+        return scales_of_large_columns(data);
+    }
+    let rows = rows_at_stride(data, data.rows().div_ceil(PILOT_ROWS));
+    let local = Vec::from_iter(rows.map(|row| matrix.row(row))).concat();
+    let pilot = data.ranks().all_gather(&local)?;
+    let pilot = Vec::from_iter(pilot.iter().flat_map(|rows| rows.chunks_exact(data.features())));
+    // Most gaps between distinct values would be tiny, if the inliers' spread were.
+    let is_suspect = |&column: &usize| {
+        let values =
+            std::array::from_fn::<_, PILOT_ROWS, _>(|at| pilot[at.min(pilot.len() - 1)][column]);
+        let wide = (data.statistics.deviation[column] / MAX_PILOT_GAPS) as f32;
+        let mut just_above = [0_u32; PILOT_ROWS];
+        for other in values {
+            let counts = just_above.iter_mut().zip(values);
+            counts.for_each(|(count, value)| {
+                *count += u32::from((other >= value) & (other - value <= wide))
+            });
+        }
+        // Each value counts itself.
+        just_above.iter().filter(|&&count| count > 1).count() >= PILOT_ROWS / 4
+    };
+    let columns = (0..data.features()).into_par_iter().with_min_len(1024);
+    scales_of(
+        data,
+        columns.filter(|&column| needs_scale(data, column)).filter(is_suspect).collect(),
+    )
+}
+
+fn scales_of(data: &Dataset, columns: Vec<usize>) -> Result<Vec<(usize, RobustScale)>> {
     if columns.is_empty() {
-        return Ok(scales);
+        return Ok(Vec::new());
     }
     let estimates = match &data.matrix {
         HostMatrix::Dense(matrix) => dense_scales(data, matrix, &columns)?,
         HostMatrix::Sparse(matrix) => sparse_scales(data, matrix, &columns)?,
     };
-    columns.into_iter().zip(estimates).for_each(|(column, scale)| scales[column] = Some(scale));
-    Ok(scales)
+    Ok(columns.into_iter().zip(estimates).collect())
 }
 
 fn needs_scale(data: &Dataset, column: usize) -> bool {
@@ -83,7 +129,10 @@ fn sample_stride(data: &Dataset) -> usize {
 
 /// The rows of this rank's matrix that are in the sample.
 fn sampled_rows(data: &Dataset) -> impl Iterator<Item = usize> {
-    let stride = sample_stride(data);
+    rows_at_stride(data, sample_stride(data))
+}
+
+fn rows_at_stride(data: &Dataset, stride: usize) -> impl Iterator<Item = usize> {
     (0..data.row_indices.len())
         .filter(move |&local| data.partition.global_index(local).is_multiple_of(stride))
         .map(|local| data.row_indices[local] as usize)
@@ -94,8 +143,12 @@ fn dense_scales(
     matrix: &DenseMatrix,
     columns: &[usize],
 ) -> Result<Vec<RobustScale>> {
-    let values = |row| columns.iter().map(move |&column| matrix.row(row)[column]);
-    let local = Vec::from_iter(sampled_rows(data).flat_map(values));
+    let values = |row| {
+        let row = matrix.row(row);
+        columns.iter().map(move |&column| row[column])
+    };
+    let mut local = Vec::new();
+    sampled_rows(data).for_each(|row| local.extend(values(row)));
     let sample = data.ranks().all_gather(&local)?.concat();
     let scale = |at| {
         RobustScale::from_sample(sample[at..].iter().step_by(columns.len()).copied().collect())

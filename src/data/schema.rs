@@ -2,6 +2,8 @@
 //!
 //! The serialised form is part of the model file's format.
 
+use std::ops::Range;
+
 use serde::{Deserialize, Serialize};
 
 use super::{Column, ColumnType, Encoding, Role, fold_case};
@@ -36,6 +38,20 @@ impl Schema {
             return (first..first + features).map(|index| format!("feature {index}")).collect();
         };
         table.encoded().flat_map(|(at, encoding)| encoding.feature_names(&table.name(at))).collect()
+    }
+
+    /// Each table column that features come from, with its encoding and the indices of those features.
+    pub fn feature_ranges(&self) -> impl Iterator<Item = (usize, &Encoding, Range<usize>)> {
+        self.columns.iter().flat_map(TableSchema::encoded).scan(0, |end, (column, encoding)| {
+            *end += encoding.width();
+            Some((column, encoding, *end - encoding.width()..*end))
+        })
+    }
+
+    /// The features that hold imputed values. The next feature after each marks those rows.
+    pub fn imputed_features(&self) -> impl Iterator<Item = usize> {
+        let imputed = self.feature_ranges().filter(|(_, e, _)| e.fill.is_some() && e.missing > 0);
+        imputed.map(|(_, _, features)| features.start)
     }
 
     /// The headers of the columns that features come from. It is empty if the file had no header.

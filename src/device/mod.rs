@@ -43,6 +43,7 @@ pub(crate) use buffer::{Buffer, Matrix, Span, Stagger, padded};
 pub(crate) use cost_model::CostModel;
 pub(crate) use counters::AtomicCounters;
 pub use counters::Counters;
+pub(crate) use cpu::vectorized;
 pub(crate) use csr::Csr;
 pub use dtype::DType;
 pub(crate) use formula::*;

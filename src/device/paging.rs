@@ -76,8 +76,9 @@ pub(super) fn reads_paged_buffer(op: &Op<'_, '_>) -> bool {
         | Op::Encode(_)
         | Op::EncodingInputGradient(_)
         | Op::GridGradient(_) => return false,
-        // These two take only resident shards, and the other operations read no data.
+        // These three take only resident shards, and the other operations read no data.
         Op::Transpose(_)
+        | Op::SelectColumns(_)
         | Op::AsyncSteps(_)
         | Op::Forward(Forward { gather: None, .. })
         | Op::Fused(Fused { input: FusedInput::Hidden { .. }, .. })

@@ -37,9 +37,9 @@ pub(crate) struct LossTerms {
 /// The parameters of a linear model's loss.
 #[derive(Clone, Copy)]
 pub(crate) struct LossParams {
-    /// The width over which a hinge's corner is rounded.
+    /// The width over which a corner is rounded.
     pub gamma: f32,
-    /// The bound on the size of the derivative: δ in a regression loss.
+    /// The bound on the size of the derivative: δ in a regression loss, or the quantile.
     pub cap: f32,
 }
 
@@ -79,7 +79,9 @@ pub(crate) trait MarginFormula {
         params: LossParams,
     ) -> LossTerms;
     /// SDCA's step from the dual variable `alpha`: the a that solves a = loss′(z − q·(a − alpha)).
-    fn dual_step(z: f32, label: f32, alpha: f32, q: f32, params: LossParams) -> f32;
+    fn dual_step(_z: f32, _label: f32, _alpha: f32, _q: f32, _params: LossParams) -> f32 {
+        unreachable!("no solver that takes this loss has dual steps")
+    }
 }
 
 /// A [`MarginFormula`] with its parameters, for either backend.
@@ -99,6 +101,11 @@ impl MarginKernel {
             loss_derivatives: cpu::loss_derivatives::<F>,
             margin_loss: cpu::margin_loss_chunk::<F>,
         }
+    }
+
+    /// A loss that has a corner, with that rounded over a width `gamma`.
+    pub fn rounded(self, gamma: f32) -> Self {
+        Self { params: LossParams { gamma, ..self.params }, ..self }
     }
 }
 

@@ -101,7 +101,9 @@ fn solver_row(spec: &SolverSpec) -> [String; 7] {
     let name = if spec.name.contains(' ') { spec.name.into() } else { format!("`{}`", spec.name) };
     let losses = match spec.linear {
         OnLinear::Refused(_) => "a network's",
+        _ if spec.takes_any_loss && spec.takes_log_link => "any, log link",
         _ if spec.takes_any_loss => "any",
+        _ if spec.takes_log_link => "smooth, log link",
         _ if !spec.takes_softmax => "smooth, but not softmax",
         OnLinear::Auto | OnLinear::FullGradient(_) | OnLinear::Stochastic(..) => "smooth",
     };
@@ -110,8 +112,9 @@ fn solver_row(spec: &SolverSpec) -> [String; 7] {
         Penalties::ElasticNet => "L1, L2",
         Penalties::PerWeight => "L1, L2, bounds",
         Penalties::Simple => "simple",
+        Penalties::SimpleWithFactors => "simple, factors",
         Penalties::Split | Penalties::SplitNorms => "split",
-        Penalties::SimpleOrNorms => "split; simple with the hinge",
+        Penalties::SimpleOrNorms => "split; simple with a corner",
     };
     let penalties = format!("{penalties}{}", if spec.needs_ridge { ", with l2 > 0" } else { "" });
     let sampling = spec.samplings().iter().map(|sampling| match sampling {

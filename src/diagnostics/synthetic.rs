@@ -32,7 +32,8 @@ pub(super) fn problem_data(data: Dataset, loss: Loss) -> ProblemData {
     ProblemData {
         total_weight: data.rows() as f64,
         data,
-        loss,
+        loss: loss.into(),
+        score_offsets: None,
         intercept: false,
         class_weights: Vec::new(),
         compression: Default::default(),
@@ -80,6 +81,12 @@ impl Shape {
             *z = 2.0 * *z / rms + noise + 0.25;
         }
         match loss.spec().predicts {
+            Predicts::Values if loss.has_log_link() => {
+                let has_zeros = loss.check_target(0.0).is_ok();
+                let value =
+                    |z: &f32| if has_zeros { (0.5 * z).exp().floor() } else { (0.5 * z).exp() };
+                Dataset::values(features, ndarray::Array1::from_iter(scores.iter().map(value)))
+            }
             Predicts::Values => Dataset::values(features, ndarray::Array1::from(scores)),
             Predicts::Labels => Dataset::values(
                 features,

@@ -3,6 +3,7 @@
 use std::time::Instant;
 
 use crate::device::PeakMemory;
+use crate::objective::WorkDone;
 use crate::ranks::Traffic;
 use crate::{Counters, Device, Ranks, Residuals, Round};
 
@@ -21,6 +22,11 @@ pub(crate) struct History {
 }
 
 impl History {
+    /// That of several runs of a solver, which has no losses.
+    pub fn of_solver(work_done: WorkDone) -> Self {
+        Self { steps: work_done.steps, passes: Some(work_done.epochs), ..Self::default() }
+    }
+
     pub fn epochs(&self) -> usize {
         self.passes.unwrap_or(self.losses.len())
     }

@@ -5,4 +5,6 @@ pub(crate) mod read;
 mod stored;
 
 #[cfg(feature = "files")]
-pub use read::{AlignedRows, Format, Reader, digits, read_graph, read_groups};
+pub use read::{
+    AlignedRows, Format, Reader, digits, read_graph, read_groups, read_penalty_factors,
+};

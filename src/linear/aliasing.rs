@@ -20,25 +20,38 @@ const FLAT_CURVATURE: f64 = 1e-10;
 const MAX_PASSES: usize = 32;
 
 /// A column that earlier ones nearly account for.
-struct Candidate {
+#[derive(Clone)]
+pub(super) struct Candidate {
     column: usize,
     /// The nearly flat direction that shows it, of length 1 in the norm of the Gram matrix's diagonal.
-    direction: DVector<f64>,
+    pub direction: DVector<f64>,
 }
 
 impl LinearObjective<'_> {
-    /// The first call searches for them, and later calls reuse the result.
-    pub(super) fn aliased_columns(&self, stream: &mut Stream) -> Result<&[usize]> {
-        if let Some(columns) = self.aliased_columns.get() {
-            return Ok(columns);
-        }
-        let is_penalized = self.penalty.l2 > 0.0 || self.penalty.l1 > 0.0;
-        let columns = if is_penalized { Vec::new() } else { self.find_aliased(stream)? };
-        Ok(self.aliased_columns.get_or_init(|| columns))
+    pub(super) fn aliased_columns(&self, stream: &mut Stream) -> Result<Vec<usize>> {
+        Ok(self.aliased(stream)?.iter().map(|aliased| aliased.column).collect())
     }
 
-    fn find_aliased(&self, stream: &mut Stream) -> Result<Vec<usize>> {
-        let Some(mut gram) = self.sample_gram(stream)? else { return Ok(Vec::new()) };
+    /// Those among the unpenalised columns. The first call searches for them, and later calls reuse the result.
+    pub(super) fn aliased(&self, stream: &mut Stream) -> Result<&[Candidate]> {
+        if let Some(aliased) = self.aliased.get() {
+            return Ok(aliased);
+        }
+        let (penalty, features) = (self.penalty, self.design.features);
+        let is_penalized =
+            |&column: &usize| penalty.l1.max(penalty.l2) * penalty.factor(column, 1) > 0.0;
+        let penalized = Vec::from_iter((0..features).filter(is_penalized));
+        let aliased = if penalized.len() == features {
+            Vec::new()
+        } else {
+            self.find_aliased(stream, &penalized)?
+        };
+        Ok(self.aliased.get_or_init(|| aliased))
+    }
+
+    fn find_aliased(&self, stream: &mut Stream, penalized: &[usize]) -> Result<Vec<Candidate>> {
+        let Some(gram) = self.sample_gram(stream)? else { return Ok(Vec::new()) };
+        let mut gram = freeze_columns(penalized, gram);
         let coupled = self.coupling.as_ref().map(|c| c.default_gram(self.design.width()));
         coupled.iter().for_each(|coupled| gram += coupled);
         let candidates = candidates(gram);
@@ -51,7 +64,7 @@ impl LinearObjective<'_> {
             let mixture = terms.sum::<DVector<f64>>() / (2.0 * (group.len() as f64).sqrt());
             let of_coupling = coupled.as_ref().map_or(0.0, |gram| mixture.dot(&(gram * &mixture)));
             if self.mean_square_product(stream, &mixture)? + of_coupling <= FLAT_CURVATURE {
-                aliased.extend(group.iter().map(|candidate| candidate.column));
+                aliased.extend_from_slice(group);
             } else if group.len() > 1 {
                 untested.extend(<[_; 2]>::from(group.split_at(group.len() / 2)));
             }

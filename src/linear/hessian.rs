@@ -7,6 +7,7 @@ use super::aliasing::freeze_columns;
 use super::design::SAMPLE_ROWS;
 use crate::device::op::{LossQuery, MarginLoss, MatTVec, Op, Shard};
 use crate::device::{Buffer, Readback, Span, Stream};
+use crate::loss::LinearLoss;
 use crate::vector::{InverseRoot, PendingFactorization, inverse_cholesky};
 use crate::{Error, Loss, Result};
 
@@ -21,7 +22,7 @@ impl LinearObjective<'_> {
         &self,
         stream: &mut Stream,
     ) -> Result<Option<PendingFactorization>> {
-        let aliased = self.aliased_columns(stream)?.to_vec();
+        let aliased = self.aliased_columns(stream)?;
         let Some(buffers) = self.gram_buffers()? else { return Ok(None) };
         let gram =
             self.sample_hessian(stream, &buffers, &self.current.margins, self.gram_rows())?;
@@ -101,7 +102,7 @@ impl LinearObjective<'_> {
             }
         }
         design.ranks().sum_f64(sum.as_mut_slice())?;
-        let scale = 1.05 * design.loss.smoothness() / design.rows() as f64;
+        let scale = 1.05 * design.smoothness / design.rows() as f64;
         Ok(Some(self.ridge_diagonal().added_to(sum * scale)))
     }
 
@@ -120,10 +121,10 @@ impl LinearObjective<'_> {
     }
 
     /// Puts the weights of the first `rows` rows in the scratch. They are the curvatures of the square loss.
-    fn row_weights(&self, stream: &mut Stream, rows: usize) -> Result<Span<'_>> {
+    pub(super) fn row_weights(&self, stream: &mut Stream, rows: usize) -> Result<Span<'_>> {
         let out = self.scratch.coefficients.span(0..rows);
         stream.record(Op::MarginLoss(MarginLoss {
-            loss: Loss::Square.margin_kernel(),
+            loss: LinearLoss::from(Loss::Square).margin_kernel(),
             classes: 1,
             z: self.current.margins.span(0..rows),
             out,
@@ -178,9 +179,11 @@ impl LinearObjective<'_> {
 
     fn ridge_diagonal(&self) -> RidgeDiagonal {
         let design = self.design;
-        let floor = |square: &f64| design.loss.smoothness() * square / design.rows() as f64;
+        let floor = |square: &f64| design.smoothness * square / design.rows() as f64;
         let floors = design.inlier_mean_squares.iter().map(floor).collect();
-        RidgeDiagonal { floors, features: design.features, l2: self.penalty.l2 }
+        let ridges =
+            (0..design.width()).map(|column| self.penalty.ridge_of(column, design.features));
+        RidgeDiagonal { floors, ridges: ridges.collect() }
     }
 }
 
@@ -188,14 +191,12 @@ impl LinearObjective<'_> {
 struct RidgeDiagonal {
     /// What one row would give each entry. It stands in where no sampled row has any curvature.
     floors: Vec<f64>,
-    features: usize,
-    l2: f64,
+    ridges: Vec<f64>,
 }
 
 impl RidgeDiagonal {
     fn added_to(&self, mut hessian: DMatrix<f64>) -> DMatrix<f64> {
-        for (column, &floor) in self.floors.iter().enumerate() {
-            let ridge = if column < self.features { self.l2 } else { 0.0 };
+        for (column, (&floor, ridge)) in self.floors.iter().zip(&self.ridges).enumerate() {
             hessian[(column, column)] = hessian[(column, column)].max(floor) + ridge;
         }
         hessian

@@ -16,6 +16,7 @@ mod mini_batch;
 mod objective;
 mod preconditioner;
 mod problem_data;
+mod restricted;
 mod scores;
 mod smooth;
 mod smoothed_loss;
@@ -30,5 +31,8 @@ pub(crate) use mini_batch::{
 pub(crate) use objective::LinearObjective;
 pub(crate) use preconditioner::Preconditioning;
 pub(crate) use problem_data::{MemoryNeeds, ProblemData};
+pub(crate) use restricted::{
+    ColumnEntry, ColumnMajor, MAX_SPARSE_GRAM_WIDTH, Restriction, RowCurvatures, Trial,
+};
 pub(crate) use scores::score;
 pub(crate) use standardization::Standardization;

@@ -2,6 +2,7 @@
 
 use std::sync::{Arc, OnceLock};
 
+use super::aliasing::Candidate;
 use super::certificate::{CertificateBuffers, CertificateInputs};
 use super::consensus::ConsensusTerm;
 use super::lookahead::Lookahead;
@@ -33,7 +34,7 @@ pub(crate) struct LinearObjective<'a> {
     /// If set, solvers see only this rank's rows, and this term in place of the penalty.
     pub(super) consensus: Option<ConsensusTerm>,
     pub(super) lookahead: Option<Lookahead>,
-    pub(super) aliased_columns: OnceLock<Vec<usize>>,
+    pub(super) aliased: OnceLock<Vec<Candidate>>,
 }
 
 /// What is known of the solver's current point, for each row and class. A certificate leaves it intact.
@@ -99,7 +100,7 @@ impl<'a> LinearObjective<'a> {
             augmented: None,
             consensus: None,
             lookahead: None,
-            aliased_columns: OnceLock::new(),
+            aliased: OnceLock::new(),
         })
     }
 

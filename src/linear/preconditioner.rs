@@ -63,7 +63,7 @@ impl Preconditioning {
             Self::InlierDiagonal => hessian_diagonal(design, &design.inlier_mean_squares, penalty),
             Self::FrequentTerms => frequent_terms_diagonal(design, penalty),
             Self::LargeColumns => identity_below(100.0 * typical_large_square(design), design),
-            Self::Identity => identity_below(f64::MAX, design),
+            Self::Identity => identity_below(f64::INFINITY, design),
         };
         penalty.average_within_groups(&mut diagonal);
         diagonal.into_iter().map(f64::recip).collect()
@@ -115,14 +115,13 @@ fn frequent_terms_diagonal(design: &DesignMatrix, penalty: &Penalty) -> Vec<f64>
     let squared_row_norm: f64 =
         columns().take(design.features).map(|(square, factor)| square * factor).sum();
     let from_rows = FREQUENT_TERM_ROWS * squared_row_norm / design.rows() as f64;
-    let threshold = (penalty.l2 / design.loss.smoothness() + from_rows).max(1e-30);
+    let threshold = (penalty.l2 / design.smoothness + from_rows).max(1e-30);
     columns().map(|(square, factor)| (1.0 + square / threshold).max(factor.recip())).collect()
 }
 
 fn hessian_diagonal(design: &DesignMatrix, mean_squares: &[f64], penalty: &Penalty) -> Vec<f64> {
     let entry = |(column, square): (usize, &f64)| {
-        let ridge = if column < design.features { penalty.l2 } else { 0.0 };
-        let entry = design.loss.smoothness() * square + ridge;
+        let entry = design.smoothness * square + penalty.ridge_of(column, design.features);
         if entry > 1e-30 { entry } else { 1.0 }
     };
     mean_squares.iter().enumerate().map(entry).collect()

@@ -6,9 +6,10 @@ use super::Standardization;
 use crate::data::{Compression, Targets, needs_offset};
 use crate::device::op::{MAX_CLASSES, RowTarget, workspace};
 use crate::device::{HostMatrix, padded};
+use crate::loss::{LinearLoss, LinkedTarget};
 use crate::ranks::RowPartition;
 use crate::storage::DefaultsRevision;
-use crate::{Dataset, Device, Error, Loss, Result};
+use crate::{Dataset, Device, Error, Result};
 
 /// The most weights in a linear model.
 pub(super) const MAX_WEIGHTS: usize = 1 << 24;
@@ -33,7 +34,7 @@ pub(super) struct TargetCentre {
     pub is_offset: bool,
 }
 
-/// A row's weight and target: a `label` in classification, or a `value` in regression. The other is 0.
+/// A row's weight, and the label and the offset of its [`RowTarget`] before any centring.
 struct Row {
     label: f32,
     weight: f64,
@@ -44,7 +45,9 @@ struct Row {
 #[derive(Clone, Debug)]
 pub(crate) struct ProblemData {
     pub data: Dataset,
-    pub loss: Loss,
+    pub loss: LinearLoss,
+    /// What is added to each row's score, if a feature is an offset. That feature is then zero in `data`.
+    pub score_offsets: Option<Arc<[f64]>>,
     pub intercept: bool,
     /// The weight of each class. It is empty if they are equal.
     pub class_weights: Vec<f64>,
@@ -68,7 +71,7 @@ impl ProblemData {
     }
 
     pub fn check(&self) -> Result<()> {
-        let (loss, outputs) = (self.loss, self.data.outputs());
+        let (loss, outputs) = (self.loss.kind, self.data.outputs());
         if loss.spec().margin_kernel.is_none() {
             return Err(Error::setting(
                 "loss",
@@ -134,7 +137,11 @@ impl ProblemData {
     fn row(&self, row: u32) -> Row {
         let weight = f64::from(self.data.weight(row));
         match &self.data.targets {
-            Targets::Values(values) => Row { label: 0.0, weight, value: values[(row as usize, 0)] },
+            Targets::Values(values) => {
+                let LinkedTarget { label, value } =
+                    self.loss.link_target(values[(row as usize, 0)]);
+                Row { label: label as f32, weight, value: value - self.score_offset(row) }
+            }
             Targets::Classes { class_ids, .. } => {
                 let class = class_ids[row as usize];
                 let label =
@@ -143,6 +150,48 @@ impl ProblemData {
                 Row { label, weight: weight * class_weight, value: 0.0 }
             }
         }
+    }
+
+    /// The weight of a row of the matrix, with its class's.
+    pub fn row_weight(&self, row: u32) -> f64 {
+        self.row(row).weight
+    }
+
+    /// A row's weight times its loss, at these `scores` of a model. They include any offset.
+    pub fn weighted_loss(&self, row: u32, scores: &[f64]) -> f64 {
+        let Row { label, weight, value } = self.row(row);
+        weight
+            * match scores {
+                [score] => {
+                    self.loss
+                        .row_gap(&[score - value - self.score_offset(row)], label.into(), &[0.0])
+                        .loss
+                }
+                _ => self.loss.row_gap(scores, label.into(), &vec![0.0; scores.len()]).loss,
+            }
+    }
+
+    fn score_offset(&self, row: u32) -> f64 {
+        self.score_offsets.as_ref().map_or(0.0, |offsets| offsets[row as usize])
+    }
+
+    /// Under a log link, the intercept at which the predictions add up to the targets.
+    fn log_mean_rate(&self, rows: &[u32], partition: &RowPartition) -> Result<f64> {
+        let Targets::Values(values) = &self.data.targets else { unreachable!("a regression set") };
+        let local = rows.iter().fold([0.0; 2], |[targets, exposures], &row| {
+            let weight = f64::from(self.data.weight(row));
+            [
+                targets + weight * values[(row as usize, 0)],
+                exposures + weight * self.score_offset(row).exp(),
+            ]
+        });
+        let [targets, exposures] = partition.ranks.sum_array(local)?;
+        if targets == 0.0 {
+            let reason =
+                format!("every target is 0, so the {} loss has no minimum", self.loss.kind);
+            return Err(Error::Data(reason));
+        }
+        Ok((targets / exposures).ln())
     }
 
     /// The data without its rows of no weight, whose values must change nothing.
@@ -156,13 +205,17 @@ impl ProblemData {
         rows: &[u32],
         partition: &RowPartition,
     ) -> Result<(Vec<RowTarget>, TargetCentre)> {
+        let log_mean_rate =
+            self.loss.has_log_link().then(|| self.log_mean_rate(rows, partition)).transpose()?;
         let rows = || rows.iter().map(|&row| self.row(row));
         let local = rows().fold([0.0; 2], |[weights, values], row| {
             [weights + row.weight, values + row.weight * row.value]
         });
         let [total_weight, sum] = partition.ranks.sum_array(local)?;
         let mut centre = TargetCentre { value: 0.0, is_offset: false };
-        if self.intercept && !self.loss.takes_classes() {
+        if let Some(rate) = log_mean_rate.filter(|_| self.intercept) {
+            centre.value = rate;
+        } else if self.intercept && !self.loss.takes_classes() {
             let mean = sum / total_weight;
             let local = rows().fold([0.0; 2], |[sum, squares], Row { weight, value, .. }| {
                 [sum + weight * (value - mean), squares + weight * (value - mean).powi(2)]

@@ -31,7 +31,7 @@ impl LinearObjective<'_> {
     }
 
     /// One pass that makes the current margins and derivatives those of `x`, and then takes `gradient`.
-    fn gradient_pass<'b>(&'b self, x: &'b Buffer, gradient: MatTVec<'b>) -> Op<'b, 'b> {
+    pub(super) fn gradient_pass<'b>(&'b self, x: &'b Buffer, gradient: MatTVec<'b>) -> Op<'b, 'b> {
         Op::Pass(Pass {
             x: x.all(),
             offsets: Some(&self.loss.targets),

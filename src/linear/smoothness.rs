@@ -8,6 +8,7 @@ use super::objective::Scratch;
 use crate::data::{SeedPurpose, seeded_rng};
 use crate::device::Stream;
 use crate::device::op::{LossQuery, MarginLoss, MatTVec, Op, Pass, Shard};
+use crate::loss::LinearLoss;
 use crate::vector::dot;
 use crate::{Loss, Result};
 
@@ -21,7 +22,7 @@ impl LinearObjective<'_> {
 
     pub(super) fn hessian_trace_with(&self, preconditioner: &[f64]) -> f64 {
         let columns = self.design.mean_squares.iter().zip(preconditioner);
-        let smoothness = self.loss.hinge_width.map_or(self.design.loss.smoothness(), f64::recip);
+        let smoothness = self.loss.corner_width.map_or(self.design.smoothness, f64::recip);
         smoothness * columns.map(|(square, factor)| square * factor).sum::<f64>().max(1e-10)
     }
 
@@ -39,7 +40,7 @@ impl LinearObjective<'_> {
         } else {
             self.sampled_top_eigenvalue(stream)?
         };
-        Ok((1.05 * self.design.loss.smoothness() * top).max(1e-30))
+        Ok((1.05 * self.design.smoothness * top).max(1e-30))
     }
 
     pub(super) fn sampled_top_eigenvalue(&self, stream: &mut Stream) -> Result<f64> {
@@ -57,7 +58,7 @@ impl LinearObjective<'_> {
         let result = row_mean.span(0..design.width());
         // The square loss's derivative multiplies each product by its row's weight.
         let loss = Some(MarginLoss {
-            loss: Loss::Square.margin_kernel(),
+            loss: LinearLoss::from(Loss::Square).margin_kernel(),
             classes: 1,
             z: products,
             out: coefficients,

@@ -13,18 +13,12 @@ pub(super) static SPEC: LossSpec = LossSpec {
     name: "hinge",
     formula: "max(0, 1 − k)",
     predicts: Predicts::TwoClasses,
-    is_likelihood: false,
     smoothness: None,
     max_derivative: 1.0,
-    margin_kernel: Some(|| MarginKernel::new::<Hinge>(PARAMS)),
-    network_kernel: None,
-    row_gap: Some(|z, label, alpha| row_gap(z[0], label, alpha[0], PARAMS)),
+    margin_kernel: Some(|_| MarginKernel::new::<Hinge>(PARAMS)),
+    row_gap: Some(|z, label, alpha, _| row_gap(z[0], label, alpha[0], PARAMS)),
+    ..LossSpec::DEFAULT
 };
-
-/// The hinge, rounded over a width `gamma`.
-pub(crate) fn rounded_hinge(gamma: f32) -> MarginKernel {
-    MarginKernel::new::<Hinge>(LossParams { gamma, ..PARAMS })
-}
 
 pub(super) struct Hinge;
 

@@ -1,20 +1,24 @@
 //! Huber's loss: a parabola within ±δ, and straight beyond.
 
 use super::regression::{ErrorLoss, margin_kernel, network_kernel};
+use super::spec::LossParameter;
 use super::{LossSpec, Predicts, RowGap};
+use crate::bounds::Bounds;
 use crate::device::math::clip;
 use crate::device::{LossTerms, Source};
 
 pub(super) static SPEC: LossSpec = LossSpec {
     name: "huber",
-    formula: "½e² where |e| ≤ 1, else |e| − ½",
+    formula: "½e² where |e| ≤ δ, else δ(|e| − ½δ)",
     predicts: Predicts::Values,
-    is_likelihood: false,
     smoothness: Some(1.0),
     max_derivative: 1.0,
-    margin_kernel: Some(|| margin_kernel::<Huber>(1.0)),
+    derivative_range: Some(|_, delta| [-delta, delta]),
+    parameter: Some(LossParameter { name: "delta", default: 1.0, bounds: Bounds::Positive }),
+    margin_kernel: Some(margin_kernel::<Huber>),
     network_kernel: Some(|unit| network_kernel::<Huber>((1.0 / unit) as f32)),
-    row_gap: Some(|z, _, alpha| row_gap(z[0], alpha[0], 1.0)),
+    row_gap: Some(|z, _, alpha, delta| row_gap(z[0], alpha[0], delta)),
+    ..LossSpec::DEFAULT
 };
 
 pub(super) struct Huber;

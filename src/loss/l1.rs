@@ -8,13 +8,12 @@ pub(super) static SPEC: LossSpec = LossSpec {
     name: "l1",
     formula: "|e|",
     predicts: Predicts::Values,
-    is_likelihood: false,
     smoothness: None,
     max_derivative: 1.0,
-    margin_kernel: None,
     // Losses are recorded in multiples of the unit's square.
     network_kernel: Some(|unit| network_kernel::<L1>((1.0 / unit) as f32)),
-    row_gap: Some(|z, _, alpha| RowGap::new(z[0].abs(), -alpha[0].clamp(-1.0, 1.0) * z[0])),
+    row_gap: Some(|z, _, alpha, _| RowGap::new(z[0].abs(), -alpha[0].clamp(-1.0, 1.0) * z[0])),
+    ..LossSpec::DEFAULT
 };
 
 struct L1;

@@ -11,12 +11,12 @@ pub(super) static SPEC: LossSpec = LossSpec {
     name: "log-cosh",
     formula: "ln cosh e",
     predicts: Predicts::Values,
-    is_likelihood: false,
     smoothness: Some(1.0),
     max_derivative: 1.0,
-    margin_kernel: Some(|| margin_kernel::<LogCosh>(1.0)),
+    margin_kernel: Some(|_| margin_kernel::<LogCosh>(1.0)),
     network_kernel: Some(|unit| network_kernel::<LogCosh>((1.0 / unit) as f32)),
-    row_gap: Some(|z, _, alpha| row_gap(z[0], alpha[0].clamp(-1.0, 1.0))),
+    row_gap: Some(|z, _, alpha, _| row_gap(z[0], alpha[0].clamp(-1.0, 1.0))),
+    ..LossSpec::DEFAULT
 };
 
 struct LogCosh;

@@ -13,9 +13,9 @@ pub(super) static SPEC: LossSpec = LossSpec {
     is_likelihood: true,
     smoothness: Some(0.25),
     max_derivative: 1.0,
-    margin_kernel: Some(|| MarginKernel::new::<Logistic>(LossParams::NONE)),
-    network_kernel: None,
-    row_gap: Some(row_gap),
+    margin_kernel: Some(|_| MarginKernel::new::<Logistic>(LossParams::NONE)),
+    row_gap: Some(|z, label, alpha, _| row_gap(z, label, alpha)),
+    ..LossSpec::DEFAULT
 };
 
 struct Logistic;

@@ -12,9 +12,8 @@ pub(super) static SPEC: LossSpec = LossSpec {
     is_likelihood: true,
     smoothness: Some(0.25),
     max_derivative: 1.0,
-    margin_kernel: None,
     network_kernel: Some(|_| network_kernel::<MultiLabel>(0.0)),
-    row_gap: None,
+    ..LossSpec::DEFAULT
 };
 
 struct MultiLabel;

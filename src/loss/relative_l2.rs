@@ -8,12 +8,10 @@ pub(super) static SPEC: LossSpec = LossSpec {
     name: "relative-l2",
     formula: "e²/(z² + 0.01), with no gradient through the divisor",
     predicts: Predicts::Values,
-    is_likelihood: false,
     smoothness: None,
     max_derivative: f64::INFINITY,
-    margin_kernel: None,
     network_kernel: Some(|unit| network_kernel::<RelativeL2>((0.01 / (unit * unit)) as f32)),
-    row_gap: None,
+    ..LossSpec::DEFAULT
 };
 
 struct RelativeL2;

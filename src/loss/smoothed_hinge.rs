@@ -10,10 +10,9 @@ pub(super) static SPEC: LossSpec = LossSpec {
     name: "smoothed-hinge",
     formula: "with s = max(0, 1 − k): ½s² where s ≤ 1, else s − ½",
     predicts: Predicts::TwoClasses,
-    is_likelihood: false,
     smoothness: Some(1.0),
     max_derivative: 1.0,
-    margin_kernel: Some(|| MarginKernel::new::<Hinge>(PARAMS)),
-    network_kernel: None,
-    row_gap: Some(|z, label, alpha| row_gap(z[0], label, alpha[0], PARAMS)),
+    margin_kernel: Some(|_| MarginKernel::new::<Hinge>(PARAMS)),
+    row_gap: Some(|z, label, alpha, _| row_gap(z[0], label, alpha[0], PARAMS)),
+    ..LossSpec::DEFAULT
 };

@@ -15,7 +15,7 @@ pub(super) static SPEC: LossSpec = LossSpec {
     is_likelihood: true,
     smoothness: Some(0.5),
     max_derivative: 1.0,
-    margin_kernel: Some(|| MarginKernel::new::<Softmax>(LossParams::NONE)),
+    margin_kernel: Some(|_| MarginKernel::new::<Softmax>(LossParams::NONE)),
     network_kernel: Some(|_| LossKernel {
         sources: &[wgsl!("loss/softmax_network")],
         row_loss,
@@ -23,7 +23,8 @@ pub(super) static SPEC: LossSpec = LossSpec {
         output: None,
         shape: 0.0,
     }),
-    row_gap: Some(row_gap),
+    row_gap: Some(|z, label, alpha, _| row_gap(z, label, alpha)),
+    ..LossSpec::DEFAULT
 };
 
 const HESSIAN: LossHessianKernel =

@@ -1,6 +1,7 @@
 //! What the rest of the crate knows of a loss.
 
 use super::Loss;
+use crate::bounds::Bounds;
 use crate::device::{LossKernel, MarginKernel};
 use crate::{Dataset, Error, Result};
 
@@ -14,12 +15,17 @@ pub(crate) struct LossSpec {
     pub predicts: Predicts,
     /// Whether it is a negative log-likelihood, so that its scores are log-odds.
     pub is_likelihood: bool,
-    /// A bound on its second derivative, if it has one.
+    /// A bound on its second derivative, if it is smooth. Under a log link there is none, and this is its value at an error
+    /// of zero, for a label of 1.
     pub smoothness: Option<f64>,
-    /// A bound on the size of its derivative, which may be infinite.
+    /// A bound on the size of its derivative, which may be infinite. Any parameter has its default value.
     pub max_derivative: f64,
+    /// The least and the greatest derivative of a regression loss, if they are not ±`max_derivative`.
+    pub derivative_range: Option<fn(label: f64, parameter: f64) -> [f64; 2]>,
+    pub link: Link,
+    pub parameter: Option<LossParameter>,
     /// A linear model's kernel.
-    pub margin_kernel: Option<fn() -> MarginKernel>,
+    pub margin_kernel: Option<fn(parameter: f32) -> MarginKernel>,
     /// A network's kernel, for scores and targets that are given in multiples of `unit`.
     pub network_kernel: Option<fn(unit: f64) -> LossKernel>,
     /// A row's term of the certificate, for its dual variables `alpha`. It first moves them into the conjugate's domain,
@@ -27,7 +33,45 @@ pub(crate) struct LossSpec {
     pub row_gap: Option<RowGapFn>,
 }
 
-type RowGapFn = fn(z: &[f64], label: f64, alpha: &[f64]) -> RowGap;
+impl LossSpec {
+    /// What most losses have. A row gives at least its name, its formula and a kernel.
+    pub(super) const DEFAULT: Self = Self {
+        name: "",
+        formula: "",
+        predicts: Predicts::Values,
+        is_likelihood: false,
+        smoothness: None,
+        max_derivative: f64::INFINITY,
+        derivative_range: None,
+        link: Link::Identity,
+        parameter: None,
+        margin_kernel: None,
+        network_kernel: None,
+        row_gap: None,
+    };
+}
+
+type RowGapFn = fn(z: &[f64], label: f64, alpha: &[f64], parameter: f64) -> RowGap;
+
+/// How a regression's score relates to the value that it predicts.
+#[derive(Clone, Copy)]
+pub(crate) enum Link {
+    Identity,
+    /// The score is the value's logarithm. A row's margin is its score less the logarithm of its target, unless that is zero.
+    Log {
+        takes_zero: bool,
+        /// A row's label, from its target: the loss's curvature where the row is fitted exactly.
+        label: fn(target: f64) -> f64,
+    },
+}
+
+/// A number that shapes a linear model's loss.
+#[derive(Clone, Copy)]
+pub(crate) struct LossParameter {
+    pub name: &'static str,
+    pub default: f64,
+    pub bounds: Bounds,
+}
 
 /// What a loss's scores stand for.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -89,13 +133,19 @@ impl Loss {
         !self.takes_classes() && self.spec().max_derivative.is_finite()
     }
 
-    /// The bound on its second derivative. For a loss with no such bound, step sizes assume 1.
-    pub(crate) fn smoothness(self) -> f64 {
-        self.spec().smoothness.unwrap_or(1.0)
+    /// Whether its scores are the logarithms of the values that it predicts. Its curvature then has no bound.
+    pub(crate) fn has_log_link(self) -> bool {
+        matches!(self.spec().link, Link::Log { .. })
     }
 
-    pub(crate) fn margin_kernel(self) -> MarginKernel {
-        self.spec().margin_kernel.expect("a linear model refuses other losses")()
+    /// Fails with the reason unless it can take this value as a target.
+    pub(crate) fn check_target(self, value: f64) -> Result<(), String> {
+        let wanted = match self.spec().link {
+            Link::Log { takes_zero: true, .. } if value < 0.0 => "0 or more",
+            Link::Log { takes_zero: false, .. } if value <= 0.0 => "above 0",
+            Link::Log { .. } | Link::Identity => return Ok(()),
+        };
+        Err(format!("the target is {value}, and under the {self} loss must be {wanted}"))
     }
 
     /// The losses that a linear model can be fitted with.
@@ -105,7 +155,9 @@ impl Loss {
 
     /// Whether it is a function of the errors alone, so that targets may be shifted and scaled.
     pub(crate) fn is_of_errors(self) -> bool {
-        self.spec().predicts == Predicts::Values && self.spec().row_gap.is_some()
+        self.spec().predicts == Predicts::Values
+            && self.spec().row_gap.is_some()
+            && !self.has_log_link()
     }
 
     /// Whether a network's Hessian can be taken under it.
@@ -121,26 +173,6 @@ impl Loss {
     /// A network's kernel, for scores and targets that are given in multiples of `unit`.
     pub(crate) fn network_kernel(self, unit: f64) -> LossKernel {
         self.spec().network_kernel.expect("a network refuses other losses")(unit)
-    }
-
-    pub(crate) fn row_gap(self, z: &[f64], label: f64, alpha: &[f64]) -> RowGap {
-        self.spec().row_gap.expect("a function of the margins")(z, label, alpha)
-    }
-
-    /// Whether a row's dual variables lie in the conjugate's domain. Each may be outside by a millionth of its entry in
-    /// `sizes`.
-    pub(crate) fn is_dual_feasible(self, label: f64, alpha: &[f64], sizes: &[f64]) -> bool {
-        let bound = self.spec().max_derivative * (1.0 + 1e-6);
-        let allowance = |class: usize| 1e-6 * sizes[class].abs();
-        match self.spec().predicts {
-            Predicts::Values | Predicts::Labels => alpha[0].abs() <= bound,
-            Predicts::TwoClasses => (-allowance(0)..=bound).contains(&(-label * alpha[0])),
-            Predicts::Classes => {
-                let mut others = (0..alpha.len()).filter(|&class| class != label as usize);
-                others.clone().map(|class| alpha[class]).sum::<f64>() <= bound
-                    && others.all(|class| alpha[class] >= -allowance(class))
-            }
-        }
     }
 
     /// The classes of a model with so many outputs: `Some(0)` for a regression, and `None` if the loss cannot have them.
@@ -162,6 +194,7 @@ impl Loss {
                 "every row has the label {only:?}: two classes are needed"
             ))),
             _ if self.spec().predicts == Predicts::Labels => data.check_multi_label(),
+            _ if self.has_log_link() => data.check_targets(|value| self.check_target(value)),
             _ => Ok(()),
         }
     }

@@ -11,10 +11,10 @@ pub(super) static SPEC: LossSpec = LossSpec {
     name: "square",
     formula: "½e²",
     predicts: Predicts::Values,
-    is_likelihood: false,
     smoothness: Some(1.0),
     max_derivative: f64::INFINITY,
-    margin_kernel: Some(|| margin_kernel::<Huber>(DELTA)),
+    margin_kernel: Some(|_| margin_kernel::<Huber>(DELTA)),
     network_kernel: Some(|_| network_kernel::<Huber>(DELTA)),
-    row_gap: Some(|z, _, alpha| row_gap(z[0], alpha[0], DELTA.into())),
+    row_gap: Some(|z, _, alpha, _| row_gap(z[0], alpha[0], DELTA.into())),
+    ..LossSpec::DEFAULT
 };

@@ -11,10 +11,9 @@ pub(super) static SPEC: LossSpec = LossSpec {
     name: "squared-hinge",
     formula: "max(0, 1 − k)²",
     predicts: Predicts::TwoClasses,
-    is_likelihood: false,
     smoothness: Some(2.0),
     max_derivative: f64::INFINITY,
-    margin_kernel: Some(|| MarginKernel::new::<Hinge>(PARAMS)),
-    network_kernel: None,
-    row_gap: Some(|z, label, alpha| row_gap(z[0], label, alpha[0], PARAMS)),
+    margin_kernel: Some(|_| MarginKernel::new::<Hinge>(PARAMS)),
+    row_gap: Some(|z, label, alpha, _| row_gap(z[0], label, alpha[0], PARAMS)),
+    ..LossSpec::DEFAULT
 };

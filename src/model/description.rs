@@ -14,6 +14,12 @@ pub(crate) struct Training {
     /// What each feature was divided by, if a linear model's were standardised.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub deviations: Vec<f64>,
+    /// A linear model's quantile, or Huber's δ.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub loss_parameter: Option<f64>,
+    /// The feature whose weight was fixed at 1.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub offset: Option<usize>,
 }
 
 /// One weight of a linear model.

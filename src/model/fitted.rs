@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use super::{Predictions, Training};
 use crate::data::{LabelEncoder, Labels, Offsets, Schema, Targets};
-use crate::loss::{Loss, Predicts};
+use crate::loss::{LinearLoss, Loss, Predicts};
 use crate::nn::{Activation, Architecture, InputLayer, Layout};
 use crate::weights::Weights;
 use crate::{Dataset, Device, Error, Features, Result};
@@ -200,8 +200,8 @@ impl Model {
         let predictions = self.predict_dataset(device, data)?;
         let mut total = 0.0;
         for (scores, &row) in predictions.scores_f64().outer_iter().zip(data.row_indices.iter()) {
-            let errors = scores.into_iter().zip(values.row(row as usize)).map(|(z, y)| z - y);
-            let losses = errors.map(|error| self.loss.row_gap(&[error], 1.0, &[0.0]).loss);
+            let pairs = scores.into_iter().zip(values.row(row as usize));
+            let losses = pairs.map(|(&z, &y)| LinearLoss::from(self.loss).of_score(z, y));
             total += f64::from(data.weight(row)) * losses.sum::<f64>();
         }
         Ok(data.ranks().sum_scalar(total)? / (data.mean_weight()? * data.rows() as f64))

@@ -7,7 +7,7 @@ use serde::Serialize;
 use super::Model;
 use super::prediction::{log_probability, log_sum_exp, predicted_class};
 use crate::data::{ColumnStatistics, LabelEncoder, Labels, Targets};
-use crate::loss::Loss;
+use crate::loss::{LinearLoss, Loss};
 use crate::{Dataset, Device, Error, Result};
 
 /// A model's scores on a data set, as scikit-learn defines them. Each is `None` where it does not apply. Rows count
@@ -28,6 +28,8 @@ pub struct Metrics {
     pub rmse: Option<f64>,
     /// The fraction of the targets' variance that the model explains, as a mean over the targets that vary.
     pub r2: Option<f64>,
+    /// Under the Poisson, gamma and quantile losses, the mean of that loss, if it is finite.
+    pub loss: Option<f64>,
 }
 
 /// The [`Metrics`] of one class.
@@ -82,6 +84,7 @@ impl Model {
                 Ok(Metrics {
                     rmse: mean(squares.into_iter()).map(f64::sqrt),
                     r2,
+                    loss: self.mean_loss(device, data, values.view())?,
                     ..Metrics::default()
                 })
             }
@@ -89,6 +92,30 @@ impl Model {
                 "a model and its test data must both have classes, or both values".into(),
             )),
         }
+    }
+
+    /// The mean loss, if squared errors would misjudge a model that was fitted to it.
+    fn mean_loss(
+        &self,
+        device: &Device,
+        data: &Dataset,
+        targets: ArrayView2<'_, f64>,
+    ) -> Result<Option<f64>> {
+        let mut loss = LinearLoss::from(self.loss);
+        if !loss.has_log_link() && self.loss != Loss::Quantile {
+            return Ok(None);
+        }
+        loss.parameter = self.training.loss_parameter.unwrap_or(loss.parameter);
+        let predictions = self.predict_dataset(device, data)?;
+        let of_row = |(&value, &row): (&f64, &u32)| {
+            loss.of_score(
+                if loss.has_log_link() { value.ln() } else { value },
+                targets[(row as usize, 0)],
+            )
+        };
+        let total = predictions.scores_f64().iter().zip(data.row_indices.iter()).map(of_row).sum();
+        Ok(Some(data.ranks().sum_scalar(total)? / data.rows() as f64)
+            .filter(|mean| mean.is_finite()))
     }
 
     /// Scores each label as a problem of two classes. A target of a half or more is present.

@@ -18,7 +18,7 @@ pub struct Predictions {
 }
 
 impl Predictions {
-    /// Adds the targets' `offsets` to the scores.
+    /// Adds the targets' `offsets` to the scores, which must be values or logits.
     pub(super) fn new(
         scores: Array2<f32>,
         offsets: &Offsets,
@@ -46,7 +46,8 @@ impl Predictions {
         self.scores_f64.as_ref().map_or_else(|| self.scores.mapv(f64::from).into(), Into::into)
     }
 
-    /// Rows by outputs: a classifier's logits, or a regression model's values.
+    /// Rows by outputs: a classifier's logits, or a regression model's values. Under a log link those are the
+    /// means, and not their logarithms.
     pub fn scores(&self) -> ArrayView2<'_, f32> {
         self.scores.view()
     }

@@ -14,8 +14,17 @@ use crate::{Dataset, Device, Error, Result};
 
 impl Model {
     pub(super) fn predict_dataset(&self, device: &Device, data: &Dataset) -> Result<Predictions> {
-        let Dataset { matrix, exact_columns, offsets, row_indices, .. } = data;
-        self.predict_rows(device, matrix.clone(), exact_columns, offsets, row_indices)
+        self.predict_listed(device, data, &data.row_indices)
+    }
+
+    /// Scores any rows of a data set's matrix.
+    pub(crate) fn predict_listed(
+        &self,
+        device: &Device,
+        data: &Dataset,
+        rows: &[u32],
+    ) -> Result<Predictions> {
+        self.predict_rows(device, data.matrix.clone(), &data.exact_columns, &data.offsets, rows)
     }
 
     /// Scores the listed rows of a matrix, from which `data_offsets` have already been subtracted.
@@ -63,7 +72,10 @@ impl Model {
             }
             _ => self.network_scores(device, weights, matrix, Arc::new(shifts), rows)?,
         };
-        let scores = Array2::from_shape_vec((rows.len(), outputs), scores).expect("a row each");
+        let mut scores = Array2::from_shape_vec((rows.len(), outputs), scores).expect("a row each");
+        if self.loss.has_log_link() {
+            scores.mapv_inplace(f32::exp);
+        }
         check_finite(scores.view(), "the features are too large for the model: score")?;
         Ok(Predictions::new(scores, targets, self.labels.clone(), self.loss))
     }

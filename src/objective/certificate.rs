@@ -11,6 +11,8 @@ pub(crate) const NEARLY_EXACT_FIT: f64 = 1e-6;
 #[derive(Clone)]
 pub(crate) struct Certificate {
     pub point: Vec<f32>,
+    /// The mean of a linear model's rows times their dual variables, unless its penalty is split. No checkpoint holds it.
+    pub loss_gradient: Vec<f64>,
     /// The mean loss plus the penalty. It is NaN if anything in the check was not finite.
     pub objective: f64,
     /// What the tolerance is compared with: the relative duality gap, or else the gradient's relative size.

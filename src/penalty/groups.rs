@@ -83,6 +83,7 @@ impl Penalty {
             ));
         }
         self.check()?;
+        self.check_factors(features)?;
         Ok(match structure.disjoint_groups() {
             Some((groups, group_strength)) => {
                 (Self { groups, group_strength, ..self.clone() }, Structure::default())
@@ -96,7 +97,7 @@ impl Penalty {
     }
 
     /// The indices of each group's weights.
-    pub(super) fn group_indices(
+    pub fn group_indices(
         &self,
         classes: usize,
     ) -> impl Iterator<Item = impl Iterator<Item = usize> + Clone> {

@@ -3,9 +3,11 @@
 //! Those that have a proximal step make up a [`Penalty`], whose step is one fused formula. The others make up a
 //! [`Structure`], which a solver must split off.
 
+mod active;
 mod bounds;
 mod box_constraint;
 mod constraint;
+mod factors;
 mod graph;
 mod groups;
 mod l1;
@@ -14,6 +16,7 @@ mod separable;
 mod structure;
 mod total_variation;
 
+pub(crate) use active::ActiveWeights;
 pub use constraint::Constraint;
 pub(crate) use groups::group_list;
 pub(crate) use separable::Penalty;
@@ -23,6 +26,7 @@ pub use structure::{Edge, Structure};
 pub(crate) static REGISTRY: &[&PenaltySpec] = &[
     &l2::SPEC,
     &l1::SPEC,
+    &factors::SPEC,
     &bounds::SPEC,
     &groups::DISJOINT,
     &groups::OVERLAPPING,
@@ -49,6 +53,8 @@ pub(crate) enum PenaltyForm {
     Smooth,
     /// Soft-threshold each weight.
     Threshold,
+    /// Give each feature strengths of its own.
+    PerFeature,
     /// Clamp each weight.
     Clamp,
     /// Shrink each of some disjoint groups.
@@ -64,6 +70,7 @@ pub(crate) fn specs_in_use(penalty: &Penalty, structure: &Structure) -> Vec<&'st
     let separable = [
         (&l2::SPEC, penalty.l2 > 0.0),
         (&l1::SPEC, penalty.l1 > 0.0),
+        (&factors::SPEC, penalty.has_factors()),
         (&bounds::SPEC, penalty.is_bounded()),
         (&groups::DISJOINT, penalty.is_grouped()),
     ];

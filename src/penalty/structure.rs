@@ -115,8 +115,8 @@ impl Structure {
     }
 
     /// The y of its constraint, if it has one, with a row for each of a linear model's outputs.
-    pub(crate) fn constraint_y(&self, weights: &Weights, y: Option<&[f32]>) -> Option<Array2<f32>> {
-        Some(self.constraints.first()?.y(&weights.layers[0].weight, y?))
+    pub(crate) fn constraint_y(&self, weights: &Weights, y: &[f32]) -> Option<Array2<f32>> {
+        Some(self.constraints.first()?.y(&weights.layers[0].weight, y))
     }
 
     pub(crate) fn identify(&self, identity: &mut RunIdentity) {

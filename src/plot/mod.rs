@@ -1,6 +1,7 @@
 //! Line charts, saved as SVG.
 
 mod draw;
+mod path;
 
 use std::path::Path;
 

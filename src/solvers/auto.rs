@@ -2,8 +2,9 @@
 //!
 //! The default is the first preferred solver that takes the problem: see [`choice`](super::choice). L-BFGS gives way
 //! only to Newton-CG, for lack of memory: its passes read the rows in order, and a stochastic method's do not. FISTA
-//! gives way to Katyusha on many sparse rows that the ridge conditions well, and to the method of multipliers on few
-//! columns that are nearly collinear. `docs/performance.md` has the times.
+//! gives way to the working-set solver on a penalty that makes weights zero, if all rows are on one device. Otherwise it gives
+//! way to Katyusha on many sparse rows that the ridge conditions well, and to the method of multipliers on few columns that
+//! are nearly collinear. `docs/performance.md` has the times.
 
 use super::Solver;
 use super::batch::Lbfgs;
@@ -14,8 +15,9 @@ use super::batch::newton_cg::NEWTON_CG;
 use super::choice::Choice;
 use super::spec::SolverSpec;
 use super::variance_reduced::katyusha::KATYUSHA;
+use super::working_set::WORKING_SET;
 use crate::device::HostMatrix;
-use crate::linear::{MAX_HESSIAN_WIDTH, ProblemData};
+use crate::linear::{MAX_HESSIAN_WIDTH, MAX_SPARSE_GRAM_WIDTH, ProblemData};
 use crate::{Dataset, Device, Result};
 
 pub(crate) static AUTO: SolverSpec = SolverSpec {
@@ -69,10 +71,33 @@ impl AutoChoice<'_> {
         {
             add(multiplier, self.has_memory_for(&MULTIPLIER)?);
         }
+        if self.suits_working_set(default)
+            && let Ok(working_set) = resolve(&default.solver.with_method(&WORKING_SET))
+        {
+            add(working_set, !self.may_stream && self.holds_likely_support(default));
+        }
         if *default.solver.spec == LBFGS {
             add(with_method(&NEWTON_CG), !self.has_memory_for(&LBFGS)?);
         }
         Ok(candidates)
+    }
+
+    /// Whether the loss is smooth, and the penalty makes weights zero.
+    fn suits_working_set(&self, default: &Choice) -> bool {
+        let Choice { solver, penalty, .. } = default;
+        *solver.spec != WORKING_SET && (penalty.l1 > 0.0 || penalty.is_grouped())
+    }
+
+    /// Whether one working set is likely to hold all weights that are not zero. On a GPU its size is limited, and a model of
+    /// sparse rows often has thousands.
+    fn holds_likely_support(&self, default: &Choice) -> bool {
+        let data = &self.prepared.data;
+        let is_lasso = default.penalty.l2 == 0.0 && !default.penalty.is_grouped();
+        let max_features =
+            if is_lasso { data.features().min(data.rows()) } else { data.features() };
+        !self.device.limits().is_queued
+            || matches!(data.matrix, HostMatrix::Dense(_))
+            || max_features * self.prepared.classes() <= 2 * MAX_SPARSE_GRAM_WIDTH
     }
 
     /// Whether the solver's vectors take at most half of the budget, on every rank.
@@ -116,7 +141,7 @@ impl AutoChoice<'_> {
         let is_tall_lasso =
             penalty.l2 == 0.0 && data.rows() >= LASSO_ROWS_PER_FEATURE * data.features();
         let curvature = if is_tall_lasso { 1.0 } else { penalty.l2 * data.rows() as f64 };
-        let max_squared_norm = MAX_CONDITION * curvature / loss.smoothness();
+        let max_squared_norm = MAX_CONDITION * curvature / loss.spec().smoothness.unwrap_or(1.0);
         let squared_norm =
             |row: u32| matrix.row(row as usize).map(|(_, x)| f64::from(x * x)).sum::<f64>();
         is_plain

@@ -6,18 +6,20 @@ use super::Solver;
 use super::admm::{linearized, online};
 use super::batch::{fista, lbfgs, multiplier};
 use super::spec::{OnGeneral, OnLinear, Penalties, SolverSpec};
+use super::working_set::WORKING_SET;
 use crate::device::Curvature;
 use crate::penalty::{Penalty, specs_in_use};
 use crate::splitting::SplitTerms;
 use crate::{Error, Loss, Result, Structure};
 
 /// The defaults of `auto`, in order of preference.
-static PREFERRED: [&SolverSpec; 5] = [
+static PREFERRED: [&SolverSpec; 6] = [
     &lbfgs::LBFGS,
     &fista::FISTA,
     &multiplier::MULTIPLIER,
     &linearized::LINEARIZED_ADMM,
     &online::OPG_ADMM,
+    &WORKING_SET,
 ];
 
 /// Lists the solvers that pass a test, for an error message.
@@ -98,7 +100,8 @@ impl Task {
         let solver = match PREFERRED.iter().find(|spec| refusal_reason(&Solver::of(spec)).is_none())
         {
             Some(spec) if matches!(solver.spec.linear, OnLinear::Auto) => solver.with_method(spec),
-            _ => solver.clone(),
+            None if model == ModelKind::Linear => return Err(self.no_solver_error()),
+            Some(_) | None => solver.clone(),
         };
         solver.check_settings()?;
         if let Some(why) = refusal_reason(&solver) {
@@ -109,9 +112,11 @@ impl Task {
             return Err(Error::setting("solver", reason));
         }
         let splits = match solver.spec.penalties {
-            Penalties::Ridge | Penalties::ElasticNet | Penalties::PerWeight | Penalties::Simple => {
-                false
-            }
+            Penalties::Ridge
+            | Penalties::ElasticNet
+            | Penalties::PerWeight
+            | Penalties::Simple
+            | Penalties::SimpleWithFactors => false,
             Penalties::Split | Penalties::SplitNorms => true,
             Penalties::SimpleOrNorms => self.has_norms(),
         };
@@ -124,6 +129,16 @@ impl Task {
             has_structure: !self.structure.is_empty(),
             penalty: self.penalty,
         })
+    }
+
+    fn no_solver_error(&self) -> Error {
+        let mut names = Vec::from_iter(
+            specs_in_use(&self.penalty, &self.structure).iter().map(|used| used.name),
+        );
+        names.dedup();
+        let reason =
+            format!("none takes the {} loss with all of these: {}", self.loss, names.join(", "));
+        Error::setting("solver", reason)
     }
 
     /// Whether the penalty has anything to split off, and may be split.
@@ -148,13 +163,18 @@ impl Task {
             && self.loss.is_smooth()
             && !self.has_norms()
         {
-            Some("is for the hinge loss, or for L1 or a structure without bounds".into())
+            Some(
+                "is for the hinge and quantile losses, or for L1 or a structure without bounds"
+                    .into(),
+            )
         } else if spec.needs_ridge && self.penalty.l2 == 0.0 && !is_accelerated {
             Some("needs an L2 penalty, which --l2 sets".into())
         } else if self.loss.is_multiclass() && !spec.takes_softmax {
             Some(format!("takes no {}, only losses on one margin", self.loss))
         } else if !self.loss.is_smooth() && (!spec.takes_any_loss || is_accelerated) {
             Some(format!("needs a smooth loss, which the {} is not", self.loss))
+        } else if self.loss.has_log_link() && !spec.takes_log_link {
+            Some(format!("needs a bound on the curvature, which the {} loss has not", self.loss))
         } else {
             None
         }

@@ -159,7 +159,7 @@ impl<'a> Job<'a> {
         Ok((problem, method))
     }
 
-    fn objective(&self, stream: &mut Stream) -> Result<(LinearObjective<'a>, Buffer)> {
+    pub(super) fn objective(&self, stream: &mut Stream) -> Result<(LinearObjective<'a>, Buffer)> {
         let &Self { design, penalty, solver, .. } = self;
         let preconditioning = match solver.precondition {
             _ if !solver.spec.is_preconditioned => Preconditioning::Identity,

@@ -19,11 +19,12 @@ mod stochastic;
 mod tests;
 mod trainer;
 mod variance_reduced;
+mod working_set;
 
 pub use acceleration::Acceleration;
 pub(crate) use mlp::{DeviceMlp, Wanted};
 pub use mlp::{Fit, Mlp, NetworkState};
-pub use problem::{Problem, Uploaded};
+pub use problem::{PathPenalty, PathPoint, PathSettings, Problem, RegularizationPath, Uploaded};
 pub(crate) use registry::{ACCELERATED, SOLVERS};
 pub use solution::Solution;
 pub use solver::Solver;

@@ -1,7 +1,7 @@
 //! Every solver, in the order that help texts and the manual list them.
 
 use super::spec::SolverSpec;
-use super::{Acceleration, Solver, admm, auto, batch, stochastic, variance_reduced};
+use super::{Acceleration, Solver, admm, auto, batch, stochastic, variance_reduced, working_set};
 
 /// Defines [`SOLVERS`], and a constructor of [`Solver`] for each.
 macro_rules! registry {
@@ -19,19 +19,20 @@ macro_rules! registry {
 
 registry! {
     /// The fastest method for the problem. Which that is may change between releases.
-    /// On many short sparse rows it takes Katyusha in place of FISTA, where the device gains by it.
     auto => auto::AUTO,
     /// Preconditioned L-BFGS, for a smooth loss with at most an L2 penalty.
     lbfgs => batch::lbfgs::LBFGS,
     /// Newton's method by conjugate gradients, for a smooth loss with at most an L2 penalty.
     newton_cg => batch::newton_cg::NEWTON_CG,
+    /// Proximal Newton steps on a working set of the weights, for a smooth loss with L1, groups or penalty factors.
+    working_set => working_set::WORKING_SET,
     /// Accelerated proximal gradient descent, for a smooth loss.
     fista => batch::fista::FISTA,
     /// Proximal gradient descent with a line search, for a smooth loss.
     gradient_descent => batch::fista::GRADIENT_DESCENT,
     /// Gradient descent with Polyak's momentum, for a smooth loss with at most an L2 penalty.
     heavy_ball => batch::heavy_ball::HEAVY_BALL,
-    /// The method of multipliers, for the hinge or a [`Structure`](crate::Structure), around L-BFGS or FISTA.
+    /// The method of multipliers, for the hinge, the quantile loss or a [`Structure`](crate::Structure), around L-BFGS or FISTA.
     multiplier => batch::multiplier::MULTIPLIER,
     /// Hessian-free training of an [`Mlp`](crate::Mlp): damped Gauss-Newton steps, by conjugate
     /// gradients on a sample of the rows.

@@ -8,7 +8,7 @@ use crate::linear::{
     LinearObjective, MemoryNeeds, MiniBatchObjective, ProblemData, SmoothnessConstants,
 };
 use crate::objective::FlatObjective;
-use crate::penalty::PenaltyForm;
+use crate::penalty::{Penalty, PenaltyForm};
 use crate::{Result, Sampling};
 
 /// A row of the registry of solvers. Two are equal if their names are.
@@ -18,6 +18,8 @@ pub(crate) struct SolverSpec {
     pub manual: Manual,
     /// Whether it takes a loss that is not smooth.
     pub takes_any_loss: bool,
+    /// Whether it takes a loss with a log link, whose curvature has no bound.
+    pub takes_log_link: bool,
     /// Whether it takes a linear model with a margin for each class.
     pub takes_softmax: bool,
     pub penalties: Penalties,
@@ -38,7 +40,7 @@ pub(crate) struct SolverSpec {
     /// Whether `gradwell compare` runs it by default.
     pub is_compared: bool,
     /// Refuses a linear model that is too large for it.
-    pub check_size: fn(&Solver, &ProblemData) -> Result<()>,
+    pub check_size: fn(&Solver, &ProblemData, &Penalty) -> Result<()>,
     pub linear: OnLinear,
     pub general: OnGeneral,
 }
@@ -58,8 +60,10 @@ pub(crate) enum Penalties {
     ElasticNet,
     /// The elastic net and bounds, whose proximal step takes each weight alone.
     PerWeight,
-    /// Any penalty that has a proximal step.
+    /// Any penalty that has a proximal step, with the same strengths for all features.
     Simple,
+    /// Any penalty that has a proximal step.
+    SimpleWithFactors,
     /// It splits off all but the ridge, and so has no proximal step for bounds.
     Split,
     /// It splits off all but the ridge, which must be a sum of norms.
@@ -76,8 +80,12 @@ impl Penalties {
             PenaltyForm::GroupShrinkage => {
                 !matches!(self, Self::Ridge | Self::ElasticNet | Self::PerWeight)
             }
+            PenaltyForm::PerFeature => self == Self::SimpleWithFactors,
             PenaltyForm::Clamp => {
-                matches!(self, Self::PerWeight | Self::Simple | Self::SimpleOrNorms)
+                matches!(
+                    self,
+                    Self::PerWeight | Self::Simple | Self::SimpleWithFactors | Self::SimpleOrNorms
+                )
             }
             PenaltyForm::Norms => {
                 matches!(self, Self::Split | Self::SplitNorms | Self::SimpleOrNorms)
@@ -193,6 +201,7 @@ impl SolverSpec {
         name: "",
         manual: Manual { source: "", memory: "", rate: "" },
         takes_any_loss: false,
+        takes_log_link: false,
         takes_softmax: true,
         penalties: Penalties::Simple,
         needs_ridge: false,
@@ -203,7 +212,7 @@ impl SolverSpec {
         memory_needs: MemoryNeeds::BASELINE,
         is_asynchronous: false,
         is_compared: false,
-        check_size: |_, _| Ok(()),
+        check_size: |_, _, _| Ok(()),
         linear: OnLinear::Auto,
         general: OnGeneral::Refused,
     };

@@ -187,17 +187,21 @@ impl VectorSpace {
         stream.record(Op::Map(Map { bank: Some(SumBank::Map), ..map }))
     }
 
-    /// Replaces the sums in [`SumBank::Trial`] by their totals over all ranks.
-    pub fn all_reduce_trial(&self, stream: &mut Stream, ranks: &Ranks) -> Result<()> {
+    /// Waits for the packed sums in [`SumBank::Trial`].
+    pub fn fetch_trial(&self, stream: &mut Stream) -> Result<[f64; 4]> {
         let start = SumBank::Trial.start();
         let bank = stream.fetch(self.workspace.span(start..start + workspace::BANK))?;
         // A bank's first record counts the workgroups, and each later one holds a workgroup's sums.
         let (records, _) = bank.as_chunks::<4>();
         let [count, ..] = records[0];
         let partial_sums = records[1..].iter().take((count.to_bits() as usize).max(1));
-        let local =
-            std::array::from_fn(|i| partial_sums.clone().map(|sums| f64::from(sums[i])).sum());
-        let totals: [f64; 4] = ranks.sum_array(local)?;
+        Ok(std::array::from_fn(|i| partial_sums.clone().map(|sums| f64::from(sums[i])).sum()))
+    }
+
+    /// Replaces the sums in [`SumBank::Trial`] by their totals over all ranks.
+    pub fn all_reduce_trial(&self, stream: &mut Stream, ranks: &Ranks) -> Result<()> {
+        let start = SumBank::Trial.start();
+        let totals = ranks.sum_array(self.fetch_trial(stream)?)?;
         let records = [[1, 0, 0, 0], totals.map(|total| (total as f32).to_bits())];
         stream.write(self.workspace.span(start..start + records.as_flattened().len()), &records)
     }

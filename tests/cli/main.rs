@@ -18,6 +18,7 @@ mod manual;
 #[cfg(feature = "mpi")]
 #[path = "../ranks/mpirun.rs"]
 mod mpirun;
+mod paths;
 mod report;
 mod tables;
 mod text;

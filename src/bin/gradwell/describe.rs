@@ -68,6 +68,7 @@ pub fn metrics(metrics: &Metrics) -> Vec<Field> {
         ("test log loss", metrics.log_loss.map(|loss| format!("{loss:.4}"))),
         ("test RMSE", metrics.rmse.map(|rmse| format!("{rmse:.6}"))),
         ("test R²", metrics.r2.map(|r2| format!("{r2:.4}"))),
+        ("test loss", metrics.loss.map(format_number)),
     ];
     lines.into_iter().filter_map(|(name, value)| Some((name, value?))).collect()
 }

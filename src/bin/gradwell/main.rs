@@ -13,6 +13,7 @@ mod escape;
 mod inspect;
 mod interrupt;
 mod output;
+mod path;
 mod predict;
 mod problem;
 mod progress;
@@ -20,6 +21,7 @@ mod reading;
 mod recipe;
 mod solver;
 mod structure;
+mod test_set;
 mod threads;
 mod train;
 
@@ -66,6 +68,8 @@ enum Command {
     /// Train a model
     #[command(subcommand)]
     Train(Train),
+    /// Fit a linear model at a sequence of penalties, and choose one by cross-validation
+    Path(Box<path::Arguments>),
     /// Print a model's label or value for each row of a file
     Predict(Box<predict::Arguments>),
     /// Describe a saved model: its shape, how it was trained and, if it is linear, its coefficients
@@ -122,13 +126,15 @@ fn run(command: Command, global: &Global) -> anyhow::Result<()> {
     match command {
         Command::Train(Train::Mlp(arguments)) => train::mlp::run(&arguments, global),
         Command::Train(Train::Linear(arguments)) => train::linear::run(&arguments, global),
+        Command::Path(arguments) => path::run(&arguments, global),
         Command::Compare(arguments) => compare::run(&arguments, global),
         Command::Predict(arguments) => predict::run(&arguments, global),
         Command::Bench(arguments) => bench::run(&arguments, global),
         Command::Check | Command::Devices | Command::Inspect(_)
             if global.device_memory.is_some() =>
         {
-            Err(BadInput("--device-memory is for train, compare, predict and bench".into()).into())
+            Err(BadInput("--device-memory is for train, path, compare, predict and bench".into())
+                .into())
         }
         Command::Inspect(arguments) => inspect::run(&arguments, global),
         Command::Check => check::run(global),

@@ -31,6 +31,16 @@ pub fn bar(epochs: usize, interrupt: &Interrupt) -> impl FnMut(&Progress<'_>) ->
     }
 }
 
+/// An observer that shows how many of a path's fits are done, until it is dropped.
+pub fn fits() -> impl FnMut(usize, usize) -> ControlFlow<()> {
+    let bar = styled(ProgressBar::no_length(), "fit {pos}/{len} {wide_bar} {elapsed}");
+    move |done, total| {
+        bar.set_length(total as u64);
+        bar.set_position(done as u64);
+        ControlFlow::Continue(())
+    }
+}
+
 /// An observer that shows a solver's objective and duality gap until it is dropped. It is a spinner
 /// because the number of rounds is not known in advance.
 pub fn spinner<'a>(

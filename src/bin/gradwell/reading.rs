@@ -47,10 +47,7 @@ impl DataFlags {
     /// A reader set up by these flags. With no `loss`, the labels must clearly be classes.
     pub fn reader(&self, loss: Option<Loss>) -> Reader {
         let reader =
-            if loss.is_none_or(Loss::takes_classes) { Reader::classes() } else { Reader::values() };
-        let reader = reader
-            .refuse_quantities(loss.is_none())
-            .boolean_targets(loss == Some(Loss::MultiLabel));
+            loss.map_or_else(|| Reader::classes().refuse_quantities(true), Reader::for_loss);
         let reader = self.label.iter().fold(reader, Reader::label);
         let reader = self.weight.iter().fold(reader, Reader::weight);
         let reader = self.categorical.iter().fold(reader, Reader::categorical);

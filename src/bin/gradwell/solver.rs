@@ -5,12 +5,36 @@ use gradwell::{Acceleration, Dataset, Sampling, Snapshot, Solver};
 
 use crate::recipe;
 
+/// One solver, with its settings.
+#[derive(clap::Args)]
+#[group(id = "named")]
+pub struct Named {
+    /// The method, or an update rule
+    #[arg(
+        long,
+        value_name = "NAME",
+        default_value = "auto",
+        ignore_case = true,
+        help_heading = "Solver"
+    )]
+    #[arg(value_parser = clap::builder::PossibleValuesParser::new(Solver::names()))]
+    pub solver: String,
+    #[command(flatten)]
+    settings: Flags,
+}
+
+impl Named {
+    pub fn build(&self, data: &Dataset) -> Result<Solver> {
+        self.settings.apply(Solver::named(&self.solver)?, data)
+    }
+}
+
 #[derive(clap::Args)]
 #[group(id = "settings")]
 #[command(next_help_heading = "Solver")]
 pub struct Flags {
     /// The relative duality gap to stop at [default: 1e-6; 1e-5 for L1 or groups with no L2; 1e-4
-    /// for the hinge, graphs, total variation and overlapping groups]
+    /// for the hinge and quantile losses, graphs, total variation and overlapping groups]
     #[arg(long, value_name = "X")]
     pub tol: Option<f64>,
     /// The most passes over the data [default: 10000; 100 for the forms of sgd, the rules and the
@@ -23,7 +47,7 @@ pub struct Flags {
     /// The size of a stochastic step [default: from the data, or the rule's own]
     #[arg(long, value_name = "X")]
     lr: Option<f64>,
-    /// The seed of the batches
+    /// The seed of the batches, and of a path's folds
     #[arg(long, value_name = "N", default_value_t = 0)]
     seed: u64,
     /// How they are drawn: without-replacement, with-replacement or cyclic [default: the solver's own]

@@ -6,12 +6,13 @@
 use rayon::prelude::*;
 
 use super::margin_loss::{PassLoss, step_of};
-use super::mat_vec::{RowProducts, subtract_offsets};
+use super::mat_vec::{RowProducts, few_nonzeros, subtract_offsets};
 use super::memory::{ScratchBuffer, read, write};
 use super::rows::{LockedShard, Rows, VALUES_PER_THREAD, axpy};
+use super::strips;
 use super::weighted_rows::WeightedRows;
 use crate::Result;
-use crate::device::op::{MatTVec, Pass, RidgeTerm, RowTarget, ShardTerms, workspace};
+use crate::device::op::{Entry, MatTVec, Pass, RidgeTerm, RowTarget, ShardTerms, workspace};
 
 /// The most rows that are summed in `f32`.
 pub(super) const MAX_F32_ROWS: usize = 256;
@@ -21,6 +22,7 @@ const MAX_PARTS: usize = 16;
 /// What a [`Pass`] needs to compute a chunk's coefficients just before it sums the chunk, while its rows are in cache.
 struct PassInputs<'a> {
     x: &'a [f32],
+    nonzeros: Option<&'a [Entry]>,
     offsets: Option<&'a [RowTarget]>,
     loss: Option<PassLoss<'a>>,
 }
@@ -31,7 +33,6 @@ struct ShardJob<'a> {
     rows: Rows<'a>,
     first_row: usize,
     classes: usize,
-    gram: bool,
     pass: Option<&'a PassInputs<'a>>,
     part_rows: usize,
     /// The rows that are summed together before they are added to the part's totals.
@@ -54,6 +55,10 @@ struct PartSlices<'a> {
 pub(super) fn mat_t_vec(op: &MatTVec<'_>, scratch: &mut ScratchBuffer) -> Result<()> {
     let ShardTerms { shard, rows: count, coefficients: span } =
         op.by_shard().next().expect("a shard");
+    if strips::suits(op) {
+        strips::sum(op);
+        return Ok(());
+    }
     if !op.touched_columns_only && (op.shards.len() > 1 || count > MAX_F32_ROWS) {
         return sum_in_parts(op, None, &mut [], scratch);
     }
@@ -62,7 +67,7 @@ pub(super) fn mat_t_vec(op: &MatTVec<'_>, scratch: &mut ScratchBuffer) -> Result
     let locked = LockedShard::new(shard, op.row_indices);
     let rows = locked.rows();
     let classes = op.classes();
-    let weighted = WeightedRows { rows, first: 0, coefficients, classes, gram: op.gram };
+    let weighted = WeightedRows { rows, first: 0, coefficients, classes };
     if let Some(workspace) = op.deferred.filter(|_| op.touched_columns_only) {
         let mut marks = write(op.scratch.expect("a sparse shard has a scratch"));
         weighted.sum_touched_columns(
@@ -102,7 +107,13 @@ pub(super) fn pass(op: &Pass<'_>, scratch: &mut ScratchBuffer) -> Result<()> {
         z: z.as_ref().map(|z| &z[..]),
         step: step_of(op.query),
     });
-    let pass = PassInputs { x, offsets: targets.filter(|_| op.offsets.is_some()), loss };
+    let nonzeros = few_nonzeros(&op.mat_t_vec.shards[0], op.products.len, x);
+    let pass = PassInputs {
+        x,
+        nonzeros: nonzeros.as_deref(),
+        offsets: targets.filter(|_| op.offsets.is_some()),
+        loss,
+    };
     sum_in_parts(&op.mat_t_vec, Some(&pass), &mut products[op.products.range()], scratch)
 }
 
@@ -114,8 +125,11 @@ fn sum_in_parts(
 ) -> Result<()> {
     let len = op.out.len;
     let row_len = op.shards[0].mean_row_len();
-    let work = op.coefficients.len * row_len * if op.gram { row_len } else { 1 };
-    let parts = (work / VALUES_PER_THREAD.max(16 * len)).clamp(1, MAX_PARTS);
+    let work = op.coefficients.len * row_len;
+    // Each part has totals to clear and to add up. One of those costs as much as a sparse entry, or several dense ones.
+    let totals_work = len * if op.shards[0].sparse.is_some() { 1 } else { 8 };
+    let parts =
+        (work / VALUES_PER_THREAD).min((work / totals_work).isqrt() & !1).clamp(1, MAX_PARTS);
 
     let scratch_per_part = (3 * len).next_multiple_of(16);
     let scratch = scratch.take(parts * scratch_per_part)?;
@@ -127,7 +141,6 @@ fn sum_in_parts(
             rows: locked.rows(),
             first_row: shard.first_row,
             classes: op.classes(),
-            gram: op.gram,
             pass,
             part_rows: count.div_ceil(parts),
             chunk_rows: if pass.is_some() {
@@ -147,26 +160,25 @@ fn sum_in_parts(
     }
     drop(coefficients);
     let out = &mut write(op.out.buffer)[op.out.range()];
-    let total = |(chunk, out): (usize, &mut [f32])| {
-        for (at, out) in (chunk * VALUES_PER_THREAD..).zip(out) {
-            let totals = scratch
-                .chunks_exact(scratch_per_part)
-                .map(|part| bytemuck::cast_slice::<_, f64>(&part[2 * at..][..2])[0]);
-            *out = totals.sum::<f64>() as f32;
+    let add_parts = |(chunk, out): (usize, &mut [f32])| {
+        for (first, out) in (chunk * VALUES_PER_THREAD..).step_by(64).zip(out.chunks_mut(64)) {
+            let mut sums = [0.0; 64];
+            for part in scratch.chunks_exact(scratch_per_part) {
+                let totals: &[f64] = bytemuck::cast_slice(&part[2 * first..][..2 * out.len()]);
+                sums.iter_mut().zip(totals).for_each(|(sum, total)| *sum += total);
+            }
+            out.iter_mut().zip(sums).for_each(|(out, sum)| *out = sum as f32);
         }
     };
     match len <= VALUES_PER_THREAD {
-        true => total((0, out)),
-        false => out.par_chunks_mut(VALUES_PER_THREAD).enumerate().for_each(total),
+        true => add_parts((0, out)),
+        false => out.par_chunks_mut(VALUES_PER_THREAD).enumerate().for_each(add_parts),
     }
     scale_and_add_ridge(op, out);
     Ok(())
 }
 
-fn scale_and_add_ridge(op: &MatTVec<'_>, out: &mut [f32]) {
-    if op.gram {
-        WeightedRows::symmetrize(out, op.classes(), op.shards[0].sparse.is_some());
-    }
+pub(super) fn scale_and_add_ridge(op: &MatTVec<'_>, out: &mut [f32]) {
     if op.scale != 1.0 {
         out.iter_mut().for_each(|sum| *sum *= op.scale);
     }
@@ -176,17 +188,13 @@ fn scale_and_add_ridge(op: &MatTVec<'_>, out: &mut [f32]) {
 }
 
 impl ShardJob<'_> {
-    fn coefficients_per_row(self) -> usize {
-        if self.gram { 1 } else { self.classes }
-    }
-
     /// Sums `parts` parts in parallel, starting with the row at position `first`.
     fn sum_parts(self, first: usize, parts: usize, mut slices: PartSlices<'_>) {
         if parts == 1 {
             return self.sum_part(first, slices);
         }
         let half = parts / 2;
-        let coefficient_count = half * self.part_rows * self.coefficients_per_row();
+        let coefficient_count = half * self.part_rows * self.classes;
         let scratch_len = half * (slices.scratch.len() / parts);
         let head = PartSlices {
             coefficients: take_up_to(&mut slices.coefficients, coefficient_count),
@@ -200,33 +208,56 @@ impl ShardJob<'_> {
     }
 
     fn sum_part(self, first: usize, slices: PartSlices<'_>) {
-        let Self { rows, classes, gram, .. } = self;
+        let Self { rows, classes, .. } = self;
         let PartSlices { coefficients, mut products, scratch } = slices;
         let (totals, sums) = scratch[..3 * self.len].split_at_mut(2 * self.len);
         let totals: &mut [f64] = bytemuck::cast_slice_mut(totals);
         if self.is_first_shard {
             totals.fill(0.0);
         }
-        let chunks = coefficients.chunks_mut(self.chunk_rows * self.coefficients_per_row());
+        let end = first + coefficients.len() / classes;
+        // The rows whose terms are in `sums`.
+        let mut summed = 0;
+        let chunks = coefficients.chunks_mut(self.chunk_rows * classes);
         for (first, coefficients) in (first..).step_by(self.chunk_rows).zip(chunks) {
-            if let Some(PassInputs { x, offsets, loss }) = self.pass {
-                let products = products.split_off_mut(..coefficients.len()).expect("one for each");
-                RowProducts { rows, x, classes, squared: false }.fill(first, products);
-                let first_row = self.first_row + first;
-                if let Some(targets) = offsets {
-                    subtract_offsets(rows, targets, first_row, classes, products).for_each(drop);
-                }
-                if let Some(loss) = loss {
-                    loss.fill(first_row, products, coefficients);
-                }
+            let products = products.split_off_mut(..coefficients.len()).unwrap_or_default();
+            let loss = self.pass.and_then(|pass| pass.loss.as_ref());
+            if let Some(loss) = loss {
+                self.fill_products(first, products);
+                loss.fill(self.first_row + first, products, coefficients);
             }
-            let weighted = WeightedRows { rows, first, coefficients, classes, gram };
+            let weighted = WeightedRows { rows, first, coefficients, classes };
             if rows.is_sparse() {
                 weighted.add_sparse(totals);
             } else {
-                weighted.sum(sums);
-                totals.iter_mut().zip(&*sums).for_each(|(total, &sum)| *total += f64::from(sum));
+                if summed == 0 {
+                    sums.fill(0.0);
+                }
+                weighted.add_dense(0, sums);
+                summed += self.chunk_rows;
+                if summed + self.chunk_rows > MAX_F32_ROWS || first + self.chunk_rows >= end {
+                    totals
+                        .iter_mut()
+                        .zip(&*sums)
+                        .for_each(|(total, &sum)| *total += f64::from(sum));
+                    summed = 0;
+                }
             }
+            // The sum reads every value in order, so it is the quicker to bring the rows into cache.
+            if loss.is_none() {
+                self.fill_products(first, products);
+            }
+        }
+    }
+
+    /// In a [`Pass`], finds the products of the rows from position `first` on.
+    fn fill_products(self, first: usize, products: &mut [f32]) {
+        let Self { rows, classes, .. } = self;
+        let Some(&PassInputs { x, nonzeros, offsets, .. }) = self.pass else { return };
+        RowProducts { rows, x, nonzeros, classes, squared: false }.fill(first, products);
+        if let Some(targets) = offsets {
+            subtract_offsets(rows, targets, self.first_row + first, classes, products)
+                .for_each(drop);
         }
     }
 }

@@ -8,12 +8,31 @@ use super::margin_loss::BatchRow;
 use super::memory::{read, write};
 use super::rows::{LockedShard, Rows, VALUES_PER_THREAD, axpy};
 use super::vectorized;
-use crate::device::op::{Entry, MatVec, RowTarget};
+use crate::device::op::{Entry, MatVec, RowTarget, Shard};
+
+/// A vector is mostly zeros if it has this many entries for each that is not, in a product with at least as many rows.
+const MOSTLY_ZEROS: usize = 32;
+
+/// The entries of `x` that are not zero, if reading only those would speed up its products with `rows` rows of a shard.
+pub(super) fn few_nonzeros(shard: &Shard, rows: usize, x: &[f32]) -> Option<Vec<Entry>> {
+    if x.len() != shard.width
+        || rows < MOSTLY_ZEROS
+        || rows * shard.mean_row_len() < VALUES_PER_THREAD.max(x.len())
+    {
+        return None;
+    }
+    let most = if shard.sparse.is_some() { 0 } else { x.len() / MOSTLY_ZEROS };
+    let nonzeros = (0..).zip(x).filter(|(_, value)| **value != 0.0);
+    (nonzeros.clone().nth(most).is_none())
+        .then(|| nonzeros.map(|(column, &value)| Entry { column, value }).collect())
+}
 
 #[derive(Clone, Copy)]
 pub(super) struct RowProducts<'a> {
     pub rows: Rows<'a>,
     pub x: &'a [f32],
+    /// See [`few_nonzeros`].
+    pub nonzeros: Option<&'a [Entry]>,
     pub classes: usize,
     pub squared: bool,
 }
@@ -21,8 +40,17 @@ pub(super) struct RowProducts<'a> {
 impl RowProducts<'_> {
     /// Fills `out` with the products of the rows from position `first` on, on one thread.
     pub fn fill(self, first: usize, out: &mut [f32]) {
-        let Self { rows, x, classes, squared } = self;
+        let Self { rows, x, nonzeros, classes, squared } = self;
         let positions = first..first + out.len() / classes;
+        match nonzeros {
+            Some([]) => return out.fill(0.0),
+            Some(nonzeros) => {
+                return positions
+                    .zip(out)
+                    .for_each(|(at, out)| *out = sparse_dot(nonzeros, rows.dense(at)));
+            }
+            None => {}
+        }
         if !rows.is_sparse() && classes > 1 {
             let out =
                 ArrayViewMut2::from_shape((positions.len(), classes), out).expect("whole rows");
@@ -58,7 +86,11 @@ pub(super) fn mat_vec(op: &MatVec<'_>) {
     let classes = op.classes;
     let x = read(op.x.buffer);
     let out = &mut write(op.out.buffer)[op.out.range()];
-    let products = RowProducts { rows, x: &x[op.x.range()], classes, squared: op.squared };
+    let x = &x[op.x.range()];
+    let is_whole = op.row_indices.is_none() && !op.squared;
+    let nonzeros = is_whole.then(|| few_nonzeros(op.shard, out.len(), x)).flatten();
+    let products =
+        RowProducts { rows, x, nonzeros: nonzeros.as_deref(), classes, squared: op.squared };
     let chunk_rows =
         VALUES_PER_THREAD.div_ceil(op.shard.mean_row_len()).max(if classes > 1 { 64 } else { 1 });
     let fill = |(index, out): (usize, &mut [f32])| products.fill(index * chunk_rows, out);
@@ -113,9 +145,12 @@ fn dot(row: &[f32], x: &[f32], transform: impl Fn(f32) -> f32) -> f32 {
             sums[lane] += transform(a[lane]) * x[lane];
         }
     }
-    for quad in wide.as_chunks::<4>().0 {
-        for lane in 0..4 {
-            sums[lane] += quad[lane];
+    if !row_chunks.is_empty() {
+        // If the compiler sees how the lanes are added up, it makes the first loop two lanes wide.
+        for quad in std::hint::black_box(wide).as_chunks::<4>().0 {
+            for lane in 0..4 {
+                sums[lane] += quad[lane];
+            }
         }
     }
     (sums[0] + sums[1]) + (sums[2] + sums[3])

@@ -11,6 +11,7 @@ mod encoding;
 mod features;
 mod fused;
 mod gemm;
+mod gram;
 mod grid;
 mod margin_loss;
 mod mat_t_vec;
@@ -18,8 +19,10 @@ mod mat_vec;
 mod memory;
 mod product;
 mod rows;
+mod select_columns;
 mod spin;
 mod steps;
+mod strips;
 mod update;
 mod vector;
 mod weighted_rows;
@@ -81,7 +84,7 @@ impl pulp::WithSimd for LaneCount {
 
 /// Runs `work`, an `#[inline(always)]` closure, compiled for the best instruction set at hand.
 #[inline(always)]
-fn vectorized<T>(work: impl FnOnce() -> T) -> T {
+pub(crate) fn vectorized<T>(work: impl FnOnce() -> T) -> T {
     pulp::Arch::new().dispatch(work)
 }
 
@@ -167,8 +170,10 @@ impl Recorder for CpuRecorder {
             Op::GridUpdate(op) => grid::update(&op),
             Op::Update(op) => update::update(op, &self.scratch_pool)?,
             Op::MatVec(op) => mat_vec::mat_vec(&op),
+            Op::MatTVec(op) if op.gram => gram::gram(&op, &mut self.scratch)?,
             Op::MatTVec(op) => mat_t_vec::mat_t_vec(&op, &mut self.scratch)?,
             Op::Transpose(_) => unreachable!("only a GPU keeps a copy by columns"),
+            Op::SelectColumns(op) => select_columns::select_columns(&op),
             Op::DerivativeTotals(op) => dual::derivative_totals(&op),
             Op::Balance(op) => dual::balance(&op),
             Op::MarginLoss(op) => margin_loss::margin_loss(&op, &mut self.scratch)?,

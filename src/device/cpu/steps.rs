@@ -54,7 +54,7 @@ pub(super) fn steps(op: &Steps<'_>) {
         let rows = shards[*shard].rows().select(&row_indices[positions.clone()]);
         let coefficients = &mut coefficients[..positions.len() * classes];
         let x = &*vectors[Access::WEIGHTS_BINDING];
-        RowProducts { rows, x, classes, squared: false }.fill(0, coefficients);
+        RowProducts { rows, x, nonzeros: None, classes, squared: false }.fill(0, coefficients);
         (derivatives.loss.loss_derivatives)(
             derivatives,
             stored.as_mut().map(|stored| &mut stored[..]),
@@ -69,7 +69,7 @@ pub(super) fn steps(op: &Steps<'_>) {
 
         // 2. batch_gradient = scale · Σᵢ coefficients[i] · rowᵢ.
         let batch_gradient = &mut *vectors[Access::BATCH_GRADIENT_BINDING];
-        let weighted = WeightedRows { rows, first: 0, coefficients, classes, gram: false };
+        let weighted = WeightedRows { rows, first: 0, coefficients, classes };
         if batches.touched_columns_only {
             let list = &mut workspace[workspace::LIST..];
             weighted.sum_touched_columns(&mut marks, list, batches.scale, batch_gradient);

@@ -1,14 +1,11 @@
 //! The sum of some rows of a shard, each times its coefficients, on one thread.
 
-use ndarray::{ArrayView2, ArrayViewMut2, s};
+use ndarray::{ArrayView2, ArrayViewMut2};
 
 use super::gemm::{OutputMode, multiply};
 use super::rows::{Rows, axpy};
 use super::vectorized;
 use crate::device::op::Entry;
-
-/// The columns of a Gram matrix that are summed together.
-const GRAM_STRIP_WIDTH: usize = 64;
 
 #[derive(Clone, Copy)]
 pub(super) struct WeightedRows<'a> {
@@ -17,14 +14,11 @@ pub(super) struct WeightedRows<'a> {
     pub first: usize,
     pub coefficients: &'a [f32],
     pub classes: usize,
-    /// Whether the sum is a Gram matrix. Each pair of columns is added once, on either side of the diagonal, so
-    /// [`symmetrize`](Self::symmetrize) must follow.
-    pub gram: bool,
 }
 
 impl WeightedRows<'_> {
     fn count(self) -> usize {
-        self.coefficients.len() / if self.gram { 1 } else { self.classes }
+        self.coefficients.len() / self.classes
     }
 
     /// Overwrites `sums` with the sum. It adds in `f32`, so the rows should be few.
@@ -44,22 +38,11 @@ impl WeightedRows<'_> {
             quads.iter().for_each(|quad| quad.iter().for_each(&mut add));
             rest.iter().for_each(add);
         };
-        if self.gram || self.classes == 1 {
+        if self.classes == 1 {
             for (position, &factor) in
                 (self.first..).zip(self.coefficients).filter(|(_, c)| **c != 0.0)
             {
-                let row = self.rows.sparse(position);
-                if !self.gram {
-                    add(sums, row, factor);
-                    continue;
-                }
-                for (at, entry) in row.iter().enumerate() {
-                    add(
-                        &mut sums[entry.column as usize * self.classes..],
-                        &row[at..],
-                        factor * entry.value,
-                    );
-                }
+                add(sums, self.rows.sparse(position), factor);
             }
             return;
         }
@@ -126,45 +109,38 @@ impl WeightedRows<'_> {
             return vectorized(
                 #[inline(always)]
                 || {
+                    // Taking four rows at a time saves loads and stores of the sums. Terms are still added in order.
+                    let (mut quad, mut count) = ([(0.0, &[][..]); 4], 0);
                     for (position, &factor) in (self.first..).zip(self.coefficients) {
-                        if factor != 0.0 {
-                            axpy(sums, factor, &self.rows.dense(position)[first_column..]);
+                        quad[count] = (factor, &self.rows.dense(position)[first_column..]);
+                        count += usize::from(factor != 0.0);
+                        if count == 4 {
+                            axpy_quad(sums, quad);
+                            count = 0;
                         }
+                    }
+                    for &(factor, row) in &quad[..count] {
+                        axpy(sums, factor, row);
                     }
                 },
             );
         }
         let count = self.count();
         let width = sums.len() / self.classes;
-        let factors =
-            ArrayView2::from_shape((count, self.coefficients.len() / count), self.coefficients);
+        let factors = ArrayView2::from_shape((count, self.classes), self.coefficients);
         let factors = factors.expect("whole rows");
-        let mut sums =
-            ArrayViewMut2::from_shape((width, self.classes), sums).expect("whole columns");
+        let sums = ArrayViewMut2::from_shape((width, self.classes), sums).expect("whole columns");
         self.rows.with_matrix(self.first..self.first + count, |rows| {
-            if !self.gram {
-                return multiply(sums, rows.t(), factors, OutputMode::Add);
-            }
-            for first in (0..width).step_by(GRAM_STRIP_WIDTH) {
-                let end = width.min(first + GRAM_STRIP_WIDTH);
-                let weighted = &rows.slice(s![.., first..end]) * &factors;
-                let above = rows.slice(s![.., ..end]).reversed_axes();
-                multiply(
-                    sums.slice_mut(s![..end, first..end]),
-                    above,
-                    weighted.view(),
-                    OutputMode::Add,
-                );
-            }
+            multiply(sums, rows.t(), factors, OutputMode::Add)
         });
     }
+}
 
-    /// Completes a Gram matrix. Dense rows have filled its upper triangle, and sparse rows parts of both.
-    pub fn symmetrize(matrix: &mut [f32], width: usize, is_sparse: bool) {
-        for (row, column) in (0..width).flat_map(|row| (0..row).map(move |column| (row, column))) {
-            let (below, above) = (row * width + column, column * width + row);
-            matrix[above] += if is_sparse { matrix[below] } else { 0.0 };
-            matrix[below] = matrix[above];
-        }
+#[inline(always)]
+fn axpy_quad(sums: &mut [f32], [(p, a), (q, b), (r, c), (s, d)]: [(f32, &[f32]); 4]) {
+    let len = sums.len();
+    let (a, b, c, d) = (&a[..len], &b[..len], &c[..len], &d[..len]);
+    for at in 0..len {
+        sums[at] = sums[at] + p * a[at] + q * b[at] + r * c[at] + s * d[at];
     }
 }

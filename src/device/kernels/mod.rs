@@ -18,6 +18,7 @@ mod mat_t_vec;
 mod moves;
 mod pass;
 mod product;
+mod select_columns;
 pub(super) mod self_tests;
 mod shader;
 mod sparse_mat_t_vec;
@@ -91,6 +92,7 @@ pub(super) fn lower<'a>(op: &'a Op<'_, '_>, target: Target) -> Result<Vec<Comman
             None => mat_t_vec::dense(op, target),
         },
         Op::Transpose(op) => vec![sparse_mat_t_vec::transpose(op)],
+        Op::SelectColumns(op) => select_columns::select_columns(op),
         Op::DerivativeTotals(op) => dual::derivative_totals(op, target),
         Op::Balance(op) => vec![dual::balance(op, target)],
         Op::MarginLoss(op) => vec![linear::margin_loss(op, target)],

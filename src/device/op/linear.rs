@@ -222,7 +222,7 @@ pub(crate) struct MatTVec<'a> {
     /// The indices of the rows within the only shard, or `None` for all rows of all shards.
     pub row_indices: Option<Span<'a>>,
     pub coefficients: Span<'a>,
-    /// Whether the result is the Gram matrix `Xᵀ · diag(coefficients) · X`.
+    /// Whether the result is the Gram matrix `Xᵀ · diag(coefficients) · X`. No coefficient may then be negative.
     pub gram: bool,
     pub scale: f32,
     pub ridge: Option<RidgeTerm<'a>>,

@@ -9,6 +9,7 @@ mod dual;
 mod encoding;
 mod fused;
 mod linear;
+mod select_columns;
 mod state;
 mod statistics;
 mod update;
@@ -21,6 +22,7 @@ pub(crate) use dual::*;
 pub(crate) use encoding::*;
 pub(crate) use fused::*;
 pub(crate) use linear::*;
+pub(crate) use select_columns::*;
 pub(crate) use state::*;
 pub(crate) use statistics::*;
 pub(crate) use update::*;
@@ -58,6 +60,7 @@ pub(crate) enum Op<'a, 't> {
     MatVec(MatVec<'a>),
     MatTVec(MatTVec<'a>),
     Transpose(Transpose<'a>),
+    SelectColumns(SelectColumns<'a>),
     DerivativeTotals(DerivativeTotals<'a>),
     Balance(Balance<'a>),
     MarginLoss(MarginLoss<'a>),
@@ -125,6 +128,7 @@ impl Op<'_, '_> {
             Self::MatVec(_) => "row products",
             Self::MatTVec(_) => "column sums",
             Self::Transpose(_) => "transpose",
+            Self::SelectColumns(_) => "select columns",
             Self::DerivativeTotals(_) => "derivative totals",
             Self::Balance(_) => "balance",
             Self::MarginLoss(_) => "margin loss",
@@ -162,6 +166,7 @@ impl Op<'_, '_> {
             | Self::MatVec(_)
             | Self::MatTVec(_)
             | Self::Transpose(_)
+            | Self::SelectColumns(_)
             | Self::DerivativeTotals(_)
             | Self::Balance(_)
             | Self::MarginLoss(_)
@@ -222,6 +227,7 @@ impl Op<'_, '_> {
                 8 * op.coefficients.len * row_len * if op.gram { row_len } else { 1 }
             }
             Self::Transpose(op) => 100 * op.shard.entries.len(),
+            Self::SelectColumns(op) => 24 * op.shard.stored_values(op.rows.len()),
             Self::DerivativeTotals(DerivativeTotals { derivatives, .. })
             | Self::Balance(Balance { derivatives, .. }) => 16 * derivatives.len(),
             Self::MarginLoss(op) => 60 * op.z.len,

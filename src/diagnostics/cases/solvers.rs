@@ -4,7 +4,9 @@ use ndarray::Array2;
 
 use super::{Case, Outputs};
 use crate::device::Csr;
-use crate::diagnostics::synthetic::{Shape, noise, noise_matrix};
+use crate::diagnostics::synthetic::{Shape, noise, noise_matrix, problem_data};
+use crate::linear::{DesignMatrix, LinearObjective, Preconditioning, Restriction};
+use crate::penalty::Penalty;
 use crate::solvers::{OnLinear, SOLVERS};
 use crate::{
     Constraint, Dataset, Device, Features, Loss, Problem, Result, Snapshot, Solver, Structure,
@@ -61,6 +63,8 @@ pub(super) fn all() -> Vec<Case> {
             let minimum = problem.solve(device, Solver::asaga().epochs(40))?.objective();
             Ok(vec![vec![minimum as f32]])
         }),
+        Case::new("a few weights, dense", |device| restricted(device, WIDE, Loss::Softmax)),
+        Case::new("a few weights, sparse", |device| restricted(device, SPARSE, Loss::Softmax)),
         Case::new("newton-cg, ten classes", |device| {
             sample(device, &ten_classes()?, &Solver::newton_cg().epochs(4))
         }),
@@ -74,7 +78,12 @@ fn runs() -> Vec<Run> {
     let ridge_run = |loss, solver| Run { shape: DENSE, loss, penalize: |problem| problem, solver };
     for loss in Loss::for_linear_models() {
         if runs.iter().all(|run| run.loss != loss) {
-            runs.push(ridge_run(loss, Solver::sdca().epochs(2)));
+            let solver = if loss.has_log_link() {
+                Solver::newton_cg().epochs(4)
+            } else {
+                Solver::sdca().epochs(2)
+            };
+            runs.push(ridge_run(loss, solver));
         }
     }
     for spec in SOLVERS.iter() {
@@ -89,10 +98,13 @@ fn runs() -> Vec<Run> {
 }
 
 fn listed_runs() -> Vec<Run> {
-    use Loss::{Hinge, Huber, Logistic, SmoothedHinge, Softmax, Square, SquaredHinge};
+    use Loss::{
+        Hinge, Huber, Logistic, Poisson, Quantile, SmoothedHinge, Softmax, Square, SquaredHinge,
+    };
 
     let ridge: Penalize = |problem| problem;
     let lasso: Penalize = |problem| problem.l1(0.003);
+    let strong_lasso: Penalize = |problem| problem.l1(0.1);
     let boxed: Penalize = |problem| problem.bounds(-0.02, 0.1);
     let grouped: Penalize =
         |problem| problem.structure(Structure::groups([0..3, 3..4, 6..11], 0.02));
@@ -120,6 +132,8 @@ fn listed_runs() -> Vec<Run> {
         run(DENSE, Huber, boxed, Solver::gradient_descent().epochs(6)),
         run(DENSE, Softmax, ridge, Solver::newton_cg().epochs(4)),
         run(WIDE, Logistic, ridge, Solver::newton_cg().epochs(4)),
+        run(WIDE, Poisson, strong_lasso, Solver::working_set()),
+        run(DENSE, Quantile, ridge, Solver::multiplier().epochs(4)),
         run(DENSE, Logistic, lasso, Solver::saga().batch(275).epochs(2)),
         run(DENSE, Hinge, ridge, Solver::multiplier().epochs(4)),
         run(WIDE, Square, lasso, Solver::saga().epochs(2)),
@@ -171,6 +185,21 @@ fn two_classes() -> Result<Problem> {
 fn ten_classes() -> Result<Problem> {
     let data = Dataset::classes(noise_matrix(333, 270, 1), (0..333).map(|row| row % 13 % 10))?;
     Ok(Problem::new(&data, Loss::Softmax).l2(0.1))
+}
+
+/// The loss's gradient and Hessian in some of the weights, as the working-set solver takes them.
+fn restricted(device: &Device, shape: Shape, loss: Loss) -> Result<Outputs> {
+    let design = DesignMatrix::upload(device, &problem_data(shape.dataset(loss)?, loss), None)?;
+    let (stream, penalty) = (&mut device.stream(), Penalty::new(0.0, 0.0));
+    let objective =
+        LinearObjective::new(&design, &penalty, None, Preconditioning::Identity, stream)?;
+    let point = Vec::from_iter(noise(design.width() * design.classes, 2).iter().map(|w| 0.1 * w));
+    let point = device.upload(stream, &point)?;
+    objective.fetch_gradient_at(stream, &point)?;
+    let indices = Vec::from_iter((0..design.penalized_len()).filter(|index| index % 17 < 3));
+    let set = Restriction::on_device(&design, stream, indices, None)?;
+    let gradient = objective.restricted_gradient(stream, &set)?.iter().map(|&g| g as f32).collect();
+    Ok(vec![gradient, objective.restricted_hessian(stream, &set, design.rows())?])
 }
 
 fn sample(device: &Device, problem: &Problem, solver: &Solver) -> Result<Outputs> {

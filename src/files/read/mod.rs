@@ -23,4 +23,4 @@ mod text;
 pub use format::Format;
 pub use rank_files::part_path;
 pub use reader::{AlignedRows, Reader, digits};
-pub use structure::{read_graph, read_groups};
+pub use structure::{read_graph, read_groups, read_penalty_factors};

@@ -10,7 +10,7 @@ use super::decimal;
 use super::partition::RowDealer;
 use crate::data::{LabelEncoder, Offsets, Schema, Shards, Targets, check_finite, dense_size};
 use crate::ranks::RowPartition;
-use crate::{Dataset, Error, Features, Model, Ranks, Result};
+use crate::{Dataset, Error, Features, Loss, Model, Ranks, Result};
 
 /// The most classes in a file.
 const MAX_CLASSES: usize = 1 << 16;
@@ -223,6 +223,12 @@ impl TargetBuilder {
         if let Self::Values(values) = self {
             values.push(value);
         }
+    }
+
+    /// Fails with the reason if the latest target is a value that the `loss` cannot take.
+    pub fn check_last(&self, loss: Option<Loss>) -> Result<(), String> {
+        let Self::Values(values) = self else { return Ok(()) };
+        loss.zip(values.last()).map_or(Ok(()), |(loss, &value)| loss.check_target(value))
     }
 
     pub fn finish(self, rows: usize) -> Result<Targets> {

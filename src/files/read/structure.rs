@@ -1,4 +1,4 @@
-//! Groups and graphs: lists of feature indices, one a line.
+//! Groups, graphs and penalty factors: short lists of numbers, one a line.
 
 use std::collections::BTreeSet;
 use std::path::Path;
@@ -12,9 +12,10 @@ use crate::{Edge, Error, Result};
 /// group: indices from 1 to `features`, separated by spaces, commas or semicolons. `#` starts a
 /// comment. Blank lines, headings and a column of row names are skipped. The result counts from 0.
 pub fn read_groups(path: impl AsRef<Path>, features: usize) -> Result<Vec<Vec<usize>>> {
-    let groups: Vec<Vec<_>> = read_lines(path.as_ref(), "groups", |cells| {
-        cells.iter().filter(|cell| !cell.is_empty()).map(|cell| index(cell, features)).collect()
-    })?;
+    let groups: Vec<Vec<_>> =
+        read_lines(path.as_ref(), "groups: each is a line of feature indices, from 1", |cells| {
+            cells.iter().filter(|cell| !cell.is_empty()).map(|cell| index(cell, features)).collect()
+        })?;
     let is_column = groups.len() == features && groups.iter().all(|group| group.len() == 1);
     match is_column && BTreeSet::from_iter(&groups).len() < features {
         true => Err(Error::file(
@@ -28,7 +29,7 @@ pub fn read_groups(path: impl AsRef<Path>, features: usize) -> Result<Vec<Vec<us
 /// Reads edges for [`Structure::graph`](crate::Structure::graph). A line holds one: two indices from 1
 /// to `features` and, if it is not 1, a weight. All else is as for [`read_groups`].
 pub fn read_graph(path: impl AsRef<Path>, features: usize) -> Result<Vec<Edge>> {
-    read_lines(path.as_ref(), "edges", |cells| {
+    read_lines(path.as_ref(), "edges: each is a line of feature indices, from 1", |cells| {
         let weight = match cells {
             // NetworkX ends each line with the edge's attributes.
             [_, _] | [_, _, "{}"] => 1.0,
@@ -40,7 +41,30 @@ pub fn read_graph(path: impl AsRef<Path>, features: usize) -> Result<Vec<Edge>> 
     })
 }
 
-/// Parses each line's cells into one item. `what` names the items in messages.
+/// Reads a number for each of the `features`, for [`Problem::penalty_factors`](crate::Problem::penalty_factors): one on each
+/// line, or all on one. All else is as for [`read_groups`].
+pub fn read_penalty_factors(path: impl AsRef<Path>, features: usize) -> Result<Vec<f64>> {
+    let factor = |cell: &&str| {
+        let factor = cell.parse().ok().filter(|factor| (0.0..=f32::MAX.into()).contains(factor));
+        factor
+            .ok_or_else(|| format!("the factor {} is not a finite number from 0 up", quoted(cell)))
+    };
+    let lines: Vec<Vec<f64>> = read_lines(path.as_ref(), "factors", |cells| match cells.len() {
+        count if count == 1 || count == features => cells.iter().map(factor).collect(),
+        count => Err(format!(
+            "it has {count} cells: give one factor on each line, with a point for its decimals"
+        )),
+    })?;
+    match lines.concat() {
+        factors if factors.len() == features => Ok(factors),
+        factors => Err(Error::file(
+            path.as_ref(),
+            format!("it has {} factors, for {features} features", factors.len()),
+        )),
+    }
+}
+
+/// Parses each line's cells into one item. `what` describes the items, for a file that has none.
 fn read_lines<T>(
     path: &Path,
     what: &str,
@@ -81,8 +105,7 @@ fn read_lines<T>(
         estimator.check_memory(held_bytes).map_err(|limit| file.limit_error(limit))?;
     }
     match items.is_empty() {
-        true => Err(file
-            .error(format!("the file has no {what}: each is a line of feature indices, from 1"))),
+        true => Err(file.error(format!("the file has no {what}"))),
         false => Ok(items),
     }
 }

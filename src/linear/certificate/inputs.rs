@@ -18,7 +18,7 @@ pub(crate) struct CertificateInputs {
 }
 
 pub(crate) struct CertificateBuffers {
-    balancer: Balancer,
+    pub(super) balancer: Balancer,
     /// Under the hinge, the point with its intercept zeroed. Rows crowd at a margin of 1, where the rounding of the
     /// intercept into each margin would outweigh a small objective. So the host adds it, in `f64`.
     without_intercept: Option<Buffer>,

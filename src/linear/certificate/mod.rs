@@ -35,11 +35,15 @@
 //! for it when the objective has settled while the gap lags, or to confirm a small gradient.
 
 mod balancer;
+mod deferred;
 mod inputs;
 mod newton;
 mod newton_system;
+mod penalty_part;
 mod rounding;
 mod rows;
+
+use std::borrow::Cow;
 
 pub(super) use inputs::{CertificateBuffers, CertificateInputs};
 
@@ -60,15 +64,24 @@ impl LinearObjective<'_> {
     pub(super) fn certify(&self, inputs: CertificateInputs) -> Result<Certificate> {
         let row_values = inputs.rows.wait()?;
         let (mut point, split) = inputs.point.wait()?;
-        let hinge_multipliers = point.split_off(self.space.len);
+        let corner_multipliers = point.split_off(self.space.len);
+        self.certify_values(point, &corner_multipliers, RowValues::pooled(self, row_values)?, split)
+    }
+
+    fn certify_values(
+        &self,
+        mut point: Vec<f32>,
+        corner_multipliers: &[f32],
+        rows: RowValues,
+        split: Option<SplitVariables>,
+    ) -> Result<Certificate> {
         // An average of points within the bounds may be rounded past them.
         self.clamp_to_bounds(&mut point);
-        let rows = RowValues::pooled(self, row_values)?;
         let pair = PrimalDual::new(self, &point, &rows, split.as_ref());
 
         let complementarity_gap =
             pair.split_gap.as_ref().map_or(0.0, SplitGap::complementarity_gap);
-        let multiplier_gap = complementarity_gap + pair.hinge_slack(&hinge_multipliers)?;
+        let multiplier_gap = complementarity_gap + pair.corner_slack(corner_multipliers)?;
         let gap = pair.smallest_gap()?;
         let means = gap.map_or_else(|| pair.row_means(1.0), |gap| Ok(gap.means))?;
         let objective = pair.objective(means.loss);
@@ -80,7 +93,7 @@ impl LinearObjective<'_> {
 
         // `max` and `min` drop NaNs, so a finite result does not show that the inputs were finite.
         let is_finite = rows.alpha_mean_square.is_finite()
-            && point.iter().all(|value| value.is_finite())
+            && point.iter().fold(true, |all, value| all & value.is_finite())
             && split.iter().all(SplitVariables::is_finite)
             && (optimality + gap.map_or(0.0, |gap| gap.total)).is_finite();
         Ok(Certificate {
@@ -92,6 +105,7 @@ impl LinearObjective<'_> {
             multiplier_objective: complementarity_gap,
             may_be_infeasible: pair.split_gap.as_ref().is_some_and(SplitGap::has_equation),
             dual_variables: if split.is_some() { rows.alpha().to_vec() } else { Vec::new() },
+            loss_gradient: if split.is_some() { Vec::new() } else { rows.v },
             split,
             residuals,
         })
@@ -114,11 +128,6 @@ impl LinearObjective<'_> {
             if design.loss.takes_classes() { 0.0 } else { NEARLY_EXACT_FIT * design.null_loss };
         if objective < floor { objective / floor } else { 1.0 }
     }
-
-    /// The u that minimises R(u) + `dual_scaling`·v·u.
-    fn conjugate_minimizer(&self, v: &[f64], dual_scaling: f64) -> Vec<f64> {
-        self.penalty.minimizer(v.iter().map(|v| -dual_scaling * v), |_| 0.0, self.design.classes)
-    }
 }
 
 /// A point and its dual variables, before the dual scaling.
@@ -130,7 +139,7 @@ struct PrimalDual<'a> {
     margin_shifts: Vec<f64>,
     split_gap: Option<SplitGap<'a>>,
     /// v + Aᵀβ, or v if there is no coupling.
-    coupled_v: Vec<f64>,
+    coupled_v: Cow<'a, [f64]>,
 }
 
 #[derive(Clone, Copy)]
@@ -150,8 +159,9 @@ impl<'a> PrimalDual<'a> {
         let margin_shifts = linear.margin_shifts(point);
         let point = widen(point);
         let split_gap = linear.split_gap(&point, split);
-        let coupled_v =
-            split_gap.as_ref().map_or(rows.v.clone(), |gap| gap.lagrangian_gradient(&rows.v));
+        let coupled_v = split_gap
+            .as_ref()
+            .map_or(Cow::from(&rows.v), |gap| gap.lagrangian_gradient(&rows.v).into());
         Self { linear, point, rows, margin_shifts, split_gap, coupled_v }
     }
 
@@ -172,7 +182,7 @@ impl<'a> PrimalDual<'a> {
     /// The mean loss, and the loss part of the gap at a dual scaling.
     fn row_means(&self, dual_scaling: f64) -> Result<RowMeans> {
         let design = self.linear.design;
-        let error = design.hinge_margin_error(self.weights());
+        let error = design.corner_margin_error(&self.point);
         let margins = Margins { error, ..self.rows.margins(&self.margin_shifts) };
         design.row_means(margins, self.rows.alpha(), dual_scaling)
     }
@@ -210,14 +220,9 @@ impl<'a> PrimalDual<'a> {
     /// The gap for multipliers β that give `coupled_v` = v + Aᵀβ and `beta_product` = β·(Aw − c), and that lie in their
     /// balls at any dual scaling up to `max_scaling`.
     fn gap(&self, coupled_v: &[f64], beta_product: f64, max_scaling: f64) -> Result<Gap> {
-        let LinearObjective { design, penalty, .. } = self.linear;
-        let mut v = coupled_v[..design.penalized_len()].to_vec();
-        let mut errors =
-            Vec::from_iter((0..v.len()).map(self.rows.v_error(design, &design.mean_squares)));
-        let data_charge = self.charge_errors_to_data(&mut v, &mut errors);
-        let dual_scaling = penalty.dual_scaling(&v, design.classes).min(max_scaling);
-
-        let penalty_part = self.penalty_part(&v, dual_scaling, &errors, data_charge);
+        let design = self.linear.design;
+        let (penalty_part, dual_scaling) =
+            self.rows.penalty_part(self.linear, self.weights(), coupled_v, max_scaling);
         let means = self.row_means(dual_scaling)?;
         let squared_terms = design.squared_margin_terms(&self.point) + means.squared_margin;
         let loss_part = self.linear.loss_part_factor(self.objective(means.loss))
@@ -226,51 +231,8 @@ impl<'a> PrimalDual<'a> {
         Ok(Gap { total: penalty_part + loss_part + structured_part, means })
     }
 
-    /// The penalty part of the gap. The allowance for the `errors` of `v` is added to the given `allowance`, and the
-    /// result includes both.
-    fn penalty_part(
-        &self,
-        v: &[f64],
-        dual_scaling: f64,
-        errors: &[f64],
-        mut allowance: f64,
-    ) -> f64 {
-        let LinearObjective { design, penalty, .. } = self.linear;
-        let w = self.weights();
-        let u = self.linear.conjugate_minimizer(v, dual_scaling);
-        let mut part = penalty.value(w, design.classes) - penalty.value(&u, design.classes);
-        for (j, &error) in errors.iter().enumerate() {
-            part += dual_scaling * v[j] * (w[j] - u[j]);
-            let has_ridge = penalty.l2 > 0.0 && w[j] != 0.0;
-            let second_order = if has_ridge { 0.5 * error * error / penalty.l2 } else { 0.0 };
-            allowance += error * (w[j] - u[j]).abs() + second_order;
-        }
-        part.max(0.0) + allowance
-    }
-
-    /// Handles columns so large that the allowance e²/(2·l2) would exceed e·|w|. There `v` is moved by up to e towards
-    /// −R′(w), its value at a minimum. That counts as a change of the data, which costs at most e·|w|. Only the error
-    /// from a column's inliers may be treated so. Takes that out of `errors`, and returns the total cost.
-    fn charge_errors_to_data(&self, v: &mut [f64], errors: &mut [f64]) -> f64 {
-        let LinearObjective { design, penalty, .. } = self.linear;
-        let w = self.weights();
-        let inlier_error = self.rows.v_error(design, &design.inlier_mean_squares);
-        let (low, high) = penalty.f32_bounds();
-        let mut charge = 0.0;
-        for (j, penalty_gradient) in penalty.gradient(w, design.classes).into_iter().enumerate() {
-            let is_free = w[j] != 0.0 && w[j] > low.into() && w[j] < high.into();
-            if is_free && errors[j] > 2.0 * penalty.l2 * w[j].abs() {
-                let error = inlier_error(j);
-                errors[j] -= error;
-                v[j] -= (v[j] + penalty_gradient).max(-error).min(error);
-                charge += error * w[j].abs();
-            }
-        }
-        charge
-    }
-
-    /// Under the hinge, the loss part for the solver's `multipliers` as they are, with no scaling or allowance.
-    fn hinge_slack(&self, multipliers: &[f32]) -> Result<f64> {
+    /// Under a loss with a corner, the loss part for the solver's `multipliers` as they are, with no scaling or allowance.
+    fn corner_slack(&self, multipliers: &[f32]) -> Result<f64> {
         let design = self.linear.design;
         if design.loss.is_smooth() {
             return Ok(0.0);
@@ -314,7 +276,12 @@ impl<'a> PrimalDual<'a> {
         next.extend(design.intercepts().map(|j| x[j] - v[j] / curvature(j)));
         let squares = next.iter().enumerate().map(|(j, next)| curvature(j) * (next - x[j]).powi(2));
         // A robust loss grows with the targets, but its derivatives do not.
-        let max_scale = if design.loss.is_robust() { 0.5 } else { f64::MAX };
+        let [low, high] = design.loss.derivative_range(0.0);
+        let max_scale = if design.loss.is_robust() {
+            0.5 * low.abs().max(high).powi(2) / design.smoothness
+        } else {
+            f64::MAX
+        };
         (squares.sum::<f64>() / scale.clamp(f64::MIN_POSITIVE, max_scale)).sqrt()
     }
 }

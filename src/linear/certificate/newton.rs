@@ -21,6 +21,7 @@
 //! random sign for each entry of e, and the two gaps are added. The gap is nearly a
 //! quadratic q in r, so that sum is 2q(r) + 2q(e), which bounds q(r + e′) for any error e′ with q(e′) ≤ q(e).
 
+use nalgebra::DMatrix;
 use rand::RngExt;
 
 use super::MIN_GAP;
@@ -103,6 +104,7 @@ impl LinearObjective<'_> {
         // With no penalty at all there may be no minimum, and so there is no gap to state.
         let is_gap = plain.is_gap
             || !self.penalty.is_smooth()
+            || self.penalty.l2 > 0.0
             || plain.split.is_some() && self.coupling_entries() > 0;
         Ok(if optimality <= tolerance {
             Refinement::Met(Box::new(Certificate { optimality, is_gap, ..plain.clone() }))
@@ -131,8 +133,8 @@ struct UncorrectedDual<'a> {
     system: &'a NewtonSystem<'a>,
     rows: RowValues,
     margin_shifts: Vec<f64>,
-    /// The rounding error of each entry of v.
-    v_errors: Vec<f64>,
+    /// The rounding error e of each entry of v, with a random sign.
+    perturbation: Vec<f64>,
     /// The unit in which the solve's residual is measured, for each entry: about the error due to a column's inliers.
     negligible_errors: Vec<f64>,
 }
@@ -184,15 +186,15 @@ impl<'a> UncorrectedDual<'a> {
         let negligible_errors =
             inlier_errors.iter().map(|error| looseness * error.max(min_error)).collect();
         let margin_shifts = linear.margin_shifts(point);
-        Ok(Self { system, rows, margin_shifts, v_errors, negligible_errors })
+        let perturbation = perturbation(linear, stream, &v_errors)?;
+        Ok(Self { system, rows, margin_shifts, perturbation, negligible_errors })
     }
 
-    /// v + `sign`·e. Every call gives e the same random signs.
+    /// v + `sign`·e.
     fn perturbed_v(&self, sign: f64) -> Vec<f64> {
-        let mut rng = seeded_rng(0, SeedPurpose::Split);
-        let perturb =
-            |(v, error): (&f64, &f64)| v + if rng.random() { sign } else { -sign } * error;
-        let mut v: Vec<_> = self.rows.v.iter().zip(&self.v_errors).map(perturb).collect();
+        let mut v = Vec::from_iter(
+            self.rows.v.iter().zip(&self.perturbation).map(|(v, error)| v + sign * error),
+        );
         centre_over_classes(&mut v, self.system.linear.design.classes);
         v
     }
@@ -245,7 +247,7 @@ impl<'a> UncorrectedDual<'a> {
     fn penalty_part(&self, v: &[f64], dual_scaling: f64) -> f64 {
         let linear = self.system.linear;
         let w = self.system.weights();
-        let u = linear.conjugate_minimizer(v, dual_scaling);
+        let u = linear.penalty.conjugate_minimizer(v, dual_scaling, linear.design.classes);
         let linear_term: f64 = (0..w.len()).map(|j| dual_scaling * v[j] * (w[j] - u[j])).sum();
         let penalty = |w: &[f64]| linear.penalty.value(w, linear.design.classes);
         penalty(w) - penalty(&u) + linear_term
@@ -263,6 +265,7 @@ impl<'a> UncorrectedDual<'a> {
         let mut charge = 0.0;
         for j in 0..design.intercepts().end {
             let is_penalized = j < design.penalized_len();
+            let factor = if is_penalized { penalty.factor(j, design.classes) } else { 0.0 };
             let (exact, weight) = match is_free[j] {
                 true if is_penalized => (-penalty_gradient[j] - gradient_change[j], point[j].abs()),
                 true => (0.0, point[j].abs()),
@@ -270,12 +273,14 @@ impl<'a> UncorrectedDual<'a> {
                     continue;
                 }
                 // A weight that is zero here may contribute as much as any other at the minimum.
-                false => (v[j] - penalty.soft_threshold(v[j]), largest_term / column_rms(j)),
+                false => {
+                    (v[j] - penalty.soft_threshold(v[j], factor), largest_term / column_rms(j))
+                }
             };
             let residual = v[j] - exact;
             let limit = MAX_CHARGED_RESIDUAL * self.negligible_errors[j];
             // A small residual costs less if it is left to the ridge.
-            if !is_penalized || residual.abs() > 2.0 * penalty.l2 * weight {
+            if !is_penalized || residual.abs() > 2.0 * penalty.l2 * factor * weight {
                 v[j] = exact + (residual - residual.clamp(-limit, limit));
                 charge += residual.abs().min(limit) * weight;
             }
@@ -324,6 +329,30 @@ fn probe_v_errors(
     ranks.sum_f64(&mut squares)?;
     let relative_error = 2.0 * UNIT_ROUNDOFF * linear.design.sequential_rows().sqrt();
     Ok(squares.into_iter().map(|square| relative_error * square.sqrt()).collect())
+}
+
+/// The `errors` with random signs. No dual variables give v a part along a flat direction of columns whose penalty factor is
+/// zero, so it has none there.
+fn perturbation(
+    linear: &LinearObjective<'_>,
+    stream: &mut Stream,
+    errors: &[f64],
+) -> Result<Vec<f64>> {
+    let (mut rng, classes) = (seeded_rng(0, SeedPurpose::Split), linear.design.classes);
+    let mut signs = DMatrix::from_iterator(
+        classes,
+        errors.len() / classes,
+        errors.iter().map(|_| if rng.random() { 1.0 } else { -1.0 }),
+    );
+    let aliased = if linear.penalty.has_factors() { linear.aliased(stream)? } else { &[] };
+    for (class, mut signs) in signs.row_iter_mut().enumerate().filter(|_| !aliased.is_empty()) {
+        let scaled = |column: usize, at: usize| {
+            aliased[at].direction[column] * errors[column * classes + class]
+        };
+        let basis = DMatrix::from_fn(signs.len(), aliased.len(), scaled).qr().q();
+        signs -= &signs * &basis * basis.transpose();
+    }
+    Ok(signs.iter().zip(errors).map(|(sign, error)| sign * error).collect())
 }
 
 /// Under the softmax, a feature's exact entries of v add up to zero over the classes. This restores that.

@@ -114,7 +114,7 @@ impl<'a> NewtonSystem<'a> {
 
     fn damping(&self, index: usize) -> f64 {
         let design = self.linear.design;
-        DAMPING * design.loss.smoothness() * design.inlier_mean_squares[index / design.classes]
+        DAMPING * design.smoothness * design.inlier_mean_squares[index / design.classes]
     }
 
     fn hessian_product(&self, stream: &mut Stream, step: &[f64]) -> Result<Vec<f64>> {
@@ -161,8 +161,12 @@ impl<'a> NewtonSystem<'a> {
             .as_ref()
             .map_or(Vec::new(), |correction| correction.hessian_diagonal(class));
         DVector::from_fn(design.width(), |column, _| {
-            let of_loss = design.loss.smoothness() * design.mean_squares[column];
-            (of_loss + penalty.l2 + coupled.get(column).unwrap_or(&0.0)).max(1e-30).recip()
+            let of_loss = design.smoothness * design.mean_squares[column];
+            (of_loss
+                + penalty.ridge_of(column, design.features)
+                + coupled.get(column).unwrap_or(&0.0))
+            .max(1e-30)
+            .recip()
         })
     }
 

@@ -16,25 +16,39 @@ impl DesignMatrix {
 
     /// The mean over the rows of Σⱼ (xᵢⱼ·wⱼ)². A margin's error is proportional to its square root.
     pub(super) fn squared_margin_terms(&self, point: &[f64]) -> f64 {
-        point.iter().enumerate().map(|(j, w)| w * w * self.mean_squares[j / self.classes]).sum()
+        point
+            .iter()
+            .enumerate()
+            .filter(|(_, w)| **w != 0.0)
+            .map(|(j, w)| w * w * self.mean_squares[j / self.classes])
+            .sum()
     }
 
-    /// The margins' error under the hinge, and 0 under a smooth loss. The hinge has no bound on its curvature, so each
-    /// row's gap is evaluated at both ends of this error.
-    pub(super) fn hinge_margin_error(&self, weights: &[f64]) -> f64 {
+    /// The margins' error under a loss with a corner, and 0 under a smooth one. A corner has no bound on its curvature, so
+    /// each row's gap is evaluated at both ends of this error.
+    pub(super) fn corner_margin_error(&self, point: &[f64]) -> f64 {
         if self.loss.is_smooth() {
             return 0.0;
         }
-        4.0 * UNIT_ROUNDOFF * self.squared_margin_terms(weights).sqrt()
+        // A regression's margins also hold the intercept and the targets, which are as large as the other terms.
+        match self.loss.takes_classes() {
+            true => {
+                4.0 * UNIT_ROUNDOFF
+                    * self.squared_margin_terms(&point[..self.penalized_len()]).sqrt()
+            }
+            false => 6.0 * UNIT_ROUNDOFF * self.squared_margin_terms(point).sqrt(),
+        }
     }
 
-    /// The loss part of a gap with its allowance, for margins that are summed from terms of this squared size. The
-    /// hinge's part already includes its allowance.
+    /// The loss part of a gap with its allowance, for margins that are summed from terms of this squared size. That
+    /// of a loss with a corner already includes its allowance.
     pub(super) fn with_margin_rounding(&self, loss_part: f64, squared_terms: f64) -> f64 {
         let loss_part = loss_part.max(0.0);
-        let Some(smoothness) = self.loss.spec().smoothness else { return loss_part };
+        if !self.loss.is_smooth() {
+            return loss_part;
+        }
         let error = 2.0 * UNIT_ROUNDOFF * squared_terms.sqrt();
-        (loss_part.sqrt() + error * (0.5 * smoothness).sqrt()).powi(2)
+        (loss_part.sqrt() + error * (0.5 * self.smoothness).sqrt()).powi(2)
     }
 }
 

@@ -23,11 +23,16 @@ pub(super) struct RowValues {
 impl RowValues {
     /// Sums over the ranks. `values` holds z, α and this rank's term of v, end to end.
     pub fn pooled(linear: &LinearObjective<'_>, mut values: Vec<f32>) -> Result<Self> {
-        let design = linear.design;
-        let len = linear.scratch.products.len();
-        let mut sums = widen(&values[2 * len..]);
-        values.truncate(2 * len);
-        let (margins, alpha) = values.split_at(len);
+        let len = 2 * linear.scratch.products.len();
+        let v = widen(&values[len..]);
+        values.truncate(len);
+        Self::with_v(linear, values, v)
+    }
+
+    /// As [`pooled`](Self::pooled), for `values` that hold z and α alone.
+    pub fn with_v(linear: &LinearObjective<'_>, values: Vec<f32>, v: Vec<f64>) -> Result<Self> {
+        let (design, mut sums) = (linear.design, v);
+        let (margins, alpha) = values.split_at(values.len() / 2);
         let squares = alpha.iter().map(|&alpha| f64::from(alpha).powi(2)).sum();
         sums.push(if margins.iter().all(|z| z.is_finite()) { squares } else { f64::NAN });
         design.ranks().sum_f64(&mut sums)?;

@@ -4,7 +4,7 @@
 //! mean would round the other values away, and an error that is small beside that deviation is not small beside them.
 //! So the spread of a large column's inliers is estimated too.
 
-use crate::data::{OUTLIER_RATIO, RobustScale, robust_scales};
+use crate::data::{OUTLIER_RATIO, RobustScale, robust_scales_of_suspects};
 use crate::{Dataset, Result};
 
 /// A feature as the shards store it.
@@ -21,7 +21,7 @@ pub(super) struct Column {
 /// With `centred`, the columns that most rows store are shifted.
 pub(super) fn describe_columns(data: &Dataset, centred: bool) -> Result<Vec<Column>> {
     let statistics = &*data.statistics;
-    let column = |(index, scale): (usize, Option<RobustScale>)| {
+    let column = |index: usize, scale: Option<RobustScale>| {
         let (mean, deviation) = (statistics.mean[index], statistics.deviation[index]);
         let is_dense =
             statistics.stored_rows.as_ref().is_none_or(|n| 2 * n[index] as usize > data.rows());
@@ -34,5 +34,9 @@ pub(super) fn describe_columns(data: &Dataset, centred: bool) -> Result<Vec<Colu
             inliers.map_or(mean_square, |s| (OUTLIER_RATIO * s.spread).powi(2));
         Column { shift, mean, mean_square, inlier_mean_square }
     };
-    Ok(robust_scales(data)?.into_iter().enumerate().map(column).collect())
+    let mut columns = Vec::from_iter((0..data.features()).map(|index| column(index, None)));
+    for (index, scale) in robust_scales_of_suspects(data)? {
+        columns[index] = column(index, Some(scale));
+    }
+    Ok(columns)
 }

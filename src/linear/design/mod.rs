@@ -6,21 +6,26 @@
 mod columns;
 mod upload;
 
-use ndarray::{Array1, Array2};
+use ndarray::{Array1, ArrayView2};
+pub(super) use upload::norm_bound;
 
 use crate::device::op::{MatVec, Op, RowTarget, Shard};
 use crate::device::{Buffer, Stream};
+use crate::loss::LinearLoss;
 use crate::penalty::Penalty;
 use crate::ranks::RowPartition;
 use crate::weights::{Layer, ModelOffsets, Weights};
-use crate::{Device, Loss, Ranks, Result};
+use crate::{Device, Ranks, Result};
 
 /// The number of rows from which a Hessian is estimated.
 pub(super) const SAMPLE_ROWS: usize = 1 << 13;
 
 pub(crate) struct DesignMatrix {
     pub device: Device,
-    pub loss: Loss,
+    pub loss: LinearLoss,
+    /// The bound on the loss's curvature. For a loss that has none it is a typical curvature, or the inverse of the width
+    /// over which a corner is first rounded.
+    pub smoothness: f64,
     pub intercept: bool,
     pub features: usize,
     /// The number of margins that a row has. It is 1 except under the softmax.
@@ -30,7 +35,7 @@ pub(crate) struct DesignMatrix {
     pub partition: RowPartition,
     pub is_streamed: bool,
     /// The mean number of entries that the first shard stores in a row.
-    pub(super) mean_row_len: usize,
+    pub mean_row_len: usize,
     /// The largest sample weight, and at least 1.
     pub(super) max_row_weight: f64,
     pub(super) targets: Vec<RowTarget>,
@@ -38,7 +43,7 @@ pub(crate) struct DesignMatrix {
     /// The mean square of each column, after centring.
     pub(super) mean_squares: Vec<f64>,
     /// The mean square of each column without its outliers: see [`columns`].
-    pub(super) inlier_mean_squares: Vec<f64>,
+    pub inlier_mean_squares: Vec<f64>,
     /// The squared norm of the vector of feature means, after centring.
     pub(super) squared_norm_of_mean: f64,
     /// If the data is sparse, the number of rows that store each column.
@@ -71,12 +76,31 @@ impl DesignMatrix {
         self.mean_squares.len()
     }
 
-    pub(super) fn is_sparse(&self) -> bool {
+    pub fn is_sparse(&self) -> bool {
         self.sparse_column_counts.is_some()
     }
 
+    /// The trace of the loss's Hessian in the features' weights, at its greatest curvature. It is 1 if they are all zero.
+    pub fn feature_trace(&self) -> f64 {
+        let trace = self.smoothness * self.inlier_mean_squares[..self.features].iter().sum::<f64>();
+        if trace > 1e-30 { trace } else { 1.0 }
+    }
+
+    /// The number of entries that each column stores.
+    pub(super) fn column_counts(&self) -> impl Iterator<Item = usize> {
+        let counts = self.sparse_column_counts.as_ref();
+        (0..self.width())
+            .map(move |column| counts.map_or(self.rows(), |counts| counts[column] as usize))
+    }
+
+    /// The mean number of entries that a row stores in a column.
+    pub fn column_density(&self, column: usize) -> f64 {
+        let counts = self.sparse_column_counts.as_ref();
+        counts.map_or(1.0, |counts| f64::from(counts[column]) / self.rows() as f64)
+    }
+
     /// The number of penalised weights. They come first in a point.
-    pub(super) fn penalized_len(&self) -> usize {
+    pub fn penalized_len(&self) -> usize {
         self.features * self.classes
     }
 
@@ -93,11 +117,30 @@ impl DesignMatrix {
         targets: Option<&Buffer>,
         out: &Buffer,
     ) -> Result<()> {
-        self.shards.iter().try_for_each(|shard| {
+        self.margins_from(&self.shards, stream, x, targets, out)
+    }
+
+    /// [`margins`](Self::margins), for `shards` that hold some columns of these rows.
+    pub(super) fn margins_from(
+        &self,
+        shards: &[Shard],
+        stream: &mut Stream,
+        x: &Buffer,
+        targets: Option<&Buffer>,
+        out: &Buffer,
+    ) -> Result<()> {
+        shards.iter().try_for_each(|shard| {
             let first = shard.first_row * self.classes;
             let out = out.span(first..first + shard.rows * self.classes);
             stream.record(Op::MatVec(MatVec { targets, ..MatVec::new(shard, x.all(), out) }))
         })
+    }
+
+    /// The partial sums of a plain sum of `len` values over shards like this one. The CPU backend has its own.
+    pub(super) fn sum_scratch(&self, shard: &Shard, len: usize) -> Result<Option<Buffer>> {
+        let device = &self.device;
+        let alloc = || device.alloc(shard.scratch_len(len, device.max_scratch_words().max(len)));
+        device.limits().is_queued.then(alloc).transpose()
     }
 
     /// The features whose mean square is dominated by a few outliers.
@@ -136,7 +179,11 @@ impl DesignMatrix {
     /// A class's intercept in `point`, less its bias in the model.
     fn intercept_shift(&self, point: &[f32], class: usize) -> f64 {
         let weights = point[class..].iter().step_by(self.classes);
-        weights.zip(&self.shifts).map(|(&w, &shift)| f64::from(w) * f64::from(shift)).sum::<f64>()
+        weights
+            .zip(&self.shifts)
+            .filter(|(w, _)| **w != 0.0)
+            .map(|(&w, &shift)| f64::from(w) * f64::from(shift))
+            .sum::<f64>()
             - self.target_centre
     }
 
@@ -150,9 +197,9 @@ impl DesignMatrix {
     }
 
     pub fn to_weights(&self, point: &[f32]) -> Weights {
-        let weight = Array2::from_shape_fn((self.classes, self.features), |(class, feature)| {
-            point[feature * self.classes + class]
-        });
+        let by_feature =
+            ArrayView2::from_shape((self.features, self.classes), point).expect("a whole point");
+        let weight = by_feature.t().as_standard_layout().into_owned();
         let bias = Array1::from_iter(self.biases(point).into_iter().map(|bias| bias as f32));
         Weights::with_offsets(vec![Layer { weight, bias }], self.offsets.clone())
     }

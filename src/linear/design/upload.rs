@@ -8,6 +8,7 @@ use crate::data::{PackedSize, RowPacker, SeedPurpose, add_column_major_copies, s
 use crate::device::op::{RowTarget, Shard};
 use crate::device::{Buffer, MemoryFootprint, Stream};
 use crate::linear::{MemoryNeeds, ProblemData};
+use crate::loss::LinearLoss;
 use crate::ranks::RowPartition;
 use crate::weights::ModelOffsets;
 use crate::{Device, Error, Result};
@@ -46,12 +47,14 @@ impl DesignMatrix {
         let (rows, partition) =
             data.shuffled_local_rows(shuffles.then(|| seeded_rng(0, SeedPurpose::ShardAssignment)));
         let (targets, centre) = problem.targets(&rows, &partition)?;
-        if targets.iter().any(|target| f64::from(target.offset).powi(2) > MAX_SQUARE) {
+        if targets.iter().any(|t| f64::from(t.offset.abs().max(t.label)).powi(2) > MAX_SQUARE) {
             return Err(too_large("the targets are"));
         }
 
         let device_targets = device.upload(stream, &targets)?;
-        let norms = device.upload(stream, &column_norm_bounds(&mean_squares, data.rows()))?;
+        let norms =
+            Vec::from_iter(mean_squares.iter().map(|&square| norm_bound(square, data.rows())));
+        let norms = device.upload(stream, &norms)?;
         let state_words = || memory_needs.map(|needs| problem.state_words(device, needs));
         let (shards, is_streamed) =
             upload_shards(device, stream, &packer, &rows, &norms, state_words)?;
@@ -59,16 +62,18 @@ impl DesignMatrix {
 
         let ranks = &partition.ranks;
         let max_row_weight = targets.iter().map(|target| target.weight).fold(1.0, f32::max);
+        let null_loss = null_loss(problem, &targets, &partition)?;
         Ok(Self {
             device: device.clone(),
             loss,
+            smoothness: smoothness(loss, null_loss, &targets, &partition)?,
             intercept,
             features: data.features(),
             classes: problem.classes(),
             mean_row_len: ranks.broadcast_from_root(&[shards[0].mean_row_len() as u64])?[0]
                 as usize,
             max_row_weight: ranks.max_scalar(max_row_weight.into())?,
-            null_loss: null_loss(problem, &targets, &partition)?,
+            null_loss,
             shards,
             partition,
             is_streamed,
@@ -116,10 +121,9 @@ impl ColumnLayout<'_> {
     }
 }
 
-/// A little more than each column's Euclidean norm.
-fn column_norm_bounds(mean_squares: &[f64], rows: usize) -> Vec<f32> {
-    let bound = |mean_square: &f64| (1.01 * (mean_square * rows as f64).sqrt()).max(1e-18) as f32;
-    mean_squares.iter().map(bound).collect()
+/// A little more than the Euclidean norm of a column.
+pub(in crate::linear) fn norm_bound(mean_square: f64, rows: usize) -> f32 {
+    (1.01 * (mean_square * rows as f64).sqrt()).max(1e-18) as f32
 }
 
 /// Returns the shards, and whether they are streamed. `state_words` estimates a solver's other memory, if they may be.
@@ -152,12 +156,38 @@ fn null_loss(
     partition: &RowPartition,
 ) -> Result<f64> {
     let zeros = vec![0.0; problem.classes()];
-    let loss_at = |margins: &[f64]| problem.loss.row_gap(margins, 1.0, &zeros).loss;
+    let loss_at = |margins: &[f64], label| problem.loss.row_gap(margins, label, &zeros).loss;
     if problem.loss.takes_classes() {
-        return Ok(loss_at(&zeros));
+        return Ok(loss_at(&zeros, 1.0));
     }
-    let losses = targets.iter().map(|t| f64::from(t.weight) * loss_at(&[-f64::from(t.offset)]));
-    Ok(partition.ranks.sum_scalar(losses.sum())? / partition.total_rows as f64)
+    weighted_mean(targets, partition, |t| loss_at(&[-f64::from(t.offset)], t.label.into()))
+}
+
+/// See [`DesignMatrix::smoothness`].
+fn smoothness(
+    loss: LinearLoss,
+    null_loss: f64,
+    targets: &[RowTarget],
+    partition: &RowPartition,
+) -> Result<f64> {
+    Ok(match loss.spec().smoothness {
+        Some(_) if loss.has_log_link() => weighted_mean(targets, partition, |t| t.label.into())?,
+        Some(bound) => bound,
+        None if loss.takes_classes() || null_loss < 1e-15 => 1.0,
+        None => {
+            let [low, high] = loss.derivative_range(0.0);
+            -low * high / null_loss
+        }
+    })
+}
+
+fn weighted_mean(
+    targets: &[RowTarget],
+    partition: &RowPartition,
+    value: impl Fn(&RowTarget) -> f64,
+) -> Result<f64> {
+    let terms = targets.iter().map(|target| f64::from(target.weight) * value(target));
+    Ok(partition.ranks.sum_scalar(terms.sum())? / partition.total_rows as f64)
 }
 
 fn too_large(what: &str) -> Error {

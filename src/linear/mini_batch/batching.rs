@@ -107,7 +107,7 @@ impl LinearObjective<'_> {
         Ok(SmoothnessConstants {
             rows,
             batch_size: 1.0,
-            loss_curvature: design.loss.smoothness(),
+            loss_curvature: design.smoothness,
             top_eigenvalue: (1.05 * self.sampled_top_eigenvalue(stream)?)
                 .max(max_squared_norm / rows),
             max_squared_norm,

@@ -89,6 +89,7 @@ impl FlatObjective<'_> {
         let is_finite = relative_step.is_finite() && split.iter().all(SplitVariables::is_finite);
         let loss_unit = self.flat.objective.loss_unit();
         Ok(Certificate {
+            loss_gradient: Vec::new(),
             point,
             objective: if is_finite { loss_unit * value } else { f64::NAN },
             optimality: relative_step

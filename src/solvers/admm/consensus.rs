@@ -26,7 +26,7 @@ pub(crate) static CONSENSUS_ADMM: SolverSpec = SolverSpec {
     },
     streams: true,
     memory_needs: Lbfgs::MEMORY_NEEDS,
-    check_size: |_, prepared| Consensus::check_size(prepared.data.features()),
+    check_size: |_, prepared, _| Consensus::check_size(prepared.data.features()),
     linear: OnLinear::FullGradient(|_, problem, stream, x| {
         Ok(Box::new(Consensus::new(problem, stream, x)?))
     }),

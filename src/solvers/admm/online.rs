@@ -34,7 +34,7 @@ pub(crate) static STOC_ADMM: SolverSpec = SolverSpec {
         memory: "d², up to 4,096 features",
         rate: "1/√t (c)",
     },
-    check_size: |_, prepared| CachedInverse::check_size(prepared.data.features()),
+    check_size: |_, prepared, _| CachedInverse::check_size(prepared.data.features()),
     linear: OnLinear::Stochastic(BatchPolicy::DEFAULT, |job, problem, stream, x| {
         start(job, problem, stream, x, Variant::Stoc(CachedInverse::default()))
     }),

@@ -26,7 +26,7 @@ pub(crate) static SVRG_ADMM: SolverSpec = SolverSpec {
 pub(crate) static SAG_ADMM: SolverSpec = SolverSpec {
     name: "sag-admm",
     manual: Manual { source: "Zhong and Kwok 2014", memory: "n + Kd, up to 1 GiB", rate: "1/t" },
-    check_size: |solver, prepared| Finito::check_size(solver, prepared, "svrg-admm"),
+    check_size: |solver, prepared, _| Finito::check_size(solver, prepared, "svrg-admm"),
     linear: OnLinear::Stochastic(Finito::BATCHES, |job, problem, _, x| {
         calibrate(job, problem);
         Ok(Balanced::boxed(Finito::new(job, problem, x)?, NARROW_RANGE))

@@ -29,6 +29,7 @@ pub(crate) static LBFGS: SolverSpec = SolverSpec {
         rate: "linear",
     },
     penalties: Penalties::Ridge,
+    takes_log_link: true,
     streams: true,
     memory_needs: Lbfgs::MEMORY_NEEDS,
     is_compared: true,

@@ -1,4 +1,4 @@
-//! The method of multipliers (Hestenes 1969; Rockafellar 1976), for the hinge and for a split penalty.
+//! The method of multipliers (Hestenes 1969; Rockafellar 1976), for a loss with a corner and for a split penalty.
 //!
 //! An inner method minimises a smoothed form of each, which is shifted by the multipliers. They are
 //! updated whenever they, and not the inner method, account for most of the gap. Beside huge values the inner method's part
@@ -26,6 +26,7 @@ pub(crate) static MULTIPLIER: SolverSpec = SolverSpec {
     takes_any_loss: true,
     penalties: Penalties::SimpleOrNorms,
     options: &[SolverOption::Rho],
+    takes_log_link: true,
     streams: true,
     memory_needs: Lbfgs::MEMORY_NEEDS,
     is_compared: true,
@@ -44,7 +45,7 @@ const STALL_FRACTION: f64 = 1e-4;
 
 struct Multiplier<'a> {
     inner: Box<dyn Resumable<LinearObjective<'a>> + 'a>,
-    /// The width over which the hinge is smoothed.
+    /// The width over which the loss's corner is rounded, as a fraction of the first.
     gamma: f64,
     /// The epoch of the multipliers' last update.
     last_update: usize,
@@ -163,7 +164,7 @@ fn update_multipliers(
     gamma: f64,
 ) -> Result<()> {
     if !problem.design.loss.is_smooth() {
-        problem.recentre_hinge(stream, gamma)?;
+        problem.recentre_corner(stream, gamma / problem.design.smoothness)?;
     }
     problem.recentre_coupling(stream)
 }

@@ -19,6 +19,7 @@ pub(crate) static NEWTON_CG: SolverSpec = SolverSpec {
         rate: "superlinear in its steps",
     },
     penalties: Penalties::Ridge,
+    takes_log_link: true,
     streams: true,
     linear: OnLinear::FullGradient(|_, problem, stream, x| {
         Ok(Box::new(NewtonCg::new(problem, stream, x)?))

@@ -139,7 +139,7 @@ impl Mlp {
         self.trainer.identify(&mut facts);
         facts.add("epochs run", report.epochs()).add_optional("kept epoch", report.best_epoch());
         facts.add("objective", objective);
-        Training { facts, deviations: Vec::new() }
+        Training { facts, ..Training::default() }
     }
 }
 

@@ -1,5 +1,6 @@
 //! A convex problem, and how it is solved.
 
+mod path;
 mod plan;
 mod prepare;
 mod separation;
@@ -8,6 +9,7 @@ mod uploaded;
 use std::ops::ControlFlow;
 use std::sync::Arc;
 
+pub use path::{PathPenalty, PathPoint, PathSettings, RegularizationPath};
 pub use uploaded::Uploaded;
 
 use super::auto::AUTO;
@@ -15,9 +17,10 @@ use super::choice::Choice;
 use super::job::{self, Job};
 use super::{Solution, Solver};
 use crate::device::Stream;
-use crate::driver::{RunStart, SolverOutcome};
+use crate::driver::RunStart;
 use crate::linear::{DesignMatrix, ProblemData};
 use crate::model::Training;
+use crate::objective::Certificate;
 use crate::penalty::Penalty;
 use crate::storage::{Checkpoints, RunIdentity};
 use crate::{Dataset, Device, Error, Loss, Model, Report, Result, Round, Structure, Weights};
@@ -47,6 +50,10 @@ pub struct Problem {
     data: Dataset,
     /// With none, the number of classes decides.
     loss: Option<Loss>,
+    /// The name and the value of each parameter of the loss that has been set.
+    loss_parameters: Vec<(&'static str, f64)>,
+    /// The feature whose weight is fixed at 1.
+    offset: Option<usize>,
     intercept: bool,
     standardize: bool,
     class_weights: Vec<(String, f64)>,
@@ -72,6 +79,8 @@ impl Problem {
         Self {
             data: data.clone(),
             loss: None,
+            loss_parameters: Vec::new(),
+            offset: None,
             intercept: true,
             standardize: false,
             class_weights: Vec::new(),
@@ -95,6 +104,37 @@ impl Problem {
     pub fn l1(mut self, l1: f64) -> Self {
         self.penalty.l1 = l1;
         self
+    }
+
+    /// Multiplies each feature's L1 and L2 penalties by its own factor. A factor of 0 leaves a feature unpenalised, but
+    /// for any group that holds it. The factors are not rescaled. The loss must be smooth.
+    #[must_use]
+    pub fn penalty_factors(mut self, factors: impl IntoIterator<Item = f64>) -> Self {
+        let factors = Vec::from_iter(factors);
+        let are_ones = factors.len() == self.data.features() && factors.iter().all(|&f| f == 1.0);
+        self.penalty.factors = if are_ones { Arc::default() } else { factors.into() };
+        self
+    }
+
+    /// Sets the quantile that [`Loss::Quantile`] fits. The default is 0.5, the median.
+    #[must_use]
+    pub fn quantile(mut self, quantile: f64) -> Self {
+        self.loss_parameters.push(("quantile", quantile));
+        self
+    }
+
+    /// Sets the error δ past which [`Loss::Huber`] is straight, in the targets' units. The default is 1.
+    #[must_use]
+    pub fn huber_delta(mut self, delta: f64) -> Self {
+        self.loss_parameters.push(("delta", delta));
+        self
+    }
+
+    /// Fixes the weight of a feature, counted from 0, at 1, so that it is added to a regression's score as it stands. Under a
+    /// log link it holds the logarithm of each row's exposure. It is not penalised, and the data is copied.
+    #[must_use]
+    pub fn offset(self, feature: usize) -> Self {
+        Self { offset: Some(feature), ..self }
     }
 
     /// Adds a penalty on differences or groups of weights, or a [`Constraint`](crate::Constraint), in
@@ -139,10 +179,13 @@ impl Problem {
     }
 
     /// Starts from a linear model of the same features and classes. SDCA and MISO, whose state is the
-    /// dual, take only the intercept unless they are within Catalyst.
+    /// dual, take only the intercept unless they are within Catalyst. Under the model's own loss, its quantile or δ and its
+    /// offset are the defaults.
     #[must_use]
     pub fn start_from(self, model: &Model) -> Self {
-        Self { start: Some(model.clone()), ..self }
+        let offset =
+            self.offset.or(model.training.offset.filter(|_| self.loss == Some(model.loss)));
+        Self { start: Some(model.clone()), offset, ..self }
     }
 
     /// Fails as [`solve`](Self::solve) would for its settings, before any work.
@@ -206,28 +249,41 @@ impl Problem {
         checkpoints.row_partition = design.partition.clone();
         let mut round_observer = |rounds: &[Round]| observer(&rounds[rounds.len() - 1]);
         let mut outcome = job.run(&mut checkpoints, &started, &mut round_observer)?;
-        let weights = design.to_weights(&outcome.best.point);
-        let split = self
-            .structure
-            .constraint_y(&weights, outcome.best.split.as_ref().map(|split| &split.y[..]));
-        let weights = for_raw_features(weights, prepared)?;
+        let y = outcome.best.split.as_ref().map(|split| &split.y[..]);
+        let split =
+            y.and_then(|y| self.structure.constraint_y(&design.to_weights(&outcome.best.point), y));
+        let weights = self.model_weights(design, prepared, &outcome.best.point)?;
         let separable = separation::is_separable(design, prepared, choice, &outcome, &started)?;
         if separable {
             outcome.converged &= !design.loss.gives_probabilities();
-            separation::warn(outcome.converged);
+            separation::warn(outcome.converged, &choice.penalty);
         }
-        let model = Model {
-            weights,
-            activations: Vec::new(),
-            output_activation: None,
-            input_layer: None,
-            linear: true,
-            loss: design.loss,
-            labels: prepared.data.class_labels().cloned(),
-            schema: prepared.data.schema.clone(),
-            training: Arc::new(self.training_record(prepared, choice, &outcome)),
-        };
+        let epochs = outcome.rounds.last().map(Round::epochs);
+        let training =
+            self.training_record(prepared, choice, &outcome.best, outcome.converged, epochs);
+        let model = linear_model(prepared, weights, training);
         Ok(Solution::new(&job, model, split, outcome, separable, started))
+    }
+
+    /// Turns a solver's point into the weights of a model, which takes the features as the caller has them.
+    fn model_weights(
+        &self,
+        design: &DesignMatrix,
+        prepared: &ProblemData,
+        point: &[f32],
+    ) -> Result<Weights> {
+        let mut weights = design.to_weights(point);
+        if let Some(units) = &prepared.standardization {
+            weights = units.raw_weights(&weights);
+        }
+        if !weights.is_finite() {
+            return Err(Error::Data(
+                "the intercept is too large for an f32: check the data's scale".into(),
+            ));
+        }
+        self.offset.iter().for_each(|&feature| weights.layers[0].weight[(0, feature)] = 1.0);
+        weights.compression = prepared.compression.clone();
+        Ok(weights)
     }
 
     /// The starting weights, for the features as the solver sees them.
@@ -243,24 +299,35 @@ impl Problem {
         &self,
         prepared: &ProblemData,
         choice: &Choice,
-        outcome: &SolverOutcome,
+        best: &Certificate,
+        converged: bool,
+        epochs: Option<usize>,
     ) -> Training {
-        let SolverOutcome { best, rounds, converged, .. } = outcome;
         let mut facts = RunIdentity::default();
         facts.add("rows", prepared.data.rows()).add("solver", choice.solver.name());
         facts.add("intercept", self.intercept).add("standardizing", self.standardize);
+        prepared.loss.identify_parameter(&mut facts);
+        facts.add_optional(
+            "offset",
+            self.offset.map(|at| self.data.feature_names().swap_remove(at)),
+        );
         self.penalty_for(prepared).identify("", &mut facts);
         self.structure.identify(&mut facts);
         facts
             .add_optional("compressed", prepared.compression.describe(&self.data))
             .add_flag("balanced classes", self.balanced)
-            .add_optional("epochs run", rounds.last().map(Round::epochs))
+            .add_optional("epochs run", epochs)
             .add("objective", best.objective)
             .add_optional("gap", best.is_gap.then_some(best.optimality))
             .add("converged", converged);
         let deviations =
             prepared.standardization.as_ref().map_or(Vec::new(), |units| units.deviations.clone());
-        Training { facts, deviations }
+        Training {
+            facts,
+            deviations,
+            loss_parameter: prepared.loss.spec().parameter.map(|_| prepared.loss.parameter),
+            offset: self.offset,
+        }
     }
 
     /// See [`Job::point_after_two_rounds`].
@@ -294,16 +361,16 @@ fn upload_for(device: &Device, prepared: &ProblemData, solver: &Solver) -> Resul
     DesignMatrix::upload(device, prepared, solver.spec.streams.then_some(solver.spec.memory_needs))
 }
 
-/// Turns a solver's weights into those of a model, which takes the features as the caller has them.
-fn for_raw_features(mut weights: Weights, prepared: &ProblemData) -> Result<Weights> {
-    if let Some(units) = &prepared.standardization {
-        weights = units.raw_weights(&weights);
+fn linear_model(prepared: &ProblemData, weights: Weights, training: Training) -> Model {
+    Model {
+        weights,
+        activations: Vec::new(),
+        output_activation: None,
+        input_layer: None,
+        linear: true,
+        loss: prepared.loss.kind,
+        labels: prepared.data.class_labels().cloned(),
+        schema: prepared.data.schema.clone(),
+        training: Arc::new(training),
     }
-    if !weights.is_finite() {
-        return Err(Error::Data(
-            "the intercept is too large for an f32: check the data's scale".into(),
-        ));
-    }
-    weights.compression = prepared.compression.clone();
-    Ok(weights)
 }

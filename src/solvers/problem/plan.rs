@@ -32,7 +32,7 @@ impl Problem {
         let (features, classes) = (self.data.features(), prepared.classes());
         let penalty = self.penalty_for(prepared);
         self.check_needs_no_offsets(prepared, &penalty)?;
-        let mut task = Task::new(prepared.loss, &penalty, &self.structure, features, classes)?;
+        let mut task = Task::new(prepared.loss.kind, &penalty, &self.structure, features, classes)?;
         if let Some(start) = self.start_for(prepared) {
             start.weights.check_widths(&[features, classes], !start.linear)?;
             prepared.data.check_matches_start(start.labels.as_deref(), &start.schema)?;
@@ -47,7 +47,7 @@ impl Problem {
             let why = "needs all rows in one process; these take several ranks";
             return Err(self.suggest_streaming(prepared, &choice.solver, why));
         }
-        (choice.solver.spec.check_size)(&choice.solver, prepared).map(|()| choice)
+        (choice.solver.spec.check_size)(&choice.solver, prepared, &choice.penalty).map(|()| choice)
     }
 
     /// Chooses the solver, and opens its checkpoints. What `auto` takes may depend on the device, so a run that
@@ -84,7 +84,14 @@ impl Problem {
         solver.checkpoints.open(device, self.data.ranks(), |identity: &mut RunIdentity| {
             identity.add("model", "linear");
             prepared.data.identify(identity)?;
-            identity.add("loss", prepared.loss).add("intercept", self.intercept);
+            identity.add("loss", prepared.loss.kind).add("intercept", self.intercept);
+            prepared.loss.identify_parameter(identity);
+            if let Some(offsets) = &prepared.score_offsets {
+                let total = self.data.ranks().sum_scalar(
+                    self.data.row_indices.iter().map(|&row| offsets[row as usize]).sum(),
+                )?;
+                identity.add_optional("offset", self.offset).add("sum of offsets", total as f32);
+            }
             identity.add_flag("standardizing", self.standardize);
             let weights = &prepared.class_weights;
             if weights.iter().any(|&weight| weight != 1.0) {

@@ -9,10 +9,14 @@ use super::Problem;
 use crate::bounds::Bounds;
 use crate::data::{Compression, CompressionThresholds};
 use crate::linear::{ProblemData, Standardization};
+use crate::loss::LinearLoss;
 use crate::penalty::Penalty;
 use crate::storage::{CheckpointPaths, DefaultsRevision};
 use crate::weights::Layer;
 use crate::{Dataset, Error, Loss, Model, Result, Weights};
+
+/// The largest offset under a log link. Its exponential is near the greatest `f32`.
+const MAX_LOG_OFFSET: f64 = 80.0;
 
 impl Problem {
     /// Prepares the data, under the defaults of the run that `checkpoints` resumes, if there is one.
@@ -38,8 +42,10 @@ impl Problem {
             class_weights = kept.map(|(factor, _)| factor).collect();
         }
         let default_loss = if data.outputs() == 2 { Loss::Logistic } else { Loss::Softmax };
-        let loss = self.loss.unwrap_or(default_loss);
-        let compression = match loss.is_multiclass() || !loss.is_smooth() {
+        let loss = self.with_parameter(self.loss.unwrap_or(default_loss))?;
+        let score_offsets =
+            self.offset.map(|feature| take_offsets(&mut data, feature, loss.kind)).transpose()?;
+        let compression = match loss.is_multiclass() || loss.takes_classes() && !loss.is_smooth() {
             true => Compression::choose(&data, CompressionThresholds::LINEAR)?,
             false => Compression::default(),
         };
@@ -55,11 +61,28 @@ impl Problem {
             standardization,
             compression,
             loss,
+            score_offsets,
             intercept: self.intercept,
             class_weights,
             total_weight,
         };
         prepared.check().map(|()| prepared)
+    }
+
+    /// The loss with its parameter: the one that was set, or else a starting model's, or else the default.
+    fn with_parameter(&self, kind: Loss) -> Result<LinearLoss> {
+        let mut loss = LinearLoss::from(kind);
+        let start = self.start.as_ref().filter(|model| model.loss == kind);
+        let inherited =
+            kind.spec().parameter.zip(start.and_then(|model| model.training.loss_parameter));
+        let inherited = inherited.map(|(parameter, value)| (parameter.name, value));
+        for &(name, value) in inherited.iter().chain(&self.loss_parameters) {
+            let parameter = kind.spec().parameter.filter(|parameter| parameter.name == name);
+            let unused = || Error::setting(name, format!("the {kind} loss has none"));
+            parameter.ok_or_else(unused)?.bounds.check(name, value)?;
+            loss.parameter = value;
+        }
+        Ok(loss)
     }
 
     /// Each class's factor, from the `totals` of its rows' weights, and the weight of all rows after that. Balancing
@@ -152,4 +175,32 @@ impl Problem {
             _ => Cow::Borrowed(start),
         })
     }
+}
+
+/// Each matrix row's value of a `feature`, which is then zero in `data`.
+fn take_offsets(data: &mut Dataset, feature: usize, loss: Loss) -> Result<Arc<[f64]>> {
+    let refuse = |reason: String| Error::setting("offset", reason);
+    if loss.takes_classes() {
+        return Err(refuse(format!("it is for regression, and not for the {loss} loss")));
+    }
+    if feature >= data.features() {
+        let features = data.features();
+        return Err(refuse(format!(
+            "feature {feature} (counting from 0) is past the {features} features"
+        )));
+    }
+    if data.schema.imputed_features().any(|imputed| imputed == feature) {
+        return Err(refuse(
+            "its column has missing values; --skip-missing leaves such rows out".into(),
+        ));
+    }
+    let offsets = data.take_feature(feature)?;
+    let sizes = data.row_indices.iter().map(|&row| offsets[row as usize].abs());
+    let largest = data.ranks().max_scalar(sizes.fold(0.0, f64::max))?;
+    if loss.has_log_link() && largest > MAX_LOG_OFFSET {
+        return Err(refuse(format!(
+            "it reaches {largest}, and under the {loss} loss must be a logarithm, such as that of the exposure"
+        )));
+    }
+    Ok(offsets.into())
 }

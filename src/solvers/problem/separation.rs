@@ -9,6 +9,7 @@ use std::ops::ControlFlow;
 use crate::data::Targets;
 use crate::driver::{RunStart, SolverOutcome};
 use crate::linear::{DesignMatrix, ProblemData};
+use crate::penalty::Penalty;
 use crate::solvers::choice::Choice;
 use crate::solvers::job::Job;
 use crate::storage::CheckpointPaths;
@@ -64,14 +65,16 @@ pub(super) fn is_separable(
     differs_from_restart(design, choice, point, &margins, started)
 }
 
-pub(super) fn warn(has_minimum: bool) {
+pub(super) fn warn(has_minimum: bool, penalty: &Penalty) {
     let consequence = if has_minimum {
         "many models fit equally well"
     } else {
         "there is no minimum, and the weights grow without end"
     };
+    let remedy =
+        if penalty.has_factors() { "give each column a penalty factor" } else { "set --l2" };
     log::warn!(
-        "the classes are separable, wholly or in part, so with no penalty {consequence}: set --l2 above 0"
+        "the classes are separable, wholly or in part, so with no penalty {consequence}: {remedy} above 0"
     );
 }
 

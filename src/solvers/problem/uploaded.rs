@@ -84,7 +84,7 @@ impl Uploaded {
     }
 
     /// Solves at each pair of an L2 and an L1 penalty in turn, starting each from the solution before.
-    /// Strongest first is fastest.
+    /// Strongest first is fastest. [`Problem::path`] chooses the penalties, is faster still, and cross-validates.
     pub fn path(
         &self,
         solver: impl Into<Solver>,

@@ -88,7 +88,7 @@ fn start_averaged<'a>(
     stream: &mut Stream,
     x: Buffer,
 ) -> Result<Boxed<'a, MiniBatchObjective<'a>>> {
-    let loss = job.design.loss;
+    let loss = job.design.loss.kind;
     if loss != Loss::Square {
         log::warn!(
             "averaged-sgd reaches the minimum of the square loss alone: online-newton does of {loss} too"

@@ -25,7 +25,7 @@ pub(crate) static FINITO: SolverSpec = SolverSpec {
         memory: "n + Kd, up to 1 GiB",
         rate: "1, if n > 2κ",
     },
-    check_size: |solver, prepared| Finito::check_size(solver, prepared, "saga"),
+    check_size: |solver, prepared, _| Finito::check_size(solver, prepared, "saga"),
     linear: OnLinear::Stochastic(Finito::BATCHES, |job, problem, _, x| {
         Ok(Box::new(Finito::new(job, problem, x)?))
     }),

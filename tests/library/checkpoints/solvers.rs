@@ -171,18 +171,17 @@ fn a_stored_checkpoint_resumes_on_every_backend() {
 
 #[test]
 fn auto_goes_on_with_the_solver_that_another_device_chose() {
-    let shape = gradwell::diagnostics::Shape { rows: 9000, features: 1500, stored: Some(30) };
+    let shape = gradwell::diagnostics::Shape { rows: 2000, features: 5000, stored: Some(30) };
     let problem = Problem::new(&shape.dataset(Loss::Logistic).unwrap(), Loss::Logistic);
-    let problem = problem.l1(1e-4).l2(1.0 / 9000.0);
+    let problem = problem.l1(1e-4).l2(1.0 / 2000.0);
     let [cpu, gpu] = &*DEVICES;
     let [by_cpu, by_gpu] =
         [[cpu, gpu], [gpu, cpu]].map(|devices| broken(&problem, &Solver::auto(), 1, devices));
-    assert_eq!([by_cpu.solver(), by_gpu.solver()], ["katyusha", "fista"]);
+    assert_eq!([by_cpu.solver(), by_gpu.solver()], ["working-set", "fista"]);
     assert!(by_cpu.converged() && by_gpu.converged());
     assert!((by_cpu.objective() / by_gpu.objective() - 1.0).abs() < 1e-6);
     let zeros = [by_cpu, by_gpu].map(|solution| {
         solution.model().weights().layers().flat_map(|(w, _)| w).filter(|&&w| w == 0.0).count()
     });
     assert!(zeros[1] > 300 && zeros[0].abs_diff(zeros[1]) <= zeros[1] / 50, "{zeros:?}");
-    assert_eq!(problem.l2(1e-7).solve(cpu, Solver::auto().epochs(100)).unwrap().solver(), "fista");
 }

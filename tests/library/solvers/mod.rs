@@ -9,10 +9,13 @@ mod hessian_free;
 mod networks;
 #[cfg(feature = "files")]
 pub mod optima;
+mod paths;
 mod problems;
 pub mod reference;
 mod refusals;
+mod regressions;
 mod runs;
 mod saddle_free_newton;
 mod sampling;
 mod structures;
+mod working_sets;

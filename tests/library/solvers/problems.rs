@@ -7,7 +7,8 @@ use gradwell::{Dataset, Loss, Problem, Solution, Solver};
 use super::reference::{Reference, draws, layer};
 use crate::rig::DEVICES;
 
-const CERTIFIED: [&str; 19] = [
+const CERTIFIED: [&str; 20] = [
+    "working-set",
     "lbfgs",
     "newton-cg",
     "fista",

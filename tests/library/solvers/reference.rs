@@ -11,9 +11,15 @@ pub struct Reference {
     pub targets: Vec<f64>,
     pub weights: Vec<f64>,
     pub loss: Loss,
+    /// The quantile, or Huber's δ, unless it is the default.
+    pub parameter: Option<f64>,
     pub intercept: bool,
+    /// The feature whose weight is 1, and is not penalised.
+    pub offset: Option<usize>,
     pub l2: f64,
     pub l1: f64,
+    /// Each feature's factor on both, if there are any.
+    pub factors: Vec<f64>,
     pub groups: (Vec<Vec<usize>>, f64),
     pub edges: (Vec<(usize, usize, f64)>, f64),
     pub bounds: (f64, f64),
@@ -28,6 +34,17 @@ pub fn draws() -> impl FnMut() -> f64 {
     }
 }
 
+/// A target that suits `loss`, and rises with `score`.
+fn target(loss: Loss, score: f64) -> f64 {
+    match loss {
+        Loss::Softmax => f64::from(score > -1.0) + f64::from(score > 2.0),
+        Loss::Poisson => (0.4 * score).exp().floor(),
+        Loss::Gamma => (0.4 * score).exp(),
+        _ if !loss.takes_classes() => score,
+        _ => f64::from(score > 0.0),
+    }
+}
+
 impl Reference {
     pub fn new(rows: Vec<Vec<(usize, f64)>>, targets: Vec<f64>, loss: Loss) -> Self {
         Self {
@@ -37,8 +54,11 @@ impl Reference {
             rows,
             targets,
             loss,
+            parameter: None,
             intercept: true,
+            offset: None,
             l1: 0.0,
+            factors: Vec::new(),
             groups: (Vec::new(), 0.0),
             edges: (Vec::new(), 0.0),
             bounds: (f64::NEG_INFINITY, f64::INFINITY),
@@ -59,14 +79,29 @@ impl Reference {
                 .collect();
             let sum = |part: &[(usize, f64)]| part.iter().map(|entry| entry.1).sum::<f64>();
             let score = 0.5 * (sum(&row[..5]) - sum(&row[15..])) + 0.5 + 4.0 * draw();
-            targets.push(match loss {
-                Loss::Softmax => f64::from(score > -1.0) + f64::from(score > 2.0),
-                _ if !loss.takes_classes() => score,
-                _ => f64::from(score > 0.0),
-            });
+            targets.push(target(loss, score));
             rows.push(row);
         }
         Self::new(rows, targets, loss)
+    }
+
+    /// A lasso whose columns have this `correlation` with their neighbours, and of which every tenth counts.
+    pub fn lasso(count: usize, features: usize, correlation: f64, loss: Loss) -> Self {
+        let mut draw = draws();
+        let mut row = || {
+            let mut value = draw();
+            let mut next = |column| {
+                value = correlation * value + (1.0 - correlation * correlation).sqrt() * draw();
+                (column, f64::from(value as f32))
+            };
+            let row = Vec::from_iter((0..features).map(&mut next));
+            let score =
+                row.iter().step_by(10).take(8).map(|&(at, x)| x * (at as f64).cos()).sum::<f64>()
+                    + draw();
+            (row, f64::from(target(loss, 2.0 * score) as f32))
+        };
+        let (rows, targets) = (0..count).map(|_| row()).unzip();
+        Self { l2: 0.0, ..Self::new(rows, targets, loss) }
     }
 
     /// Rows of a few words from a long list, the early ones far more often.
@@ -112,8 +147,18 @@ impl Reference {
     }
 
     pub fn problem_on(&self, data: &Dataset) -> Problem {
-        let problem =
-            Problem::new(data, self.loss).intercept(self.intercept).l2(self.l2).l1(self.l1);
+        self.unpenalized_on(data).l2(self.l2).l1(self.l1)
+    }
+
+    /// With neither l1 nor l2 set.
+    pub fn unpenalized_on(&self, data: &Dataset) -> Problem {
+        let mut problem = Problem::new(data, self.loss).intercept(self.intercept);
+        let set = if self.loss == Loss::Huber { Problem::huber_delta } else { Problem::quantile };
+        problem = self.parameter.into_iter().fold(problem, set);
+        problem = self.offset.into_iter().fold(problem, Problem::offset);
+        if !self.factors.is_empty() {
+            problem = problem.penalty_factors(self.factors.clone());
+        }
         problem.structure(self.structure()).bounds(self.bounds.0, self.bounds.1)
     }
 
@@ -133,7 +178,9 @@ impl Reference {
 
     fn row_loss(&self, z: &[f64], y: f64) -> f64 {
         let (short, error) = ((1.0 - (2.0 * y - 1.0) * z[0]).max(0.0), (z[0] - y).abs());
-        let huber = |e: f64| if e <= 1.0 { 0.5 * e * e } else { e - 0.5 };
+        let (delta, quantile) = (self.parameter.unwrap_or(1.0), self.parameter.unwrap_or(0.5));
+        let huber = |e: f64| if e <= delta { 0.5 * e * e } else { delta * (e - 0.5 * delta) };
+        let mean = z[0].exp();
         match self.loss {
             Loss::Logistic => ((1.0 - 2.0 * y) * z[0]).exp().ln_1p(),
             Loss::Softmax => z.iter().map(|other| (other - z[y as usize]).exp()).sum::<f64>().ln(),
@@ -143,6 +190,10 @@ impl Reference {
             Loss::Hinge => short,
             Loss::SmoothedHinge => huber(short),
             Loss::SquaredHinge => short * short,
+            Loss::Poisson if y == 0.0 => mean,
+            Loss::Poisson => y * (y / mean).ln() - y + mean,
+            Loss::Gamma => (mean / y).ln() + y / mean - 1.0,
+            Loss::Quantile => error * if y > z[0] { quantile } else { 1.0 - quantile },
             other => panic!("{other} has no reference"),
         }
     }
@@ -159,7 +210,12 @@ impl Reference {
         let edge = |&(j, k, weight): &(usize, usize, f64)| {
             (&w.column(j) - weight.signum() * &w.column(k)).abs().sum() * weight.abs()
         };
-        let penalty: f64 = w.iter().map(|w| 0.5 * self.l2 * w * w + self.l1 * w.abs()).sum();
+        let of_weight = |((_, at), w): ((usize, usize), &f64)| {
+            let factor =
+                if self.offset == Some(at) { &0.0 } else { self.factors.get(at).unwrap_or(&1.0) };
+            factor * (0.5 * self.l2 * w * w + self.l1 * w.abs())
+        };
+        let penalty: f64 = w.indexed_iter().map(of_weight).sum();
         total / self.weights.iter().sum::<f64>()
             + penalty
             + self.edges.1 * self.edges.0.iter().map(edge).sum::<f64>()
@@ -172,6 +228,7 @@ impl Reference {
             w.iter().all(|w| (self.bounds.0..=self.bounds.1).contains(w)),
             "a weight is out of bounds"
         );
+        assert!(self.offset.is_none_or(|at| w[(0, at)] == 1.0));
         assert!(self.intercept || b.iter().all(|&b| b == 0.0));
         self.value(&w, &b)
     }
@@ -183,6 +240,7 @@ impl Reference {
         let mut lowest = self.value(&w, &b);
         for (k, at) in (0..b.len())
             .flat_map(|k| (0..self.features + usize::from(self.intercept)).map(move |at| (k, at)))
+            .filter(|&(_, at)| self.offset != Some(at))
         {
             for share in [1e-1, -1e-1, 1e-2, -1e-2, 1e-3, -1e-3, 1e-4, -1e-4] {
                 let (mut next_w, mut next_b) = (w.clone(), b.clone());

@@ -14,12 +14,14 @@ fn a_capped_run_says_so_and_keeps_its_best_point() {
     let reference = Reference::correlated(1024, Loss::Logistic);
     let unfit = ["multiplier", "hessian-free", "saddle-free-newton"];
     for name in Solver::names().filter(|name| !unfit.contains(name)) {
+        // Five passes are enough for the working-set solver.
+        let cap = if name == "working-set" { 2 } else { 5 };
         let solution = reference
             .problem(false)
-            .solve(&DEVICES[0], Solver::named(name).unwrap().epochs(5))
+            .solve(&DEVICES[0], Solver::named(name).unwrap().epochs(cap))
             .unwrap();
         assert!(
-            solution.capped() && !solution.converged() && solution.report().epochs() <= 5,
+            solution.capped() && !solution.converged() && solution.report().epochs() <= cap,
             "{name}"
         );
         assert_eq!(

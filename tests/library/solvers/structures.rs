@@ -50,7 +50,12 @@ fn the_convergent_methods_certify_every_structure_under_every_loss() {
         let problem = reference.problem(false);
         let solve = |solver| problem.solve(&DEVICES[0], solver).unwrap();
         let solutions: Vec<_> = fitting(&problem, &CONVERGENT).map(solve).collect();
-        assert_eq!(solutions.len(), if reference.loss == Loss::Hinge { 2 } else { 6 });
+        let solvers = match reference.loss {
+            Loss::Poisson | Loss::Gamma => 1,
+            Loss::Hinge | Loss::Quantile => 2,
+            _ => 6,
+        };
+        assert_eq!(solutions.len(), solvers);
         let lowest = lowest(&reference, &solutions);
         solutions.iter().for_each(|solution| reference.assert_solved(solution, lowest));
     }

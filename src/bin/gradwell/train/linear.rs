@@ -19,18 +19,8 @@ pub struct Arguments {
     init: Option<PathBuf>,
     #[command(flatten)]
     problem: problem::Flags,
-    /// The method, or an update rule
-    #[arg(
-        long,
-        value_name = "NAME",
-        default_value = "auto",
-        ignore_case = true,
-        help_heading = "Solver"
-    )]
-    #[arg(value_parser = clap::builder::PossibleValuesParser::new(Solver::names()))]
-    solver: String,
     #[command(flatten)]
-    settings: solver::Flags,
+    method: solver::Named,
 }
 
 #[derive(serde::Serialize)]
@@ -54,14 +44,14 @@ pub fn run(arguments: &Arguments, global: &Global) -> Result<()> {
     let start = init.as_ref().map(Model::load).transpose()?;
     let (data, problem) =
         flags.read(files.training_reader(global, flags.reader(start.as_ref())), start.as_ref())?;
-    let test = files.read_test(global, flags.reader(start.as_ref()), &data)?;
-    let mut solver = arguments.settings.apply(Solver::named(&arguments.solver)?, &data)?;
+    let test = files.test_set.read(global, flags.reader(start.as_ref()), &data)?;
+    let mut solver = arguments.method.build(&data)?;
     solver = files.checkpoint.iter().fold(solver, Solver::checkpoint);
     solver = files.resume.iter().fold(solver, Solver::resume);
     problem.check(&solver)?;
     let device = global.open_device()?;
     let solution = files.run_interruptible(global, |interrupt| {
-        problem.solve_with(&device, solver, progress::spinner(&arguments.solver, interrupt))
+        problem.solve_with(&device, solver, progress::spinner(&arguments.method.solver, interrupt))
     })?;
     if !global.is_root_rank() {
         return Ok(());

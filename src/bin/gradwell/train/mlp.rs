@@ -185,7 +185,7 @@ impl Arguments {
             Some(path) => (self.reading.read(reader.clone(), path, start)?, None),
             None => reader.digits().map(|(data, held)| (data, Some(held)))?,
         };
-        let test = self.files.read_test(global, reader, &data)?;
+        let test = self.files.test_set.read(global, reader, &data)?;
         Ok((self.class_weights.apply_to_dataset(data)?, test.or(held)))
     }
 

@@ -8,19 +8,15 @@ use std::path::{Path, PathBuf};
 use anyhow::{Result, bail};
 use gradwell::files::Reader;
 use gradwell::plot::Chart;
-use gradwell::{ClassMetrics, Column, Dataset, Device, DeviceInfo, Model, Report};
+use gradwell::{Column, Dataset, Device, DeviceInfo, Model, Report};
 
 use crate::interrupt::{Interrupt, Interrupted};
-use crate::{BadInput, Global, describe, output};
+use crate::{BadInput, Global, describe, output, test_set};
 
 #[derive(clap::Args)]
 pub struct FileFlags {
-    /// Rows to score the trained model on
-    #[arg(long, value_name = "FILE")]
-    test: Option<PathBuf>,
-    /// The labels for --test, if that is an array file that has none
-    #[arg(long, value_name = "FILE.npy", requires = "test")]
-    test_labels: Option<PathBuf>,
+    #[command(flatten)]
+    test_set: test_set::Flags,
     /// Save the model, as safetensors
     #[arg(long, value_name = "MODEL")]
     out: Option<PathBuf>,
@@ -48,8 +44,8 @@ impl FileFlags {
         if !global.is_root_rank() {
             return Ok(());
         }
-        let Self { test, test_labels, out, plot, checkpoint, resume } = self;
-        let mut data_files = Vec::from_iter(test.iter().chain(test_labels).cloned());
+        let Self { test_set, out, plot, checkpoint, resume } = self;
+        let mut data_files = Vec::from_iter(test_set.paths());
         for path in inputs.iter().copied().flatten() {
             data_files.extend(global.rank_paths(path)?);
         }
@@ -93,22 +89,6 @@ impl FileFlags {
         } else {
             reader
         })
-    }
-
-    fn read_test(
-        &self,
-        global: &Global,
-        reader: Reader,
-        training: &Dataset,
-    ) -> Result<Option<Dataset>> {
-        let Some(path) = self.test.as_ref().filter(|_| global.is_root_rank()) else {
-            return Ok(None);
-        };
-        let reader = self
-            .test_labels
-            .iter()
-            .fold(global.configure_reader(reader), |reader, labels| reader.labels_of(path, labels));
-        Ok(Some(reader.read_like(path, training)?))
     }
 
     /// Runs `train`, whose observer must stop the run when interrupted so that the checkpoint is saved.
@@ -168,22 +148,10 @@ struct Summary<'a> {
     validation_loss: Option<f64>,
     #[serde(skip_serializing_if = "Option::is_none")]
     resumed_from_epoch: Option<usize>,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    test_accuracy: Option<f64>,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    test_auc: Option<f64>,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    test_log_loss: Option<f64>,
-    #[serde(skip_serializing_if = "Vec::is_empty")]
-    test_classes: Vec<ClassMetrics>,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    test_rmse: Option<f64>,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    test_r2: Option<f64>,
+    #[serde(flatten)]
+    scores: test_set::Scores,
     #[serde(skip_serializing_if = "Vec::is_empty")]
     columns: Vec<Column>,
-    #[serde(skip)]
-    test_lines: Vec<describe::Field>,
 }
 
 impl<'a> Summary<'a> {
@@ -196,7 +164,6 @@ impl<'a> Summary<'a> {
         objective: f64,
         report: &'a Report,
     ) -> Result<Self> {
-        let metrics = test.map(|test| model.metrics(device, test)).transpose()?.unwrap_or_default();
         Ok(Self {
             device: device.info(),
             rows: data.rows(),
@@ -219,13 +186,7 @@ impl<'a> Summary<'a> {
             validation_loss: report
                 .best_epoch()
                 .and_then(|epoch| report.validation_losses().get(epoch.checked_sub(1)?).copied()),
-            test_lines: describe::metrics(&metrics),
-            test_accuracy: metrics.accuracy,
-            test_auc: metrics.auc,
-            test_log_loss: metrics.log_loss,
-            test_rmse: metrics.rmse,
-            test_r2: metrics.r2,
-            test_classes: metrics.classes,
+            scores: test_set::Scores::new(device, model, test)?,
             columns: data.columns(),
         })
     }
@@ -254,8 +215,8 @@ impl<'a> Summary<'a> {
             ("kept epoch", format!("{epoch}{}", loss.unwrap_or_default()))
         }));
         lines.extend_from_slice(results);
-        lines.extend_from_slice(&self.test_lines);
+        lines.extend_from_slice(&self.scores.lines);
         output::print_fields(&lines)?;
-        describe::print_classes(&self.test_classes)
+        describe::print_classes(&self.scores.test_classes)
     }
 }

@@ -11,7 +11,7 @@ use super::rows::{Gap, ParsedRows, Reference, TargetBuilder, TargetKind};
 use super::source::Source;
 use super::text::{Lines, ends_in_line_break};
 use crate::data::{OffsetDetector, Offsets, Schema, check_width};
-use crate::{Ranks, Result};
+use crate::{Loss, Ranks, Result};
 
 /// Reads LIBSVM text. `first_index` is the first feature's index, if the user gave it. If each of several
 /// `ranks` reads its own file, they agree on the first index and the width.
@@ -20,6 +20,7 @@ pub(super) fn read(
     first_index: Option<u32>,
     ranks: &Ranks,
     target_kind: TargetKind,
+    loss: Option<Loss>,
     reference: Option<Reference<'_>>,
 ) -> Result<ParsedRows> {
     let Source { file, partition, .. } = source;
@@ -51,7 +52,10 @@ pub(super) fn read(
             None if target_kind == TargetKind::FeaturesOnly => {}
             None => return Err(file.error_at(number, "the row has no label")),
             Some(label) => {
-                targets.push(label).map_err(|reason| file.error_at(number, reason))?;
+                targets
+                    .push(label)
+                    .and_then(|()| targets.check_last(loss))
+                    .map_err(|reason| file.error_at(number, reason))?;
                 title_check.observe(label, !pairs.is_empty(), number);
                 has_labels = true;
             }

@@ -33,7 +33,14 @@ impl Reader {
             Format::Csv | Format::Tsv => table::read(source, Separators::Delimiters, request),
             Format::Table => table::read(source, Separators::DelimitersOrSpaces, request),
             Format::Parquet => read_parquet(source, request),
-            Format::Libsvm => libsvm::read(source, self.first_index, ranks, target_kind, reference),
+            Format::Libsvm => libsvm::read(
+                source,
+                self.first_index,
+                ranks,
+                target_kind,
+                self.options.loss,
+                reference,
+            ),
             Format::Idx => idx::read(source, target_kind),
         }?;
         check_shape(file, &rows, target_kind, partition.step, reference)?;

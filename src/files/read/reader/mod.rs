@@ -14,7 +14,7 @@ use super::rows::{ParsedRows, TargetKind};
 use super::source::Source;
 use super::table::{Options, Request};
 use crate::ranks::RowPartition;
-use crate::{Dataset, Features, Model, Ranks, Result};
+use crate::{Dataset, Features, Loss, Model, Ranks, Result};
 
 /// Reads a data set from a file, which may be compressed by gzip or bzip2.
 ///
@@ -78,6 +78,13 @@ impl Reader {
     /// A reader whose labels are values to predict.
     pub fn values() -> Self {
         Self { target_kind: TargetKind::Values, ..Self::classes() }
+    }
+
+    /// A reader whose labels suit `loss`. In a text file, a value that the loss cannot take is refused by its line.
+    pub fn for_loss(loss: Loss) -> Self {
+        let mut reader = if loss.takes_classes() { Self::classes() } else { Self::values() };
+        reader.options.loss = Some(loss);
+        reader.boolean_targets(loss == Loss::MultiLabel)
     }
 
     /// Whether to refuse training labels that may be a quantity, such as prices or ages. Set it where the labels

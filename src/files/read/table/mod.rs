@@ -32,7 +32,7 @@ use super::rows::{ParsedRows, Reference, TargetKind};
 use super::source::Source;
 use super::text::Lines;
 use crate::data::Offsets;
-use crate::{Ranks, Result};
+use crate::{Loss, Ranks, Result};
 
 /// What a table is read for.
 #[derive(Clone, Copy)]
@@ -99,6 +99,8 @@ pub(super) struct Options {
     pub copied: Vec<String>,
     pub skip_missing: bool,
     pub boolean_targets: bool,
+    /// The loss whose range the target values must lie in.
+    pub loss: Option<Loss>,
     /// Whether a row that can get no prediction is left out in its place, and not refused.
     pub align_rows: bool,
     /// Whether the first row is a header, where the user has said.

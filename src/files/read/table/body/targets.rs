@@ -62,7 +62,7 @@ impl Body<'_> {
         let not_a_number =
             || format!("the target {} is not a number; --label names another column", quoted(cell));
         self.targets.push_value(value.ok_or_else(not_a_number)?);
-        Ok(())
+        self.targets.check_last(self.request.options.loss)
     }
 
     fn weight(&mut self, row: Row<'_>, index: usize) -> Result<f32, String> {
