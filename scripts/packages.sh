@@ -44,6 +44,19 @@ install_from_conda() {
   [ -d "$TOOLS/$1" ] || micromamba create -y -q -p "$TOOLS/$1" -c conda-forge "${@:2}" >/dev/null
 }
 
+OLDEST_RUST=$(sed -n 's/^rust-version = "\(.*\)"/\1/p' Cargo.toml)
+
+# Installs the oldest Rust that the crate allows, for this machine and for WebAssembly.
+install_oldest_rust() {
+  install_from_conda "rust-$OLDEST_RUST" --no-deps "rust=$OLDEST_RUST" \
+    "rust-std-$(rustc --print host-tuple)=$OLDEST_RUST" "rust-std-wasm32-unknown-unknown=$OLDEST_RUST"
+}
+
+use_oldest_rust() {
+  export PATH=$TOOLS/rust-$OLDEST_RUST/bin:$PATH
+  rustc --version | grep -F "rustc $OLDEST_RUST."
+}
+
 # Prints the program that `cargo test` builds for these arguments, such as --test library.
 executable() {
   cargo test --locked "${FEATURES[@]}" --no-run "$@" 2>&1 | sed -n 's/.*Executable.*(\(.*\))/\1/p' | grep .

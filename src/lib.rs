@@ -26,6 +26,7 @@
 //! | `parquet` (default) | the reader for Parquet, with `files` |
 //! | `sprs` | [`Features`] from that crate's sparse matrices |
 //! | `mpi` | [`Ranks::world`], on the system's MPI library |
+//! | `jspi` | on WebAssembly, `browser::run`, in which blocking calls suspend and the page goes on |
 //! | `plot` | curves as SVG |
 //! | `cli` (default) | the `gradwell` command, with `files` and `plot` |
 //!
@@ -38,6 +39,13 @@ mod device;
 #[macro_use]
 mod bounds;
 
+mod blocking;
+/// Training and solving in a browser.
+#[cfg(all(target_family = "wasm", feature = "jspi"))]
+pub mod browser {
+    pub use crate::blocking::browser::run;
+}
+mod counts;
 mod data;
 #[doc(hidden)]
 pub mod diagnostics;

@@ -34,6 +34,9 @@ mod scaling {}
 #[doc = include_str!("../docs/embedding.md")]
 mod embedding {}
 
+#[doc = include_str!("../docs/browser.md")]
+mod browser {}
+
 #[doc = include_str!("../docs/rules.md")]
 mod rules {}
 

@@ -102,6 +102,10 @@ fn shortfall(bytes: f64) -> Option<String> {
 /// The bytes available within the limits of the machine, its container and the process, or `None`
 /// if the system does not report them.
 fn available_bytes() -> Option<u64> {
+    if cfg!(target_family = "wasm") {
+        // A browser does not say what is free. This much is the most that one array may take.
+        return Some(isize::MAX as u64);
+    }
     let mut system = System::new();
     system.refresh_memory();
     let total = Some(system.total_memory()).filter(|&total| total > 0)?;

@@ -3,7 +3,7 @@
 use std::path::{Path, PathBuf};
 
 /// From the bottom up. docs/architecture.md says what each is for.
-const LAYERS: &str = "error bounds memory vec_pool device ranks storage data weights optimizer loss penalty vector \
+const LAYERS: &str = "error blocking bounds counts memory vec_pool device ranks storage data weights optimizer loss penalty vector \
                       splitting objective nn linear model driver solvers host wgpu_api wgpu30 wgpu31 plot files diagnostics";
 
 /// The names that follow `prefix` in the code, as in `prefix::name` and `prefix::{name, other}`.

@@ -9,6 +9,7 @@ use rand::rngs::Xoshiro256PlusPlus;
 use rand::seq::SliceRandom;
 
 use super::sampler::group_by_shard;
+use crate::counts::part_start;
 use crate::device::op::{Block, Shard};
 use crate::device::{Buffer, Device, Stream};
 use crate::{Error, Result, Sampling};
@@ -66,7 +67,7 @@ impl BlockSampler {
         let mut all_blocks = Vec::new();
         for (shard, rows) in shard_ranges.iter().enumerate() {
             let count = rows.len().div_ceil(batch_size);
-            let start = |block: usize| rows.start + rows.len() * block / count;
+            let start = |block: usize| rows.start + part_start(rows.len(), block, count);
             all_blocks.extend(
                 (0..count).map(|block| Block { shard, rows: start(block)..start(block + 1) }),
             );

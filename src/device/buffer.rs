@@ -81,6 +81,11 @@ impl Buffer {
         self.memory.downcast_ref().expect("a buffer stays with the backend that made it")
     }
 
+    /// Keeps the memory alive, but not its share of the budget.
+    pub(super) fn shared_memory(&self) -> Arc<dyn Any + Send + Sync> {
+        self.memory.clone()
+    }
+
     /// A weak reference, by which a cache can tell when every handle has been dropped.
     pub(super) fn downgrade(&self) -> Weak<dyn Any + Send + Sync> {
         Arc::downgrade(&self.memory)

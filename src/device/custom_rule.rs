@@ -8,7 +8,7 @@ use super::op::Statistics;
 use super::{PackedHyper, RuleKernel, Source, StepContext, cpu};
 
 /// The declaration that a caller's WGSL must have.
-#[cfg(any(feature = "wgpu-30", feature = "wgpu-31"))]
+#[cfg(all(any(feature = "wgpu-30", feature = "wgpu-31"), not(target_family = "wasm")))]
 pub(crate) const RULE_SIGNATURE: &str =
     "fn rule(x: f32, g: f32, state: ptr<function, State>, step: Step) -> f32";
 

@@ -16,7 +16,7 @@ impl DeviceInfo {
         &self.name
     }
 
-    /// `cpu` for the native backend, else wgpu's: `vulkan`, `metal`, `dx12` or `gl`.
+    /// `cpu` for the native backend, else wgpu's: `vulkan`, `metal`, `dx12`, `gl` or `webgpu`.
     pub fn backend(&self) -> &str {
         self.backend
     }

@@ -5,6 +5,7 @@ use super::wgpu30::gpu::adapter as newest_wgpu;
 #[cfg(feature = "wgpu-31")]
 use super::wgpu31::gpu::adapter as newest_wgpu;
 use super::{Device, DeviceInfo};
+use crate::blocking::block_on;
 use crate::{Error, Result};
 
 /// Held while adapters are enumerated. Each wgpu version keeps a separate reference count for the
@@ -50,7 +51,7 @@ impl Device {
     ///
     /// The variable `GRADWELL_DEVICE` (`gpu` or `cpu`) overrides the choice.
     pub fn auto() -> Result<Self> {
-        pollster::block_on(Self::auto_async())
+        block_on(Self::auto_async())?
     }
 
     /// The best wgpu adapter, a software one included, or [`Error::NoAdapter`].
@@ -58,7 +59,7 @@ impl Device {
     /// `WGPU_BACKEND`, `WGPU_ADAPTER_NAME` and `WGPU_POWER_PREF` are honoured.
     /// `GRADWELL_LIMITS=default` keeps the device to wgpu's default limits.
     pub fn gpu() -> Result<Self> {
-        pollster::block_on(Self::gpu_async())
+        block_on(Self::gpu_async())?
     }
 
     /// The async form of [`auto`](Self::auto).
@@ -106,7 +107,7 @@ impl Device {
     }
 
     pub(crate) fn gpu_with_limits(limits: RequestedLimits) -> Result<Self> {
-        pollster::block_on(newest_wgpu::open(limits, true, 0))
+        block_on(newest_wgpu::open(limits, true, 0))?
     }
 }
 

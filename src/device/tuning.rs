@@ -4,8 +4,6 @@
 use std::collections::BTreeMap;
 use std::path::PathBuf;
 
-use etcetera::BaseStrategy;
-
 use super::{DeviceInfo, Tiles};
 use crate::BoxError;
 
@@ -15,14 +13,23 @@ pub(crate) type TunedValues = BTreeMap<String, usize>;
 /// The path of an adapter's tuning file. Its folder is `GRADWELL_CACHE`, or else in the user's
 /// cache folder, if there is one.
 pub(crate) fn path(adapter: &DeviceInfo) -> Option<PathBuf> {
-    let default_folder =
-        || Some(etcetera::choose_base_strategy().ok()?.cache_dir().join("gradwell"));
     let chosen_folder = std::env::var_os("GRADWELL_CACHE").filter(|folder| !folder.is_empty());
     let name_parts =
         adapter.name.split(|c: char| !c.is_ascii_alphanumeric()).filter(|part| !part.is_empty());
     let name = Vec::from_iter(["tiles", adapter.backend].into_iter().chain(name_parts)).join("-");
     let folder = chosen_folder.map(PathBuf::from).or_else(default_folder)?;
     Some(folder.join(name.to_lowercase() + ".json"))
+}
+
+#[cfg(not(target_family = "wasm"))]
+fn default_folder() -> Option<PathBuf> {
+    use etcetera::BaseStrategy;
+    Some(etcetera::choose_base_strategy().ok()?.cache_dir().join("gradwell"))
+}
+
+#[cfg(target_family = "wasm")]
+fn default_folder() -> Option<PathBuf> {
+    None
 }
 
 pub(crate) fn tuned_values(tiles: Tiles) -> TunedValues {

@@ -8,6 +8,7 @@ pub(crate) use ::wgpu30 as wgpu;
 pub(crate) mod gpu;
 
 /// Submits, and returns the submission's index unless it was refused.
+#[cfg(not(target_family = "wasm"))]
 fn submit(queue: &wgpu::Queue, commands: wgpu::CommandBuffer) -> Option<wgpu::SubmissionIndex> {
     Some(queue.submit([commands]))
 }

@@ -1,6 +1,6 @@
 //! Timing a pass over streamed data, beside its upload alone and its arithmetic alone.
 
-use std::time::Instant;
+use web_time::Instant;
 
 use super::Shape;
 use super::synthetic::{problem_data, ridge_objective};

@@ -1,6 +1,8 @@
 //! Timing a workload.
 
-use std::time::{Duration, Instant};
+use std::time::Duration;
+
+use web_time::Instant;
 
 use super::Workload;
 use super::setup::run_steps;

@@ -273,7 +273,8 @@ impl<'a> EpochLoop<'a> {
 
     fn observe(&mut self, observer: Observer<'_>) -> Result<()> {
         let planned_steps = (self.steps_per_epoch as u64).saturating_mul(self.plan.epochs as u64);
-        let progress = Progress { history: &self.loss_history.history, planned_steps };
+        let progress =
+            Progress { history: &self.loss_history.history, planned_steps, read_model: None };
         self.is_stopped |= !self.sampler.ranks().all_true(observer(&progress).is_continue())?;
         Ok(())
     }

@@ -1,11 +1,13 @@
 //! A run's progress, and its final report.
 
-use std::time::Instant;
+use std::panic::AssertUnwindSafe;
+
+use web_time::Instant;
 
 use crate::device::PeakMemory;
 use crate::objective::WorkDone;
 use crate::ranks::Traffic;
-use crate::{Counters, Device, Ranks, Residuals, Round};
+use crate::{Counters, Device, Error, Model, Ranks, Residuals, Result, Round};
 
 /// What a run has done so far.
 #[derive(Clone, Debug, Default)]
@@ -43,11 +45,23 @@ impl History {
     }
 }
 
+/// It only reads, so a panic in it leaves nothing half changed.
+type ModelReader<'a> = &'a (dyn Fn() -> Result<Model> + Sync);
+
 /// What an observer sees, several times a second and after each epoch.
-#[derive(Debug)]
 pub struct Progress<'a> {
     pub(crate) history: &'a History,
     pub(crate) planned_steps: u64,
+    pub(crate) read_model: Option<AssertUnwindSafe<ModelReader<'a>>>,
+}
+
+impl std::fmt::Debug for Progress<'_> {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.debug_struct("Progress")
+            .field("history", self.history)
+            .field("planned_steps", &self.planned_steps)
+            .finish_non_exhaustive()
+    }
 }
 
 impl Progress<'_> {
@@ -74,6 +88,12 @@ impl Progress<'_> {
     /// [`Report::validation_losses`] so far.
     pub fn validation_losses(&self) -> &[f64] {
         &self.history.validation_losses
+    }
+
+    /// Reads an [`Mlp`](crate::Mlp)'s network as it stands, before any averaging. On a GPU, that waits for the steps so far.
+    pub fn model(&self) -> Result<Model> {
+        let not_a_network = || Error::State("only the run of an Mlp has a model to read".into());
+        self.read_model.as_ref().ok_or_else(not_a_network)?.0()
     }
 }
 

@@ -6,5 +6,6 @@ mod stored;
 
 #[cfg(feature = "files")]
 pub use read::{
-    AlignedRows, Format, Reader, digits, read_graph, read_groups, read_penalty_factors,
+    AlignedRows, ColumnPreview, Format, Reader, digits, read_graph, read_groups,
+    read_penalty_factors,
 };

@@ -116,7 +116,7 @@ impl LinearObjective<'_> {
 
     /// The size of the sample that a Hessian is summed over.
     pub(super) fn gram_rows(&self) -> usize {
-        let affordable = MAX_SPARSE_PRODUCTS / self.design.mean_row_len.pow(2);
+        let affordable = MAX_SPARSE_PRODUCTS / self.design.mean_row_len.saturating_pow(2);
         if self.design.is_sparse() { affordable.max(SAMPLE_ROWS) } else { SAMPLE_ROWS }
     }
 
@@ -163,12 +163,15 @@ impl LinearObjective<'_> {
     fn gram_buffers(&self) -> Result<Option<GramBuffers>> {
         let design = self.design;
         let device = &design.device;
+        if design.width() > MAX_HESSIAN_WIDTH {
+            return Ok(None);
+        }
         let entries = design.width() * design.width();
         let scratch_len = design.shards[0].scratch_len(entries, device.max_scratch_words());
         // Besides these two buffers there is the factor, and the running sum over streamed shards.
         let fits = device.fits_budget(3 * entries + scratch_len)
             && scratch_len.max(entries) <= device.limits().max_binding_words;
-        if design.width() > MAX_HESSIAN_WIDTH || !design.ranks().all_true(fits)? {
+        if !design.ranks().all_true(fits)? {
             return Ok(None);
         }
         Ok(Some(GramBuffers {

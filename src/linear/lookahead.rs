@@ -25,7 +25,8 @@ impl LinearObjective<'_> {
     pub fn enable_lookahead(&mut self) -> Result<()> {
         let design = self.design;
         let pays = Pass::fits_workgroup(&design.shards[0], design.classes)
-            && design.rows() * design.width() >= design.device.limits().cost_model.cache_values;
+            && design.rows().saturating_mul(design.width())
+                >= design.device.limits().cost_model.cache_values;
         if design.ranks().all_true(pays)? {
             let [current, ahead] = self.space.vectors()?;
             self.lookahead = Some(Lookahead { current, ahead, is_stale: false });

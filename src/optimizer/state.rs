@@ -3,7 +3,6 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
-use std::time::Duration;
 
 use bytemuck::Zeroable;
 
@@ -291,7 +290,8 @@ impl OptimizerState {
             if self.poll_steps()? {
                 return Ok(());
             }
-            std::thread::sleep(Duration::from_millis(2));
+            #[cfg(not(target_family = "wasm"))]
+            std::thread::sleep(std::time::Duration::from_millis(2));
         }
         Err(Error::Unsubmitted)
     }
@@ -310,6 +310,9 @@ impl OptimizerState {
         let shares_buffers = self.device.limits().is_queued;
         let repack = match self.packing {
             Packing::Packed => return Ok(()),
+            Packing::Changed if !crate::blocking::can_block() => {
+                shares_buffers && self.pending_steps.all_finished()
+            }
             Packing::Changed => shares_buffers && self.poll_steps()?,
             Packing::Deferred if self.pending_steps.all_finished() => true,
             Packing::Deferred => return Ok(()),

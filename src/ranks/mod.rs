@@ -69,12 +69,12 @@ impl Ranks {
 
     /// [`Device::auto`], with a machine's adapters of the best kind assigned to its ranks round-robin.
     pub fn auto_device(&self) -> Result<Device> {
-        pollster::block_on(Device::auto_for_local_rank(self.local_rank()))
+        crate::blocking::block_on(Device::auto_for_local_rank(self.local_rank()))?
     }
 
     /// [`Device::gpu`], with a machine's adapters of the best kind assigned to its ranks round-robin.
     pub fn gpu_device(&self) -> Result<Device> {
-        pollster::block_on(Device::gpu_for_local_rank(self.local_rank()))
+        crate::blocking::block_on(Device::gpu_for_local_rank(self.local_rank()))?
     }
 
     /// Waits for all ranks. If any has failed, the job ends and all get the error of the lowest rank that

@@ -62,7 +62,7 @@ impl Trainer {
                 }
                 _ => max_epochs as u64,
             };
-            observer(&Progress { history: &loss_history.history, planned_steps })
+            observer(&Progress { history: &loss_history.history, planned_steps, read_model: None })
         };
         let tolerance = solver.tolerance.unwrap_or(if has_structure { 1e-4 } else { 1e-6 });
         let stopping_rule = StoppingRule { tolerance, max_epochs, on_rise: solver.on_rise() };

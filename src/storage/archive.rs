@@ -98,6 +98,12 @@ impl<'a> Archive<'a> {
         write_atomically(self.path, |file| self.write(file))
     }
 
+    pub fn into_bytes(self) -> Vec<u8> {
+        let mut bytes = Vec::new();
+        self.write(&mut bytes).expect("a vector takes any write");
+        bytes
+    }
+
     /// The header is written here and not by the safetensors crate, whose key order varies from run
     /// to run: equal contents must give equal bytes.
     pub(super) fn write(mut self, file: &mut dyn io::Write) -> io::Result<()> {
@@ -177,7 +183,7 @@ impl<'a> Archive<'a> {
             return Err(self.error("gradwell did not save this file: it has no format_version"));
         }
         let version: u64 = self.metadata_json("format_version")?;
-        if version > FORMAT_VERSION.into() {
+        if version > u64::from(FORMAT_VERSION) {
             return Err(self.error(format!(
                 "its format_version is {version}, newer than the {FORMAT_VERSION} that this release \
                  reads: upgrade gradwell"

@@ -4,6 +4,7 @@ use std::fs::{self, File};
 use std::io::{self, BufWriter, Write};
 use std::path::{Path, PathBuf};
 
+#[cfg(not(target_family = "wasm"))]
 use atomic_write_file::AtomicWriteFile;
 
 use crate::{Error, Result};
@@ -13,6 +14,7 @@ const MAX_NAME_BYTES: usize = 247;
 
 /// Fails as saving to `path` would, so that a long run need not find out at its end. It changes
 /// nothing on disk.
+#[cfg(not(target_family = "wasm"))]
 pub fn check_writable(path: impl AsRef<Path>) -> Result<()> {
     let path = path.as_ref();
     let probe = |mut file: AtomicWriteFile| file.write_all(&[0]).and(file.discard());
@@ -25,6 +27,7 @@ pub fn write_text(path: &Path, text: &str) -> Result<()> {
 }
 
 /// Writes an unnamed temporary file beside `path`, syncs it to disk, and then moves it to `path`.
+#[cfg(not(target_family = "wasm"))]
 pub(super) fn write_atomically(
     path: &Path,
     write: impl FnOnce(&mut dyn Write) -> io::Result<()>,
@@ -35,6 +38,21 @@ pub(super) fn write_atomically(
         file.into_inner()?.commit()
     };
     attempt().map_err(|cause| write_error(path, &cause))
+}
+
+/// Always fails.
+#[cfg(target_family = "wasm")]
+pub fn check_writable(path: impl AsRef<Path>) -> Result<()> {
+    let cause = io::Error::new(io::ErrorKind::Unsupported, "WebAssembly has no files");
+    Err(write_error(path.as_ref(), &cause))
+}
+
+#[cfg(target_family = "wasm")]
+pub(super) fn write_atomically(
+    path: &Path,
+    _: impl FnOnce(&mut dyn Write) -> io::Result<()>,
+) -> Result<()> {
+    check_writable(path)
 }
 
 /// Replaces `path` atomically through `temp_path`, a name in the same folder that no other process uses.
@@ -62,6 +80,7 @@ pub(super) fn write_via_temp_file(
     })
 }
 
+#[cfg(not(target_family = "wasm"))]
 fn open(path: &Path) -> io::Result<AtomicWriteFile> {
     AtomicWriteFile::open(destination(path)?)
 }

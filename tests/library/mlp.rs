@@ -35,6 +35,25 @@ fn a_seed_gives_the_same_bits_and_the_same_batches_on_both_backends() {
     assert_close(&flat(&fits[1]), &flat(&fits[0]));
 }
 
+#[test]
+fn an_observer_reads_the_model_that_a_shorter_run_gives() {
+    let (data, mlp) = (blobs(90), Mlp::new(&[6]).batch(30));
+    for device in DEVICES.iter() {
+        let mut seen = None;
+        let observe = |progress: &Progress<'_>| {
+            if progress.steps() == 6 {
+                seen = Some(progress.model().unwrap());
+            }
+            std::ops::ControlFlow::Continue(())
+        };
+        let watched = mlp.clone().epochs(4).train_with(device, &data, observe).unwrap();
+        let [shorter, unwatched] =
+            [2, 4].map(|epochs| mlp.clone().epochs(epochs).train(device, &data).unwrap());
+        assert_eq!(seen.unwrap().weights(), shorter.model().weights());
+        assert_eq!(flat(&watched), flat(&unwatched));
+    }
+}
+
 /// A step of SGD at a rate of 1 gives the gradient, from which the host's optimizer steps each tensor in PyTorch's layout.
 #[test]
 fn whole_tensor_rules_take_each_layers_weights_and_biases_apart() {

@@ -13,9 +13,10 @@ fn main(@builtin(workgroup_id) id: vec3u, invocation: Invocation) {
     // A team past the last row is inactive, but must still reach the barriers.
     let position = min(unclamped, args.rows - 1u);
     let is_long_row = is_long(row_index(position));
-    row_product(position, thread, LANES, unclamped == position && !is_long_row);
+    let classes = vec2u(args.first_class, args.end_class);
+    row_product(position, classes, thread, LANES, unclamped == position && !is_long_row);
     let count = list_long_rows(thread, position, unclamped == position && is_long_row && thread % LANES == 0u);
     for (var index = 0u; index < count; index++) {
-        row_product(long_items[index], thread, THREADS, true);
+        row_product(long_items[index], classes, thread, THREADS, true);
     }
 }

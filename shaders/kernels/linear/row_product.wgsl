@@ -3,11 +3,12 @@
 
 override HAS_OFFSETS: bool;
 
-// All threads of the workgroup must call it. A team that has no row is not `is_active`.
-fn row_product(position: u32, thread: u32, team: u32, is_active: bool) {
+// All threads of the workgroup must call it. A team that has no row is not `is_active`. The range of `classes`
+// is that of `args`, but comes from a value that the compiler knows to be uniform, as a barrier in the loop requires.
+fn row_product(position: u32, classes: vec2u, thread: u32, team: u32, is_active: bool) {
     let row = row_index(position);
     let is_leader = is_active && thread % team == 0u;
-    for (var k = args.first_class; k < args.end_class; k++) {
+    for (var k = classes.x; k < classes.y; k++) {
         var sum = 0.0;
         if is_active {
             sum = partial_dot(row, k, thread % team, team);

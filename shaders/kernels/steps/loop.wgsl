@@ -60,12 +60,13 @@ fn main(invocation: Invocation) {
     let thread = thread_of(invocation);
     let launch_args = args_array[unseen_zero];
     args = launch_args;
+    let classes = vec2u(launch_args.first_class, launch_args.end_class);
     for (var index = 0u; index < launch_args.rounds; index++) {
         let step = steps[launch_args.lookup_table_start / STEP_WORDS + index];
         batch_start = step.row_indices_start;
         for (var first = 0u; first < step.rows; first += THREADS / LANES) {
             let position = first + thread / LANES;
-            row_product(min(position, step.rows - 1u), thread, LANES, position < step.rows);
+            row_product(min(position, step.rows - 1u), classes, thread, LANES, position < step.rows);
         }
         // Waits until every row has its coefficients, and no thread still reads x.
         storageBarrier();

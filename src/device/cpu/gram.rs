@@ -13,6 +13,7 @@ use super::memory::{ScratchBuffer, read, write};
 use super::rows::{LockedShard, Rows, VALUES_PER_THREAD};
 use super::vectorized;
 use crate::Result;
+use crate::counts::part_start;
 use crate::device::op::{MatTVec, ShardTerms};
 
 /// The rows of the result that one product fills.
@@ -26,7 +27,7 @@ const TILE: usize = 32;
 pub(super) fn gram(op: &MatTVec<'_>, scratch: &mut ScratchBuffer) -> Result<()> {
     let (width, len) = (op.shards[0].width, op.out.len);
     let is_sparse = op.shards[0].sparse.is_some();
-    let work = op.coefficients.len * op.shards[0].mean_row_len().pow(2);
+    let work = op.coefficients.len.saturating_mul(op.shards[0].mean_row_len().pow(2));
     let parts = (work / VALUES_PER_THREAD.max(16 * len)).min(MAX_PART_VALUES / len);
     let parts = parts.min(op.coefficients.len / MAX_F32_ROWS);
     let parts = 1 << parts.clamp(1, MAX_PARTS).ilog2();
@@ -40,7 +41,7 @@ pub(super) fn gram(op: &MatTVec<'_>, scratch: &mut ScratchBuffer) -> Result<()> 
         let locked = LockedShard::new(shard, op.row_indices);
         let (rows, coefficients) = (locked.rows(), &coefficients[span.range()]);
         scratch.par_chunks_mut(part_words).enumerate().for_each(|(part, sums)| {
-            let positions = count * part / parts..count * (part + 1) / parts;
+            let positions = part_start(count, part, parts)..part_start(count, part + 1, parts);
             match is_sparse {
                 true => add_sparse(rows, positions, coefficients, bytemuck::cast_slice_mut(sums)),
                 false => add_dense(rows, positions, coefficients, sums),

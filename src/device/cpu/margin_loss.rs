@@ -226,7 +226,7 @@ fn single_margin<F: MarginFormula>(chunk: &Chunk<'_>, out: &mut [f32]) -> [f64; 
                 // Lanes past the end repeat the last row, with no weight.
                 let last = len - 1 - start;
                 let mut rows = [[0.0; LANES]; 5];
-                #[expect(clippy::needless_range_loop, reason = "a lane runs across several arrays")]
+                #[allow(clippy::needless_range_loop, reason = "a lane runs across several arrays")]
                 for lane in 0..LANES {
                     let i = start + lane.min(last);
                     let direction = if lane <= last { u[i] } else { 0.0 };

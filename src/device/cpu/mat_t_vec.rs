@@ -125,7 +125,7 @@ fn sum_in_parts(
 ) -> Result<()> {
     let len = op.out.len;
     let row_len = op.shards[0].mean_row_len();
-    let work = op.coefficients.len * row_len;
+    let work = op.coefficients.len.saturating_mul(row_len);
     // Each part has totals to clear and to add up. One of those costs as much as a sparse entry, or several dense ones.
     let totals_work = len * if op.shards[0].sparse.is_some() { 1 } else { 8 };
     let parts =

@@ -28,7 +28,6 @@ mod vector;
 mod weighted_rows;
 
 use std::sync::Arc;
-use std::time::Instant;
 
 pub(super) use dense::{ActivateFn, activate};
 pub(super) use margin_loss::{
@@ -38,6 +37,7 @@ use memory::{ScratchBuffer, ScratchPool, read, write};
 use rayon::prelude::*;
 pub(super) use update::{ApplyRule, apply_formula, closure_rule};
 pub(super) use vector::{RunMap, run_map};
+use web_time::Instant;
 
 use super::op::{Composite, Op, SelectRows};
 use super::{

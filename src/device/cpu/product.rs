@@ -36,7 +36,7 @@ impl<'a> Tile<'a> {
         // Each tile copies its columns of the right operand, which many rows repay.
         let by_rows = rows > cols || cols < 2 * MIN_TILE_SIDE;
         let (axis, len) = if by_rows { (Axis(0), rows) } else { (Axis(1), cols) };
-        if rows * cols * depth < 2 * MIN_TILE_WORK || len < 2 * MIN_TILE_SIDE {
+        if (rows * cols).saturating_mul(depth) < 2 * MIN_TILE_WORK || len < 2 * MIN_TILE_SIDE {
             return work(self);
         }
         let at = (len / 2).next_multiple_of(if axis == Axis(0) { 6 } else { MIN_TILE_SIDE });
@@ -57,7 +57,7 @@ impl<'a> Tile<'a> {
     /// Where to cut the inner dimension in two, if the operands are much larger than this tile.
     pub fn split_k(&self, depth: usize) -> Option<usize> {
         let (rows, cols) = self.out.dim();
-        (depth >= 2 * rows.max(cols) && rows * cols * depth >= 2 * MIN_TILE_WORK)
+        (depth >= 2 * rows.max(cols) && (rows * cols).saturating_mul(depth) >= 2 * MIN_TILE_WORK)
             .then(|| (depth / 2).next_multiple_of(16))
     }
 

@@ -1,52 +1,20 @@
-//! Finding adapters and opening one.
+//! Opening an adapter.
 
 use std::panic::AssertUnwindSafe;
-use std::sync::{Arc, PoisonError};
+use std::sync::Arc;
 
 use super::capabilities::{self, describe};
 use super::fast_paths::SelfTestResults;
 use super::memory_monitor::MemoryMonitor;
+use super::platform::{self, candidate, no_adapter};
 use super::{Gpu, wgpu};
+use crate::device::{Device, DeviceInfo};
 use crate::device::kernels::self_tests;
 use crate::device::open::RequestedLimits;
-use crate::device::{Device, DeviceInfo};
 use crate::{BoxError, Error, Result};
 
-/// Calls `choose` with the adapters that run compute shaders and that wgpu's environment variables
-/// allow, best first.
-///
-/// OpenGL has a separate instance, which is dropped on return unless its adapter is chosen.
-fn with_candidates<T>(choose: impl FnOnce(Vec<wgpu::Adapter>) -> T) -> T {
-    let _lock =
-        crate::device::open::ADAPTER_SEARCH_LOCK.lock().unwrap_or_else(PoisonError::into_inner);
-    let find = |backends: wgpu::Backends| {
-        let mut descriptor = wgpu::InstanceDescriptor::new_without_display_handle_from_env();
-        descriptor.backends &= backends;
-        pollster::block_on(wgpu::Instance::new(descriptor).enumerate_adapters(backends))
-    };
-    let mut adapters: Vec<_> =
-        [!wgpu::Backends::GL, wgpu::Backends::GL].into_iter().flat_map(find).collect();
-    let name_filter = std::env::var("WGPU_ADAPTER_NAME").unwrap_or_default().to_lowercase();
-    adapters.retain(|adapter| {
-        adapter.get_info().name.to_lowercase().contains(&name_filter)
-            && adapter
-                .get_downlevel_capabilities()
-                .flags
-                .contains(wgpu::DownlevelFlags::COMPUTE_SHADERS)
-    });
-    let low_power = wgpu::PowerPreference::from_env() == Some(wgpu::PowerPreference::LowPower);
-    adapters.sort_by_cached_key(|adapter| {
-        let info = adapter.get_info();
-        let is_wrong_power_class = (info.device_type == wgpu::DeviceType::DiscreteGpu) == low_power;
-        (describe(&info).software, info.backend == wgpu::Backend::Gl, is_wrong_power_class)
-    });
-    choose(adapters)
-}
-
 pub(in crate::device) fn list() -> Vec<DeviceInfo> {
-    with_candidates(|adapters| {
-        adapters.iter().map(|adapter| describe(&adapter.get_info())).collect()
-    })
+    platform::list()
 }
 
 pub(in crate::device) async fn open(
@@ -57,18 +25,6 @@ pub(in crate::device) async fn open(
     open_gpu(limits, allow_software, local_rank).await.map(Device::new)
 }
 
-/// Moves this rank's adapter to the front. The adapters that are identical to the best one go to a
-/// machine's ranks round-robin.
-fn assign_to_rank(adapters: &mut [wgpu::Adapter], local_rank: usize) {
-    let info = |adapter: &wgpu::Adapter| describe(&adapter.get_info());
-    let alike = Vec::from_iter(
-        (0..adapters.len()).filter(|&index| info(&adapters[index]) == info(&adapters[0])),
-    );
-    if !alike.is_empty() {
-        adapters[..=alike[local_rank % alike.len()]].rotate_right(1);
-    }
-}
-
 /// The best adapter that opens and runs a kernel. If none does, the error is the last one's.
 pub(super) async fn open_gpu(
     limits: RequestedLimits,
@@ -77,12 +33,7 @@ pub(super) async fn open_gpu(
 ) -> Result<Gpu> {
     let mut failure = None;
     for attempt in 0.. {
-        let next = with_candidates(|mut adapters| {
-            adapters.retain(|adapter| allow_software || !describe(&adapter.get_info()).software);
-            assign_to_rank(&mut adapters, local_rank);
-            adapters.into_iter().nth(attempt)
-        });
-        let Some(adapter) = next else { break };
+        let Some(adapter) = candidate(attempt, allow_software, local_rank).await else { break };
         let info = describe(&adapter.get_info());
         failure.iter().for_each(|failure| log::warn!("{failure}; trying {info}"));
         match open_adapter(&adapter, limits).await {
@@ -119,7 +70,10 @@ async fn open_adapter(adapter: &wgpu::Adapter, limits: RequestedLimits) -> Resul
             gpu.target.tiles = crate::device::Tiles::DISCRETE;
         }
     }
-    if !self_tests::runs_kernels(&Device::new(gpu.with_target(gpu.target)))? {
+    // A browser may not be able to wait here, and has already passed over the drivers that it knows to be broken.
+    if crate::blocking::can_block()
+        && !self_tests::runs_kernels(&Device::new(gpu.with_target(gpu.target)))?
+    {
         return Err("it gives a wrong answer to a tiny known case".into());
     }
     Ok(gpu)
@@ -153,16 +107,6 @@ async fn request_gpu(adapter: &wgpu::Adapter, limits: RequestedLimits) -> Result
     let (device, queue) = requested.map_err(|_| "its driver refused the request")?.await?;
     let mut gpu = Gpu::new(&device, &queue)?;
     gpu.target.capabilities.matrices = matrices;
+    gpu.is_own_device = true;
     Ok(gpu)
-}
-
-fn no_adapter() -> Error {
-    let set = |name| std::env::var(name).ok().map(|value| format!("{name}={value}"));
-    let filters: Vec<_> =
-        ["WGPU_BACKEND", "WGPU_ADAPTER_NAME"].into_iter().filter_map(set).collect();
-    Error::NoAdapter(if filters.is_empty() {
-        "wgpu found no Vulkan, Metal, DX12 or OpenGL driver with compute shaders".into()
-    } else {
-        format!("none matches {}", filters.join(" and "))
-    })
 }

@@ -6,6 +6,7 @@
 
 use std::sync::Arc;
 
+use super::memory::Memory;
 use super::pipelines::{ARGS_BINDING, OPAQUE_ZERO_BINDING, TABLE_BINDING};
 use super::placeholders::buffer_entry;
 use super::{Gpu, wgpu};
@@ -18,7 +19,7 @@ const MIN_PAGE_WORDS: usize = 1 << 13;
 
 /// A buffer of arguments and lookup tables, with the two forms of bind group 1 that read it.
 pub(super) struct Page {
-    buffer: wgpu::Buffer,
+    buffer: Memory,
     len: usize,
     without_table: wgpu::BindGroup,
     with_table: wgpu::BindGroup,
@@ -71,9 +72,10 @@ impl Page {
         let len = min_len.next_power_of_two().max(MIN_PAGE_WORDS);
         let _reservation = budget.reserve(len)?;
         let buffer = gpu.create_buffer(len, Usage::UNIFORM | Usage::STORAGE | Usage::COPY_DST)?;
-        let args = buffer_entry(ARGS_BINDING, &buffer, 0..ARGS_WORDS);
+        let args = buffer_entry(ARGS_BINDING, &buffer.raw, 0..ARGS_WORDS);
         let zero = gpu.placeholders.zeros(OPAQUE_ZERO_BINDING);
-        let table = buffer_entry(TABLE_BINDING, &buffer, 0..len.min(gpu.target.max_binding_words));
+        let table =
+            buffer_entry(TABLE_BINDING, &buffer.raw, 0..len.min(gpu.target.max_binding_words));
         let create = |has_table, entries: &[wgpu::BindGroupEntry<'_>]| {
             let layout = gpu.pipelines.argument_layout(has_table);
             let descriptor = wgpu::BindGroupDescriptor { label: None, layout, entries };
@@ -97,6 +99,6 @@ impl PageRange {
         if tables_end > 0 && self.start + tables_end > gpu.target.max_binding_words {
             return Err(Error::Limit("too many tensors for one step on this device".into()));
         }
-        gpu.write_buffer(&self.page.buffer, self.start, bytemuck::cast_slice(words))
+        gpu.write_buffer(&self.page.buffer.raw, self.start, bytemuck::cast_slice(words))
     }
 }

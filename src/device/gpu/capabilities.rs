@@ -2,7 +2,7 @@
 
 use std::ops::RangeInclusive;
 
-use super::wgpu;
+use super::{platform, wgpu};
 use crate::device::DeviceInfo;
 use crate::device::kernels::{Coherence, CooperativeMatrices, DeviceCapabilities, Target, Tiles};
 
@@ -47,7 +47,7 @@ pub(super) const OPTIONAL_FEATURES: wgpu::Features = wgpu::Features::SUBGROUP
 /// A device's capabilities, without cooperative matrices, whose shapes only the adapter knows.
 pub(super) fn detect(device: &wgpu::Device) -> DeviceCapabilities {
     let limits = device.limits();
-    let adapter = device.adapter_info();
+    let adapter = platform::adapter_info(device);
     let has = |feature| device.features().contains(feature);
     DeviceCapabilities {
         workgroup_memory_words: limits.max_compute_workgroup_storage_size as usize / 4,
@@ -62,6 +62,8 @@ pub(super) fn detect(device: &wgpu::Device) -> DeviceCapabilities {
             wgpu::Backend::Vulkan | wgpu::Backend::Gl => {
                 has(wgpu::Features::MEMORY_DECORATION_COHERENT).then_some(Coherence::Declared)
             }
+            // Firefox compiles with naga, and a page can neither declare coherence nor learn which API lies below.
+            wgpu::Backend::BrowserWebGpu => None,
             _ => Some(Coherence::Implied),
         },
     }
@@ -95,7 +97,7 @@ pub(super) fn cooperative_matrices(adapter: &wgpu::Adapter) -> Option<Cooperativ
 
 /// What a bug report should say of a device.
 pub(super) fn facts(device: &wgpu::Device, target: Target) -> Vec<(&'static str, String)> {
-    let adapter = device.adapter_info();
+    let adapter = platform::adapter_info(device);
     let size = |words: usize| crate::memory::format_size(4.0 * words as f64);
     let (min_size, max_size) = subgroup_sizes(&adapter).into_inner();
     vec![

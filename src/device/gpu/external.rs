@@ -2,6 +2,7 @@
 
 use foldhash::HashMap;
 
+use super::memory::Memory;
 use super::wgpu;
 use crate::device::Buffer;
 use crate::{Error, Result};
@@ -59,7 +60,7 @@ impl ExternalBuffers {
         }
         let words = |bytes: u64| (bytes / 4) as usize;
         let create = || CachedHandle {
-            buffer: Buffer::new(words(raw.size()), raw.clone()),
+            buffer: Buffer::new(words(raw.size()), Memory::new(raw.clone(), false)),
             last_used_step: 0,
         };
         let handle = self.handles.entry(raw.clone()).or_insert_with(create);

@@ -33,7 +33,7 @@ impl Gpu {
     /// fails, the operation is lowered again without it.
     pub(super) fn lower<'a>(&self, op: &'a Op<'_, '_>) -> Result<Vec<Command<'a>>> {
         loop {
-            let commands = kernels::lower(op, self.target_without_failed_paths())?;
+            let commands = kernels::lower(op, self.target_with_usable_paths())?;
             let mut paths = commands.iter().filter_map(|command| match command {
                 Command::Launch(launch) => launch.shader.fast_path,
                 Command::Clear(_) | Command::Copy { .. } => None,
@@ -45,10 +45,11 @@ impl Gpu {
         }
     }
 
-    fn target_without_failed_paths(&self) -> Target {
+    fn target_with_usable_paths(&self) -> Target {
         let mut target = self.target;
         for path in FastPath::ALL {
-            if self.self_tests.get(path) == Some(false) {
+            // A test waits for the device, which a browser does not always allow.
+            if !self.self_tests.get(path).unwrap_or_else(crate::blocking::can_block) {
                 target.capabilities = target.capabilities.without(path);
             }
         }

@@ -3,14 +3,17 @@
 pub(crate) mod adapter;
 mod arguments;
 mod bind_groups;
-mod callers_wgsl;
 mod capabilities;
 mod errors;
 mod external;
 mod fast_paths;
+mod memory;
 mod memory_monitor;
 mod pipelines;
 mod placeholders;
+#[cfg_attr(target_family = "wasm", path = "browser/mod.rs")]
+#[cfg_attr(not(target_family = "wasm"), path = "native/mod.rs")]
+mod platform;
 mod profiler;
 mod readback;
 mod recorder;
@@ -23,8 +26,11 @@ pub(crate) use external::{ExternalBuffers, ExternalRange};
 pub(crate) use recorder::GpuRecorder;
 
 use self::fast_paths::SelfTestResults;
+use self::memory::Memory;
 use self::memory_monitor::MemoryMonitor;
-use super::{submit, wgpu};
+#[cfg(not(target_family = "wasm"))]
+use super::submit;
+use super::wgpu;
 use crate::device::kernels::{ALIGNMENT, FastPath, Target, Tiles};
 use crate::device::op::CHUNK;
 use crate::device::{
@@ -51,13 +57,17 @@ pub(crate) struct Gpu {
     memory_monitor: Option<Arc<MemoryMonitor>>,
     /// Whether its driver compiles kernels but runs none. What such a driver reports of finished work is arbitrary.
     is_compiler_only: bool,
+    /// Whether the library opened the device. No encoder of a caller's can then hold its buffers.
+    is_own_device: bool,
+    #[cfg(target_family = "wasm")]
+    late_errors: platform::LateErrors,
 }
 
 impl Gpu {
     /// Works within the limits that `device` was created with, and needs no optional feature.
     pub fn new(device: &wgpu::Device, queue: &wgpu::Queue) -> Result<Self> {
         let limits = device.limits();
-        let adapter = device.adapter_info();
+        let adapter = platform::adapter_info(device);
         // Kernels index with 32 bits, so a binding stops at 2 GiB.
         let bytes = limits.max_storage_buffer_binding_size.min(limits.max_buffer_size).min(1 << 31);
         let max_binding_words = bytes as usize / 4 / ALIGNMENT * ALIGNMENT;
@@ -81,6 +91,9 @@ impl Gpu {
             lost_reason: Arc::default(),
             memory_monitor: None,
             is_compiler_only: false,
+            is_own_device: false,
+            #[cfg(target_family = "wasm")]
+            late_errors: Default::default(),
         })
     }
 
@@ -99,6 +112,9 @@ impl Gpu {
             lost_reason: self.lost_reason.clone(),
             memory_monitor: self.memory_monitor.clone(),
             is_compiler_only: self.is_compiler_only,
+            is_own_device: self.is_own_device,
+            #[cfg(target_family = "wasm")]
+            late_errors: Default::default(),
         }
     }
 
@@ -115,7 +131,7 @@ impl Gpu {
         Ok(())
     }
 
-    fn create_buffer(&self, words: usize, usage: wgpu::BufferUsages) -> Result<wgpu::Buffer> {
+    fn create_buffer(&self, words: usize, usage: wgpu::BufferUsages) -> Result<Memory> {
         self.counters.count_allocation(words);
         let descriptor = wgpu::BufferDescriptor {
             label: Some("gradwell"),
@@ -123,9 +139,7 @@ impl Gpu {
             usage,
             mapped_at_creation: false,
         };
-        let buffer = self.catch_errors(|| self.device.create_buffer(&descriptor))?;
-        // A lost device hands out invalid buffers without an error.
-        self.check_alive().map(|()| buffer)
+        Ok(Memory::new(self.create_raw_buffer(&descriptor)?, self.is_own_device))
     }
 }
 
@@ -155,7 +169,7 @@ fn byte_size(words: usize) -> u64 {
 
 /// The wgpu buffer behind a handle.
 pub(crate) fn raw(buffer: &Buffer) -> &wgpu::Buffer {
-    buffer.memory()
+    &buffer.memory::<Memory>().raw
 }
 
 impl Backend for Gpu {
@@ -175,23 +189,24 @@ impl Backend for Gpu {
         use wgpu::BufferUsages as Usage;
         // An empty buffer cannot be bound.
         let len = if len == 0 { 4 } else { len };
-        let raw = self.create_buffer(len, Usage::STORAGE | Usage::COPY_SRC | Usage::COPY_DST)?;
+        let memory = self.create_buffer(len, Usage::STORAGE | Usage::COPY_SRC | Usage::COPY_DST)?;
         if let Some(monitor) = &self.memory_monitor
-            && raw.size() >= MemoryMonitor::MIN_BUFFER_BYTES
+            && memory.raw.size() >= MemoryMonitor::MIN_BUFFER_BYTES
             && self.counters.snapshot().bytes_allocated >= MemoryMonitor::MIN_TOTAL_BYTES
             && monitor.is_full() == Some(true)
         {
             return Err(self.out_of_memory());
         }
-        Ok(Buffer::new(len, raw))
+        Ok(Buffer::new(len, memory))
     }
 
     fn recorder(self: Arc<Self>, budget: &Arc<MemoryBudget>) -> Box<dyn Recorder> {
         Box::new(GpuRecorder::new(self, budget))
     }
 
+    #[cfg(not(target_family = "wasm"))]
     fn check_rule(&self, rule: &crate::device::RuleKernel) -> Result<()> {
-        callers_wgsl::check_rule(rule)
+        platform::check_rule(rule)
     }
 
     fn tiles(&self) -> Option<Tiles> {
@@ -199,7 +214,7 @@ impl Backend for Gpu {
     }
 
     fn default_tiles(&self) -> Option<Tiles> {
-        Some(capabilities::default_tiles(&self.device.adapter_info()))
+        Some(capabilities::default_tiles(&platform::adapter_info(&self.device)))
     }
 
     fn with_tiles(&self, tiles: Tiles) -> Option<Device> {

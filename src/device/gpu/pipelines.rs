@@ -5,8 +5,8 @@ use std::sync::{Arc, Mutex, PoisonError};
 use foldhash::HashMap;
 
 use super::{Gpu, byte_size, wgpu};
+use crate::Result;
 use crate::device::kernels::{ARGS_WORDS, Launch, Shader};
-use crate::{Error, Result};
 
 /// In bind group 1: a launch's arguments, as a uniform with a dynamic offset.
 pub(super) const ARGS_BINDING: u32 = 0;
@@ -118,32 +118,5 @@ impl Gpu {
             });
             Pipeline { raw, layout }
         })
-    }
-
-    fn shader_module(&self, label: &str, shader: &Shader) -> Result<wgpu::ShaderModule> {
-        let text = shader.text();
-        if let Some(callers) = shader.callers_source {
-            // The caller's names may collide with the kernel's.
-            super::callers_wgsl::check(&text, callers)?;
-        }
-        let source = wgpu::ShaderSource::Wgsl(text.into());
-        let descriptor = wgpu::ShaderModuleDescriptor { label: Some(label), source };
-        let mut module = None;
-        // naga would otherwise add a counter to every loop, which keeps drivers from unrolling it.
-        let force_loop_bounding = shader.callers_source.is_some();
-        let checks = wgpu::ShaderRuntimeChecks { force_loop_bounding, ..Default::default() };
-        // SAFETY: every loop in our shaders counts in integers towards a bound, which a test checks. A
-        // caller's loops keep their counters.
-        let create = || unsafe { self.device.create_shader_module_trusted(descriptor, checks) };
-        let created = self.catch_errors(|| module.insert(create()).clone());
-        match (created, module) {
-            // The error says only that the shader is invalid; the compiler has the reasons.
-            (Err(Error::Device(error)), Some(module)) => {
-                let info = pollster::block_on(module.get_compilation_info());
-                let reasons: Vec<_> = info.messages.into_iter().map(|m| m.message).collect();
-                Err(Error::Device(format!("{error}: {}", reasons.join("; "))))
-            }
-            (created, _) => created,
-        }
     }
 }

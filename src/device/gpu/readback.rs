@@ -1,14 +1,16 @@
 //! Copies values to the host, through mappable staging buffers that are reused.
 
-use std::sync::{Arc, mpsc};
+use std::sync::Arc;
 
+use super::memory::Memory;
+use super::platform::Submission;
 use super::{Gpu, byte_size, raw, wgpu};
 use crate::Result;
 use crate::device::{Readback, Span};
 
 /// Staging buffers. One is free when the pool holds its only handle.
 #[derive(Default)]
-pub(super) struct StagingPool(Vec<Arc<wgpu::Buffer>>);
+pub(super) struct StagingPool(Vec<Arc<Memory>>);
 
 /// One readback in progress.
 pub(super) struct Download {
@@ -18,13 +20,11 @@ pub(super) struct Download {
 
 /// Consecutive spans that share a staging buffer.
 struct Chunk {
-    staging: Arc<wgpu::Buffer>,
+    staging: Arc<Memory>,
     span_count: usize,
     /// The spans' total length, in words.
     len: usize,
 }
-
-type MapResult = Result<(), wgpu::BufferAsyncError>;
 
 impl StagingPool {
     /// Takes staging buffers for `spans`, none of which may be longer than a binding.
@@ -46,9 +46,9 @@ impl StagingPool {
         Ok(Download { gpu: gpu.clone(), chunks })
     }
 
-    fn take(&mut self, gpu: &Gpu, len: usize) -> Result<Arc<wgpu::Buffer>> {
+    fn take(&mut self, gpu: &Gpu, len: usize) -> Result<Arc<Memory>> {
         let mut free = self.0.iter().filter(|buffer| Arc::strong_count(buffer) == 1);
-        if let Some(buffer) = free.find(|buffer| buffer.size() >= byte_size(len)) {
+        if let Some(buffer) = free.find(|buffer| buffer.raw.size() >= byte_size(len)) {
             return Ok(buffer.clone());
         }
         let usage = wgpu::BufferUsages::MAP_READ | wgpu::BufferUsages::COPY_DST;
@@ -67,51 +67,30 @@ impl Download {
             for span in spans.by_ref().take(*span_count) {
                 let start = byte_size(span.start);
                 let size = byte_size(span.len);
-                encoder.copy_buffer_to_buffer(raw(span.buffer), start, staging, offset, size);
+                encoder.copy_buffer_to_buffer(raw(span.buffer), start, &staging.raw, offset, size);
                 offset += size;
             }
         }
     }
 
     /// Starts mapping the staging buffers. `submission` is the one that holds the copies.
-    pub fn map_async(self, submission: Option<wgpu::SubmissionIndex>) -> Result<Readback> {
-        let (sender, receiver) = mpsc::channel();
-        self.gpu.catch_errors(|| {
-            for Chunk { staging, .. } in &self.chunks {
-                let sender = sender.clone();
-                staging.map_async(wgpu::MapMode::Read, .., move |result| drop(sender.send(result)));
-            }
-        })?;
-        self.gpu.counters.count_readback(self.len());
-        Ok(Readback::new(move || {
-            self.gpu.wait(submission)?;
-            self.wait_for_callbacks(&receiver)?;
-            self.mapped_values()
-        }))
+    pub fn map_async(self, submission: &Submission) -> Result<Readback> {
+        let gpu = self.gpu.clone();
+        let buffers = Vec::from_iter(self.chunks.iter().map(|chunk| chunk.staging.raw.clone()));
+        gpu.counters.count_readback(self.len());
+        gpu.read_when_mapped(&buffers, submission, move || self.mapped_values())
     }
 
     fn len(&self) -> usize {
         self.chunks.iter().map(|chunk| chunk.len).sum()
     }
 
-    /// A finished `poll` is not enough: another thread's may have taken the map callbacks and not
-    /// yet run them.
-    fn wait_for_callbacks(&self, receiver: &mpsc::Receiver<MapResult>) -> Result<()> {
-        let gpu = &self.gpu;
-        self.chunks.iter().try_for_each(|_| {
-            gpu.retry_until_timeout(|interval| match receiver.recv_timeout(interval) {
-                Ok(mapping) => mapping.map(Some).map_err(|cause| gpu.device_lost(cause)),
-                Err(mpsc::RecvTimeoutError::Timeout) => gpu.wait_until_idle().map(|()| None),
-                Err(cause) => Err(gpu.device_lost(cause)),
-            })
-        })
-    }
-
     fn mapped_values(&self) -> Result<Vec<f32>> {
         let mut values = crate::memory::zeros(self.len())?;
         let mut start = 0;
         for Chunk { staging, len, .. } in &self.chunks {
-            let view = staging.get_mapped_range(..).map_err(|cause| self.gpu.device_lost(cause))?;
+            let view =
+                staging.raw.get_mapped_range(..).map_err(|cause| self.gpu.device_lost(cause))?;
             values[start..][..*len].copy_from_slice(&bytemuck::cast_slice(&view)[..*len]);
             start += len;
         }
@@ -123,6 +102,8 @@ impl Drop for Download {
     /// Leaves the buffers ready for reuse, whether or not the values were waited for.
     fn drop(&mut self) {
         // Unmapping fails only where the readback has already failed, and said so.
-        _ = self.gpu.catch_errors(|| self.chunks.iter().for_each(|chunk| chunk.staging.unmap()));
+        _ = self
+            .gpu
+            .catch_errors(|| self.chunks.iter().for_each(|chunk| chunk.staging.raw.unmap()));
     }
 }

@@ -3,6 +3,7 @@
 //! Everything that can fail happens before an encoder is touched, so an error leaves a caller's
 //! encoder as it was.
 
+use std::any::Any;
 use std::ops::Range;
 use std::sync::Arc;
 use std::sync::atomic::AtomicU64;
@@ -11,13 +12,14 @@ use std::sync::atomic::Ordering::Relaxed;
 use super::arguments::{ArgumentPool, PageRange};
 use super::bind_groups::BindGroupCache;
 use super::pipelines::Pipeline;
+use super::platform::Submission;
 use super::profiler::Profiler;
 use super::readback::StagingPool;
-use super::{Gpu, MAX_WRITE_WORDS, byte_size, raw, submit, wgpu};
+use super::{Gpu, MAX_WRITE_WORDS, byte_size, raw, wgpu};
 use crate::Result;
 use crate::device::kernels::{self, ALIGNMENT, Command, Launch};
 use crate::device::op::{Composite, Op};
-use crate::device::{MemoryBudget, Readback, Recorder, Span};
+use crate::device::{Buffer, MemoryBudget, Readback, Recorder, Span};
 
 /// A command that is recorded but not yet encoded. Offsets and sizes are in bytes.
 enum Pending {
@@ -52,9 +54,11 @@ pub(crate) struct GpuRecorder {
     encoder: Option<wgpu::CommandEncoder>,
     /// The arguments that the commands in `encoder` read.
     encoded_args: Vec<PageRange>,
+    /// In a browser, the memory that unsubmitted commands use, which must not be destroyed yet.
+    unsubmitted_memory: Vec<Arc<dyn Any + Send + Sync>>,
     /// The words written to the queue since the last submit.
     unsubmitted_words: usize,
-    last_submission: Option<wgpu::SubmissionIndex>,
+    last_submission: Option<Submission>,
     /// The compute passes encoded so far. A readback uses it to tell whether work is queued behind it.
     pass_count: Arc<AtomicU64>,
     profiler: Option<Profiler>,
@@ -72,6 +76,7 @@ impl GpuRecorder {
             staging: StagingPool::default(),
             encoder: None,
             encoded_args: Vec::new(),
+            unsubmitted_memory: Vec::new(),
             unsubmitted_words: 0,
             last_submission: None,
             pass_count: Arc::default(),
@@ -119,6 +124,16 @@ impl GpuRecorder {
     }
 
     fn prepare(&mut self, op: &Op<'_, '_>, command: Command<'_>) -> Result<Pending> {
+        if cfg!(target_family = "wasm") && self.gpu.is_own_device {
+            let buffers = match &command {
+                Command::Launch(launch) => {
+                    launch.bindings.iter().filter_map(|binding| binding.buffer).collect()
+                }
+                Command::Clear(span) => vec![span.buffer],
+                Command::Copy { from, to } => vec![from.buffer, to.buffer],
+            };
+            self.unsubmitted_memory.extend(buffers.into_iter().map(Buffer::shared_memory));
+        }
         Ok(match command {
             Command::Launch(launch) => {
                 let name = || format!("{} ({})", op.name(), launch.shader.main_file());
@@ -243,17 +258,17 @@ impl GpuRecorder {
         !self.pending.is_empty() || self.encoder.is_some()
     }
 
-    /// Submits without waiting, and returns the index of the previous submission.
-    fn submit_now(&mut self) -> Result<Option<wgpu::SubmissionIndex>> {
+    /// Submits without waiting.
+    fn submit_now(&mut self) -> Result<Submission> {
         self.with_encoder(|_| ())?;
         let encoder = self.encoder.take().expect("just made");
-        let index = self.gpu.catch_errors(|| submit(&self.gpu.queue, encoder.finish()));
+        let submission = self.gpu.submit(encoder);
         // Later queue writes are ordered after this submit, so its arguments may be overwritten.
         self.encoded_args.clear();
+        self.unsubmitted_memory.clear();
         self.unsubmitted_words = 0;
         self.gpu.counters.submits.add(1);
-        let index = index?.ok_or_else(|| self.gpu.device_lost("a submit was refused"))?;
-        Ok(self.last_submission.replace(index))
+        submission
     }
 }
 
@@ -311,13 +326,17 @@ impl Recorder for GpuRecorder {
         if !self.has_commands() && self.unsubmitted_words == 0 {
             return Ok(());
         }
-        self.submit_now()?.map_or(Ok(()), |previous| self.gpu.wait(Some(previous)))
+        let submission = self.submit_now()?;
+        self.last_submission
+            .replace(submission)
+            .map_or(Ok(()), |previous| self.gpu.throttle(previous))
     }
 
     fn read(&mut self, spans: &[Span<'_>]) -> Result<Readback> {
         let download = self.staging.reserve(&self.gpu, spans)?;
         self.with_encoder(|encoder| download.encode(encoder, spans))?;
-        self.submit_now()?;
+        let submission = self.submit_now()?;
+        let readback = download.map_async(self.last_submission.insert(submission))?;
         let gpu = self.gpu.clone();
         let pass_count = self.pass_count.clone();
         let passes_at_read = pass_count.load(Relaxed);
@@ -325,7 +344,7 @@ impl Recorder for GpuRecorder {
             let has_no_later_work = pass_count.load(Relaxed) == passes_at_read;
             gpu.counters.idle_waits.add(usize::from(has_no_later_work));
         };
-        Ok(download.map_async(self.last_submission.clone())?.on_wait(count_idle_wait))
+        Ok(readback.on_wait(count_idle_wait))
     }
 
     fn finish(&mut self) -> Result<()> {

@@ -106,6 +106,14 @@ impl Shader {
         }
     }
 
+    /// The text for a browser. The standard requires a directive for subgroups, which naga rejects.
+    #[cfg(any(target_family = "wasm", test))]
+    pub fn standard_text(&self) -> String {
+        let directive =
+            if self.fast_path == Some(FastPath::Subgroups) { "enable subgroups;\n" } else { "" };
+        [directive, &self.text()].concat()
+    }
+
     /// The file that has its entry point.
     pub fn main_file(&self) -> &'static str {
         let main = self.sources.iter().find(|source| source.text.contains("fn main("));

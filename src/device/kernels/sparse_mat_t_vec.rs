@@ -43,7 +43,7 @@ fn scatter<'a>(
     // Sums are cached in workgroup memory if a workgroup has many terms for each cache slot.
     let is_cached = op.deferred.is_none()
         && cache_slots > 1
-        && coefficients.len * mean_terms >= 64 * cache_slots;
+        && coefficients.len.saturating_mul(mean_terms) >= 64 * cache_slots;
     let rounds = match is_cached {
         true => (32 * cache_slots / (teams * mean_terms))
             .min(coefficients.len / (teams * target.tiles.target_workgroups))

@@ -304,3 +304,22 @@ fn structs_and_bindings_agree_between_rust_and_wgsl() {
         assert_eq!(slots.iter().collect::<HashSet<_>>().len(), slots.len(), "{label}");
     }
 }
+
+/// Writes the text of every shader that a browser may be given, for `scripts/test-web` to hand to its compiler. WebGPU has
+/// no cooperative matrices.
+#[test]
+#[ignore = "it writes the file that GRADWELL_SHADERS names"]
+fn write_the_shaders_for_a_browser() {
+    let offered =
+        DeviceCapabilities { matrices: None, coherence: Some(Coherence::Implied), ..rich(8) };
+    let mut texts = std::collections::BTreeMap::new();
+    for tiles in [Tiles::DISCRETE, Tiles::INTEGRATED, Tiles::SOFTWARE] {
+        for capabilities in [DeviceCapabilities::PORTABLE, offered] {
+            let shaders = launched(tiles, capabilities).into_keys();
+            texts.extend(shaders.map(|shader| (shader.standard_text(), shader.label())));
+        }
+    }
+    assert!(texts.keys().any(|text| text.starts_with("enable subgroups;")));
+    let path = std::env::var_os("GRADWELL_SHADERS").expect("GRADWELL_SHADERS is set");
+    std::fs::write(path, serde_json::to_vec(&Vec::from_iter(texts)).unwrap()).unwrap();
+}

@@ -6,6 +6,7 @@
 use bytemuck::NoUninit;
 
 use super::Gather;
+use crate::counts::times;
 use crate::device::{Buffer, Matrix, Span, padded};
 
 /// What a feature is of the *position* `(inputs − origin) · scale`. The values are the shader's.
@@ -128,8 +129,8 @@ impl Encoded<'_> {
         }
     }
 
-    pub(super) fn estimated_flops(&self) -> usize {
-        self.samples.order.len * self.terms.terms.len() * 32 * self.terms.corners()
+    pub(super) fn estimated_flops(&self) -> u64 {
+        times([32, self.samples.order.len, self.terms.terms.len(), self.terms.corners()])
     }
 }
 

@@ -31,6 +31,7 @@ pub(crate) use vector::*;
 use std::ops::Range;
 
 use super::Span;
+use crate::counts::times;
 
 pub(crate) enum Op<'a, 't> {
     Clear(Span<'a>),
@@ -194,22 +195,21 @@ impl Op<'_, '_> {
     /// A rough cost in floating-point operations, with a word of memory traffic counted as eight.
     pub fn estimated_flops(&self) -> u64 {
         let product_flops =
-            |rows: usize, weights: &super::Matrix<'_>| 2 * rows * weights.rows * weights.cols;
-        let work = match self {
-            Self::Clear(to) | Self::Copy { to, .. } | Self::Drain { to, .. } => 16 * to.len,
-            Self::SelectRows(op) => 24 * op.to.len,
+            |rows: usize, weights: &super::Matrix<'_>| times([2, rows, weights.rows, weights.cols]);
+        match self {
+            Self::Clear(to) | Self::Copy { to, .. } | Self::Drain { to, .. } => times([16, to.len]),
+            Self::SelectRows(op) => times([24, op.to.len]),
             Self::Forward(op) => product_flops(op.input.rows, &op.weights),
             Self::Loss(Loss { scores, .. })
             | Self::LossHessianProduct(LossHessianProduct { scores, .. }) => {
-                40 * scores.rows * scores.cols
+                times([40, scores.rows, scores.cols])
             }
             Self::InputGradient(op) => product_flops(op.deltas.rows, &op.weights),
             Self::WeightGradient(op) => product_flops(op.deltas.rows, &op.gradient),
-            Self::Fused(op) => 6 * op.loss.order.len * op.partials.len,
-            Self::StoreOutputs(op) => 16 * op.to.len,
+            Self::Fused(op) => times([6, op.loss.order.len, op.partials.len]),
+            Self::StoreOutputs(op) => times([16, op.to.len]),
             Self::FusedInference(op) => {
-                2 * op.rows
-                    * op.layers.iter().map(|layer| layer.inputs * layer.units).sum::<usize>()
+                op.layers.iter().map(|layer| times([2, op.rows, layer.inputs, layer.units])).sum()
             }
             Self::Encode(Encode { input, .. })
             | Self::EncodingInputGradient(EncodingInputGradient {
@@ -219,33 +219,35 @@ impl Op<'_, '_> {
             | Self::GridGradient(GridGradient { from: FeatureDeltas { input, .. }, .. }) => {
                 input.estimated_flops()
             }
-            Self::GridUpdate(op) => 8 * op.entries.len,
+            Self::GridUpdate(op) => times([8, op.entries.len]),
             Self::Update(op) => op.tensors.iter().map(Tensor::estimated_flops).sum(),
-            Self::MatVec(op) => 8 * op.out.len * op.shard.mean_row_len(),
+            Self::MatVec(op) => times([8, op.out.len, op.shard.mean_row_len()]),
             Self::MatTVec(op) => {
                 let row_len = op.shards[0].mean_row_len();
-                8 * op.coefficients.len * row_len * if op.gram { row_len } else { 1 }
+                times([8, op.coefficients.len, row_len, if op.gram { row_len } else { 1 }])
             }
-            Self::Transpose(op) => 100 * op.shard.entries.len(),
-            Self::SelectColumns(op) => 24 * op.shard.stored_values(op.rows.len()),
+            Self::Transpose(op) => times([100, op.shard.entries.len()]),
+            Self::SelectColumns(op) => times([24, op.shard.stored_values(op.rows.len())]),
             Self::DerivativeTotals(DerivativeTotals { derivatives, .. })
-            | Self::Balance(Balance { derivatives, .. }) => 16 * derivatives.len(),
-            Self::MarginLoss(op) => 60 * op.z.len,
+            | Self::Balance(Balance { derivatives, .. }) => times([16, derivatives.len()]),
+            Self::MarginLoss(op) => times([60, op.z.len]),
             Self::Map(op) => match op.domain {
-                MapDomain::Columns { max_count } => 60 * op.classes * max_count,
+                MapDomain::Columns { max_count } => times([60, op.classes, max_count]),
                 MapDomain::All | MapDomain::Groups { .. } => {
-                    60 * op.len() + 24 * op.classes * op.operator.map_or(0, |a| a.entries)
+                    times([60, op.len()])
+                        + times([24, op.classes, op.operator.map_or(0, |a| a.entries)])
                 }
             },
             Self::ScalarOp(_) => 0,
-            Self::Spin(op) => 2 * op.values.len() * op.rounds,
-            Self::Pass(op) => 10 * op.products.len * op.mat_t_vec.shards[0].mean_row_len(),
+            Self::Spin(op) => times([2, op.values.len(), op.rounds]),
+            Self::Pass(op) => times([10, op.products.len, op.mat_t_vec.shards[0].mean_row_len()]),
             // One workgroup takes microseconds over a step, however small.
-            Self::Steps(op) => op.blocks.len() * (op.values_per_step() << 10).max(1 << 21),
-            Self::AsyncSteps(op) => {
-                op.steps_per_worker() * (op.shard.stored_values(op.overlap) << 10).max(1 << 21)
-            }
-        };
-        work as u64
+            Self::Steps(op) => times([op.blocks.len(), op.values_per_step().max(1 << 11), 1 << 10]),
+            Self::AsyncSteps(op) => times([
+                op.steps_per_worker(),
+                op.shard.stored_values(op.overlap).max(1 << 11),
+                1 << 10,
+            ]),
+        }
     }
 }

@@ -3,6 +3,7 @@
 use bytemuck::{Pod, Zeroable, cast_slice, cast_slice_mut};
 
 use super::{Shape, StateSlice, Statistics, StatisticsRegion};
+use crate::counts::times;
 use crate::device::{Buffer, DType, RuleKernel, Span};
 
 /// One optimizer step. It applies, in this order: `gradient_scale` and the loss scale, `clip_value`, the
@@ -133,7 +134,7 @@ pub(crate) struct Tensor<'a> {
 }
 
 impl Tensor<'_> {
-    pub(super) fn estimated_flops(&self) -> usize {
+    pub(super) fn estimated_flops(&self) -> u64 {
         let per_value = match self.rule.statistics {
             Statistics::None => 56,
             Statistics::Norms | Statistics::FactoredVariance(_) => 88,
@@ -141,7 +142,7 @@ impl Tensor<'_> {
                 88 + 6 * iteration.steps * self.shape.sides().0
             }
         };
-        per_value * self.shape.len()
+        times([per_value, self.shape.len()])
     }
 }
 

@@ -22,5 +22,5 @@ mod text;
 
 pub use format::Format;
 pub use rank_files::part_path;
-pub use reader::{AlignedRows, Reader, digits};
+pub use reader::{AlignedRows, ColumnPreview, Reader, digits};
 pub use structure::{read_graph, read_groups, read_penalty_factors};

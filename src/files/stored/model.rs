@@ -22,6 +22,8 @@ const OUTPUT_ACTIVATION: &str = "output_activation";
 const ENCODING: &str = "encoding";
 /// The tensor of the grids' entries.
 const GRID: &str = "grid";
+/// What errors call a model that is in no file.
+const BYTES_NAME: &str = "the model";
 
 /// The metadata of a model with offsets. Its tensors are for raw values, with biases in `f64`.
 #[derive(Serialize, Deserialize)]
@@ -68,8 +70,27 @@ impl Model {
     /// but for the biases of a model whose data lies far from zero, which are `F64`. Hash grids add `grid`. An earlier file is replaced
     /// only by a whole one.
     pub fn save(&self, path: impl AsRef<Path>) -> Result<()> {
+        self.archive(path.as_ref()).save()
+    }
+
+    /// The contents of the file that [`save`](Self::save) would write.
+    pub fn to_bytes(&self) -> Vec<u8> {
+        self.archive(Path::new(BYTES_NAME)).into_bytes()
+    }
+
+    /// Opens a model that [`save`](Self::save) wrote, in this release or an earlier one.
+    pub fn load(path: impl AsRef<Path>) -> Result<Self> {
+        read_model(Archive::open(path.as_ref())?)
+    }
+
+    /// As [`load`](Self::load), from the file's contents.
+    pub fn from_bytes(bytes: &[u8]) -> Result<Self> {
+        read_model(Archive::from_bytes(Path::new(BYTES_NAME), bytes)?)
+    }
+
+    fn archive<'a>(&'a self, path: &'a Path) -> Archive<'a> {
         let activations: Vec<_> = self.activations.iter().map(Activation::to_string).collect();
-        let mut archive = Archive::new(path.as_ref(), if self.linear { LINEAR } else { NETWORK });
+        let mut archive = Archive::new(path, if self.linear { LINEAR } else { NETWORK });
         archive.set_metadata("activations", json!(activations));
         archive.set_metadata("loss", self.loss);
         archive.set_metadata("labels", json!(self.labels()));
@@ -109,12 +130,7 @@ impl Model {
                 .insert(format!("{prefix}weight"), Tensor::F32(weight.into_dyn().into()));
             archive.tensors.insert(format!("{prefix}bias"), bias);
         }
-        archive.save()
-    }
-
-    /// Opens a model that [`save`](Self::save) wrote, in this release or an earlier one.
-    pub fn load(path: impl AsRef<Path>) -> Result<Self> {
-        read_model(Archive::open(path.as_ref())?)
+        archive
     }
 }
 

@@ -137,7 +137,7 @@ impl LinearObjective<'_> {
         let sparse_shards = design.shards.iter().flat_map(|shard| &shard.sparse);
         let longest_row = sparse_shards.map(|sparse| sparse.max_row_len).max().unwrap_or(0);
         Ok(Some(ColumnSkipping {
-            max_columns: (max_batch_rows * longest_row).clamp(1, design.width()),
+            max_columns: max_batch_rows.saturating_mul(longest_row).clamp(1, design.width()),
             touch_probabilities: self
                 .space
                 .upload_per_class(stream, counts.iter().map(probability))?,

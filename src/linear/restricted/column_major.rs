@@ -93,8 +93,9 @@ fn for_each_entry(
     const ROWS: usize = 256;
     let starts =
         shard.sparse.as_ref().map(|sparse| stream.fetch(sparse.row_starts.all())).transpose()?;
-    let start =
-        |row: usize| starts.as_ref().map_or(row * shard.width, |s| 2 * s[row].to_bits() as usize);
+    let start = |row: usize| {
+        starts.as_ref().map_or_else(|| row * shard.width, |s| 2 * s[row].to_bits() as usize)
+    };
     for first in (0..shard.rows).step_by(ROWS) {
         let end = shard.rows.min(first + ROWS);
         let words = stream.fetch(shard.entries.span(start(first)..start(end)))?;

@@ -1,5 +1,6 @@
 //! A network's run, and what it gives.
 
+use std::panic::AssertUnwindSafe;
 use std::sync::Arc;
 
 use super::{DeviceMlp, Holdout, Mlp};
@@ -11,7 +12,7 @@ use crate::objective::Validator;
 use crate::solvers::flat::RunContext;
 use crate::storage::{Checkpoints, RunIdentity};
 use crate::weights::ModelOffsets;
-use crate::{Dataset, Device, Model, Report, Result, Weights};
+use crate::{Dataset, Device, Model, Progress, Report, Result, Weights};
 
 /// A trained model, with the report of its run.
 #[derive(Clone, Debug)]
@@ -69,6 +70,23 @@ impl Mlp {
             early_stopping = None;
         }
 
+        let architecture = &mlp.parameters.architecture;
+        let with_parameters = |mut model: Model, values: &[f32]| {
+            let (weights, entries) = architecture.unpack(values);
+            model.set_parameters(
+                self.with_frozen_layers(mlp.scaling.fold(weights), initial),
+                entries,
+            );
+            model
+        };
+        let read_model = || {
+            let spans = Vec::from_iter(architecture.spans_of(&mlp.parameters.values));
+            Ok(with_parameters(model.clone(), &device.stream().read(&spans)?.wait()?))
+        };
+        let observer: Observer<'_> = &mut |progress| {
+            observer(&Progress { read_model: Some(AssertUnwindSafe(&read_model)), ..*progress })
+        };
+
         let mut objective = mlp.objective(&mut stream, self.precision)?;
         let shards = &mlp.data.shards;
         let loss_history = match &self.trainer.solver {
@@ -91,13 +109,11 @@ impl Mlp {
             .as_ref()
             .map_or(&mlp.parameters.values, |early_stopping| &early_stopping.best_weights);
         let (losses, rows) = final_pass.record_losses(&mut stream, parameters)?;
-        let architecture = &mlp.parameters.architecture;
         let spans: Vec<_> = [losses].into_iter().chain(architecture.spans_of(parameters)).collect();
         let values = stream.read(&spans)?.wait()?;
         let (losses, weights) = values.split_at(losses.len);
         let mut objective = loss_history.checked_mean(losses, rows)?;
-        let (weights, entries) = architecture.unpack(weights);
-        model.set_parameters(self.with_frozen_layers(mlp.scaling.fold(weights), initial), entries);
+        let mut model = with_parameters(model, weights);
         if !model.is_finite() {
             return Err(loss_history.diverged("a weight is no longer finite".into()));
         }

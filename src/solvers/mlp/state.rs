@@ -5,7 +5,7 @@ use std::sync::Arc;
 use super::Mlp;
 use super::device_mlp::dropout_key;
 use crate::device::op::{BatchLoss, Op, Samples};
-use crate::device::{Buffer, LossKernel, Span, Stream};
+use crate::device::{Buffer, LossKernel, Readback, Span, Stream};
 use crate::driver::Stepper;
 use crate::loss::given_gradient_kernel;
 use crate::nn::{Architecture, DeviceParameters, GradientPass, Inference, InputLayer, Network};
@@ -141,19 +141,42 @@ impl NetworkState {
 
     /// Reads the mean loss of the last training step's batch, as it was before that step.
     pub fn loss(&self) -> Result<f64> {
-        if self.loss_rows == 0 {
-            return Err(Error::State("the network has taken no training step".into()));
-        }
-        let losses = self.device.stream().fetch(self.losses.all())?;
-        Ok(losses.into_iter().map(f64::from).sum::<f64>() / self.loss_rows as f64)
+        Ok(self.mean_loss(self.read_losses()?.wait()?))
+    }
+
+    /// The async form of [`loss`](Self::loss).
+    pub async fn loss_async(&self) -> Result<f64> {
+        Ok(self.mean_loss(self.read_losses()?.wait_async().await?))
     }
 
     /// Reads the network into a model, to save or to start another from.
     pub fn model(&self) -> Result<Model> {
+        self.model_with(&self.read_parameters()?.wait()?)
+    }
+
+    /// The async form of [`model`](Self::model).
+    pub async fn model_async(&self) -> Result<Model> {
+        self.model_with(&self.read_parameters()?.wait_async().await?)
+    }
+
+    fn read_losses(&self) -> Result<Readback> {
+        if self.loss_rows == 0 {
+            return Err(Error::State("the network has taken no training step".into()));
+        }
+        self.device.stream().read(&[self.losses.all()])
+    }
+
+    fn mean_loss(&self, losses: Vec<f32>) -> f64 {
+        losses.into_iter().map(f64::from).sum::<f64>() / self.loss_rows as f64
+    }
+
+    fn read_parameters(&self) -> Result<Readback> {
         let DeviceParameters { architecture, values, .. } = &self.parameters;
-        let values =
-            self.device.stream().read(&Vec::from_iter(architecture.spans_of(values)))?.wait()?;
-        let (weights, entries) = architecture.unpack(&values);
+        self.device.stream().read(&Vec::from_iter(architecture.spans_of(values)))
+    }
+
+    fn model_with(&self, values: &[f32]) -> Result<Model> {
+        let (weights, entries) = self.parameters.architecture.unpack(values);
         let mut model = self.model.clone();
         model.set_parameters(weights, entries);
         match model.is_finite() {

@@ -34,7 +34,11 @@ pub(super) struct GramHessian {
     /// What the factor has added to the diagonal.
     factor_shifts: Vec<f64>,
     /// The multiply-adds of the coordinate updates since the last exact solve.
-    sweep_work: usize,
+    sweep_work: u64,
+}
+
+fn cube(count: usize) -> u64 {
+    (count as u64).pow(3)
 }
 
 impl GramHessian {
@@ -80,8 +84,8 @@ impl GramHessian {
     }
 
     /// The multiply-adds that it would take to replace the factor.
-    pub fn refactoring_work(&self) -> usize {
-        self.factor.members.len().pow(3) / 6
+    pub fn refactoring_work(&self) -> u64 {
+        cube(self.factor.members.len()) / 6
     }
 
     /// The BFGS update, which makes the matrix right along a secant. The factor is dropped, with credit for the next.
@@ -130,9 +134,9 @@ impl GramHessian {
         let members = &self.factor.members;
         let count = is_free.iter().filter(|&&is_free| is_free).count();
         let removed = Vec::from_iter((0..members.len()).filter(|&at| !is_free[members[at]]));
-        let removing: usize = removed.iter().map(|at| 3 * (members.len() - at).pow(2)).sum();
-        let updating = removing + (count.pow(3) - (members.len() - removed.len()).pow(3)) / 6;
-        let refactoring = count.pow(3) / 6;
+        let removing: u64 = removed.iter().map(|at| 3 * ((members.len() - at) as u64).pow(2)).sum();
+        let updating = removing + (cube(count) - cube(members.len() - removed.len())) / 6;
+        let refactoring = cube(count) / 6;
         // A factor that is at hand has shown that sweeps are slow, and is worth keeping up to date.
         let allowed = self.sweep_work + if members.is_empty() { 0 } else { refactoring / 2 };
         if updating.min(refactoring) > allowed {
@@ -182,7 +186,7 @@ impl StepHessian for GramHessian {
     }
 
     fn add(&mut self, j: usize, change: f64) {
-        self.sweep_work += self.width + 64;
+        self.sweep_work += self.width as u64 + 64;
         vectorized(
             #[inline(always)]
             || axpy(&mut self.product, change, &self.entries[j * self.width..]),

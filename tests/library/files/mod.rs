@@ -4,6 +4,7 @@
 mod arrays;
 mod columns;
 mod damage;
+mod in_memory;
 mod libsvm;
 mod models;
 mod offsets;

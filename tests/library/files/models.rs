@@ -26,6 +26,13 @@ fn a_stored_model_opens_whole_and_saves_to_the_same_bytes() {
 }
 
 #[test]
+fn a_model_passes_through_bytes_as_through_a_file() {
+    let bytes = std::fs::read(fixture(MLP)).unwrap();
+    assert_eq!(Model::from_bytes(&bytes).unwrap().to_bytes(), bytes);
+    assert_names(Model::from_bytes(&bytes[..bytes.len() - 4]), &["the model", "cut short"]);
+}
+
+#[test]
 fn a_newer_cut_or_foreign_model_is_refused() {
     let (bytes, folder) = (std::fs::read(fixture(MLP)).unwrap(), Folder::new());
     let changed = |from: &str, to: &str| {

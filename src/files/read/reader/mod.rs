@@ -1,12 +1,16 @@
 //! The public [`Reader`]: its settings, and its entry points.
 
 mod dispatch;
+mod in_memory;
+mod preview;
 mod training;
 
 use std::path::{Path, PathBuf};
 
 use ndarray::Array2;
 
+use self::in_memory::HeldFile;
+pub use self::preview::ColumnPreview;
 use super::Format;
 use super::context::FileContext;
 use super::partition::RowDealer;
@@ -51,6 +55,7 @@ pub struct Reader {
     memory_map: bool,
     ranks: Option<Ranks>,
     label_files: Vec<LabelFile>,
+    held_files: Vec<HeldFile>,
 }
 
 /// A file of NumPy features, and the file that holds its labels.
@@ -72,6 +77,7 @@ impl Reader {
             memory_map: false,
             ranks: None,
             label_files: Vec::new(),
+            held_files: Vec::new(),
         }
     }
 
@@ -211,7 +217,7 @@ impl Reader {
     /// Reads a test set with the features of `training`. Where both files have a header, columns
     /// are matched by name.
     pub fn read_like(&self, path: impl AsRef<Path>, training: &Dataset) -> Result<Dataset> {
-        let source = Source::open(path.as_ref())?;
+        let source = self.open(path.as_ref())?;
         let file = source.file;
         let reference = training.into();
         let single_rank = &Ranks::default();
@@ -256,7 +262,7 @@ impl Reader {
             reference: Some(model.into()),
             ..self.request(TargetKind::FeaturesOnly, single_rank)
         };
-        let rows = self.read_rows(Source::open(path)?, request)?;
+        let rows = self.read_rows(self.open(path)?, request)?;
         rows.features.check_finite("feature").map_err(|cause| FileContext(path).error(cause))?;
         Ok(rows)
     }

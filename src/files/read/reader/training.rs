@@ -5,7 +5,6 @@ use std::path::Path;
 use super::Reader;
 use crate::files::read::context::FileContext;
 use crate::files::read::partition::RowDealer;
-use crate::files::read::source::Source;
 use crate::files::read::table::Request;
 use crate::files::read::{classes, rank_files};
 use crate::{Dataset, Model, Ranks, Result};
@@ -21,7 +20,7 @@ impl Reader {
         if is_file_per_rank {
             rank_files::check_no_extra_file(pattern, ranks)?;
         }
-        let mut source = Source::open(&path)?;
+        let mut source = self.open(&path)?;
         let file = source.file;
         source.partition =
             if is_file_per_rank { RowDealer::ALL } else { RowDealer::of_rank(ranks) };

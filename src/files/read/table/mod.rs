@@ -28,6 +28,7 @@ use layout::Layout;
 use records::Syntax;
 pub(super) use separator::Separators;
 
+use super::ColumnPreview;
 use super::rows::{ParsedRows, Reference, TargetKind};
 use super::source::Source;
 use super::text::Lines;
@@ -86,6 +87,23 @@ pub(super) fn read(
         body.check_last_label()?;
     }
     body.finish()
+}
+
+pub(super) fn preview(
+    source: Source<'_>,
+    separators: Separators,
+    options: &Options,
+) -> Result<Vec<ColumnPreview>> {
+    let file = source.file;
+    let sample = layout::sample(&mut Lines::new(file, source.text()))?;
+    let layout = Layout::find(file, &sample, separators, options, None)?;
+    let preview = |column| ColumnPreview {
+        number: layout.margin + column + 1,
+        name: layout.names.is_some().then(|| layout.name(column)),
+        cells: layout.column_sample(column).map(|(_, cell)| cell.into()).collect(),
+        numeric: layout.holds_numbers(column),
+    };
+    Ok((0..layout.width).map(preview).collect())
 }
 
 /// The user's settings for a table. Columns are named by header, or by a number from 1.

@@ -2,15 +2,15 @@
 
 use std::error::Error as _;
 
-use super::wgpu::naga;
-use super::wgpu::naga::keywords::wgsl::BUILTIN_IDENTIFIERS;
-use super::wgpu::naga::valid::{Capabilities, Validator};
+use super::super::wgpu::naga;
+use super::super::wgpu::naga::keywords::wgsl::BUILTIN_IDENTIFIERS;
+use super::super::wgpu::naga::valid::{Capabilities, Validator};
 use crate::device::custom_rule::RULE_SIGNATURE;
 use crate::device::{RuleKernel, Source};
 use crate::{Error, Result};
 
 /// Checks a caller's rule apart from any kernel, so that it cannot use the kernel's buffers.
-pub(super) fn check_rule(rule: &RuleKernel) -> Result<()> {
+pub(in super::super) fn check_rule(rule: &RuleKernel) -> Result<()> {
     let Some(callers) = rule.callers_source else { return Ok(()) };
     // The caller's source comes last, so that what it leaves unfinished does not run on into ours.
     let text = [wgsl!("common/rule").text, rule.source.text, callers.text].concat();
