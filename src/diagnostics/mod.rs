@@ -25,7 +25,7 @@ pub use timing::{Kernel, Timing};
 pub use workload::Workload;
 
 #[cfg(feature = "files")]
-pub use crate::files::read::part_path;
+pub use crate::files::read::{check_assumed_classes, part_path};
 pub use crate::memory::address_space_left;
 pub use crate::storage::{check_writable, write_text};
 #[cfg(test)]

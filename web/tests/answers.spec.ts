@@ -136,6 +136,17 @@ test("a model of the first format opens whole", async ({ app }) => {
   expect(found).toEqual({ bytes, labels: ["b", null, "a"], scores });
 });
 
+test("evaluate finds a model's target and features by name", async ({ app }) => {
+  const { r2 } = await app.evaluate(async () => {
+    const rows = Array.from({ length: 40 }, (_, row) => ({ a: row % 5, b: row % 7, y: (row % 5) - 3 * (row % 7) }));
+    const table = (...names) => new Blob([[names, ...rows.map((row) => names.map((name) => row[name]))].join("\n")]);
+    const session = await gradwell.open({ device: "cpu" });
+    const { model } = await session.solve({ file: table("y", "a", "b"), label: "y" }, { loss: "square", l2: 1e-6 });
+    return session.evaluate(model, { file: table("b", "y", "a") });
+  });
+  expect(r2).toBeCloseTo(1, 5);
+});
+
 test("counts past 32 bits do not overflow", async ({ app }) => {
   const converged = await app.evaluate(async () => {
     const rows = 100_000;

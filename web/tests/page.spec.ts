@@ -77,7 +77,7 @@ test("the keyboard reaches every control in order, and draws", async ({ page }) 
     reached.push(await page.evaluate(() => document.activeElement.id));
   }
   expect(reached.filter(Boolean).join(" ")).toBe(
-    "pad pad-clear digits-run field-file field-encoding field-run table-file table-target table-task table-model table-run report-run",
+    "pad pad-clear digits-run field-file field-encoding field-run table-file table-header table-target table-task table-model table-run report-run",
   );
   await page.locator("#pad").focus();
   const seven = [
@@ -168,6 +168,18 @@ test("a bad table gets a message, a file's text stays text, and all fits a phone
   await choose(page, "#table-file", "digits.csv", DIGITS);
   await expect(status).toContainText("65 columns");
   expect(await page.evaluate(() => document.documentElement.scrollWidth)).toBe(320);
+});
+
+test("the page guesses the target with care, and its header can be set", async ({ page }) => {
+  await visit(page, "cpu");
+  const status = page.locator("#table-status");
+  const rows = Array.from({ length: 60 }, (_, row) => `${row % 7},${row === 40 ? "#DIV/0!" : row / 4},${row + 1}\n`);
+  await choose(page, "#table-file", "t.csv", `2,y,id\n${rows.join("")}`);
+  await expect(page.getByLabel("Predict")).toHaveValue("y");
+  await page.getByRole("button", { name: "Train", exact: true }).click();
+  await expect(status).toContainText(/line 42.*#DIV/);
+  await page.getByLabel("The first row is a header").uncheck();
+  await expect(page.locator("#table-preview th").first()).toHaveText("column 1");
 });
 
 test("a lost device gets a message, and the page goes on", async ({ page }) => {

@@ -9,6 +9,7 @@ test("bad input is an error that names the cause, and the session goes on", asyn
     const y = ["a", "b"];
     const file = (text) => ({ file: new File([text], "t.csv") });
     const { model } = await session.solve({ x, y });
+    const prices = Array.from({ length: 200 }, (_, row) => 1e5 + 137 * row);
     const jobs = [
       session.train({ x: { values: [1, NaN, 3, 4], columns: 2 }, y }),
       session.train({ x: { values: [1, null, 3, 4], columns: 2 }, y }),
@@ -31,6 +32,9 @@ test("bad input is an error that names the cause, and the session goes on", asyn
       session.predict(model, { values: [1, 2, 3], columns: 3 }),
       session.predict({}, x),
       session.check(),
+      session.predict(model, x, { label: "a" }),
+      session.train({ x, y }, { signal: new AbortController() }),
+      session.train({ x: { values: prices, columns: 1 }, y: prices }),
     ];
     const errors = await Promise.all(jobs.map(failure));
     const { labels } = await session.predict(model, x);
@@ -59,6 +63,9 @@ test("bad input is an error that names the cause, and the session goes on", asyn
     /^bad-input: .*3/,
     /^bad-input: a model must come from/,
     /^bad-input: check compares a GPU/,
+    /^bad-input: the field "label" of the options/,
+    /^bad-input: invalid option signal/,
+    /^bad-input: y: .*may be a quantity/,
     /^a,b$/,
     /^closed: /,
   ];

@@ -13,6 +13,12 @@ const MIN_MEAN_CLASS_SIZE: usize = 10;
 const MAX_COMPARED_CLASSES: usize = 256;
 const ADVICE: &str = "give --loss square to predict values, or --loss softmax if they are classes";
 
+/// Fails if labels that came from no file may be a quantity, and warns as a reader would. Messages call them `name`.
+pub fn check_assumed_classes(name: &str, data: &Dataset) -> Result<()> {
+    let file = FileContext(std::path::Path::new(name));
+    check(file, data, true).map(|warnings| warnings.iter().for_each(|warning| file.warn(warning)))
+}
+
 /// Fails if the labels cannot be classes, and otherwise returns the warnings for the user.
 pub(super) fn check(
     file: FileContext<'_>,

@@ -20,6 +20,7 @@ mod structure;
 mod table;
 mod text;
 
+pub use classes::check_assumed_classes;
 pub use format::Format;
 pub use rank_files::part_path;
 pub use reader::{AlignedRows, ColumnPreview, Reader, digits};

@@ -2,6 +2,7 @@
 
 use gradwell::files::Reader;
 use gradwell::ndarray::array;
+use gradwell::{Device, Problem, Solver};
 use ndarray_npy::NpzWriter;
 
 use super::{Folder, assert_same, clean};
@@ -42,4 +43,15 @@ fn a_preview_has_the_columns_below_a_title_and_beside_row_names() {
     );
     assert_eq!(reader.preview("bare.csv").unwrap()[1].name, None);
     assert_names(reader.preview("rows"), &["not a table"]);
+}
+
+#[test]
+fn a_models_test_set_has_its_target_and_its_columns_by_name() {
+    let reader = Reader::classes()
+        .in_memory("train.csv", "kind,x,y\na,1,9\nb,9,2\na,2,7\nb,8,1\n")
+        .in_memory("test.csv", "y,kind,x\n8,a,1\n9,a,3\n");
+    let (data, device) = (reader.clone().label("kind").read("train.csv").unwrap(), Device::cpu());
+    let model = Problem::classifier(&data).solve(&device, Solver::auto()).unwrap().into_model();
+    let test = reader.read_test("test.csv", &model).unwrap();
+    assert_eq!(model.accuracy(&device, &test).unwrap(), 1.0);
 }

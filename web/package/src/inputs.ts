@@ -18,10 +18,11 @@ function isObject(value: unknown): value is object {
 }
 
 export function checkFields(what: string, given: unknown, known: readonly string[]): void {
-  if (!isObject(given) || Symbol.iterator in given) refuse(`${what} must be an object with the fields ${known.join(", ")}`);
+  if (!isObject(given) || Symbol.iterator in given)
+    refuse(`${what} must be an object with the fields ${known.join(", ")}`);
   const unknown = Object.keys(given).find((field) => !known.includes(field));
   if (unknown !== undefined)
-    refuse(`${what} has the field ${JSON.stringify(unknown)}, which is not one of ${known.join(", ")}`);
+    refuse(`the field ${JSON.stringify(unknown)} of ${what} is not one of ${known.join(", ")}`);
 }
 
 function checkSize(what: string, bytes: number): void {
@@ -114,7 +115,7 @@ function packFlag(what: string, given: unknown): boolean | undefined {
 export async function packFile(data: FileData): Promise<PackedFile> {
   checkFields("a file's data", data, FILE_FIELDS);
   const names = (given: FileData["label"]): string[] => [given ?? []].flat().map(String);
-  const [name = "data.csv"] = names(data.name ?? (data.file instanceof File ? data.file.name : undefined));
+  const [name = "data.txt"] = names(data.name ?? (data.file instanceof File ? data.file.name : undefined));
   return {
     form: "file",
     name,
@@ -147,9 +148,19 @@ export function packModel(model: Model): Uint8Array {
   return isModel ? model.bytes : refuse("a model must come from train, solve or load");
 }
 
+export function checkControls(options: unknown): void {
+  if (!isObject(options)) refuse("the options must be an object");
+  const { signal, onProgress } = options as { signal?: unknown; onProgress?: unknown };
+  if (signal !== undefined && !(signal instanceof AbortSignal))
+    refuse("invalid option signal: it must be an AbortSignal");
+  if (onProgress !== undefined && typeof onProgress !== "function")
+    refuse("invalid option onProgress: it must be a function");
+}
+
 /** JSON would turn NaN into null and drop a function, and either would then mean the default. */
 export function packOptions(options: object): string {
   return JSON.stringify(options, (name: string, value: unknown) => {
+    if ((name === "lower" && value === -Infinity) || (name === "upper" && value === Infinity)) return undefined;
     if (typeof value === "number" && !Number.isFinite(value)) refuse(`invalid option ${name}: it is ${String(value)}`);
     if (typeof value === "function" || typeof value === "bigint")
       refuse(`invalid option ${name}: it is a ${typeof value}`);

@@ -1,6 +1,7 @@
 import { Connection } from "./connection.js";
 import { GradwellError } from "./error.js";
 import {
+  checkControls,
   checkFields,
   isFile,
   packBytes,
@@ -79,7 +80,7 @@ export class Session {
   }
 
   predict(model: Model, rows: api.Matrix | api.FileData, options: api.JobOptions = {}): Promise<api.Predictions> {
-    return this.#run(options, async () => ({
+    return this.#runPlain(options, async () => ({
       kind: "predict",
       model: packModel(model),
       data: isFile(rows) ? await packFile(rows) : packMatrix("x", rows),
@@ -88,17 +89,21 @@ export class Session {
 
   /** Scores a model on rows with labels. */
   evaluate(model: Model, data: api.Data, options: api.JobOptions = {}): Promise<api.Metrics> {
-    return this.#run(options, async () => ({ kind: "evaluate", model: packModel(model), data: await packData(data) }));
+    return this.#runPlain(options, async () => ({
+      kind: "evaluate",
+      model: packModel(model),
+      data: await packData(data),
+    }));
   }
 
   /** Opens a model's `bytes`, or a file that the command or the Rust library saved. */
   load(file: api.Bytes, options: api.JobOptions = {}): Promise<Model> {
-    return this.#run(options, async () => ({ kind: "load", model: await packBytes("the model", file) }));
+    return this.#runPlain(options, async () => ({ kind: "load", model: await packBytes("the model", file) }));
   }
 
   /** A table's columns, as its first rows show them. */
   columns(table: api.FileData, options: api.JobOptions = {}): Promise<api.ColumnPreview[]> {
-    return this.#run(options, async () => ({ kind: "preview", data: await packFile(table) }));
+    return this.#runPlain(options, async () => ({ kind: "preview", data: await packFile(table) }));
   }
 
   /** Compares each of the GPU's kernels with the CPU backend. */
@@ -133,12 +138,20 @@ export class Session {
     return connection;
   }
 
+  /** Runs a job that has no settings. */
+  async #runPlain<Result>(options: api.JobOptions, pack: () => Promise<Job>): Promise<Result> {
+    checkFields("the options", options, ["signal"]);
+    return this.#run(options, pack);
+  }
+
   async #run<Options extends Control, Result>(
     options: Options,
     pack: (settings: Omit<Options, keyof Control>) => Promise<Job>,
   ): Promise<Result> {
+    checkControls(options);
     const { signal, onProgress, ...settings } = options;
     const signals = signal ? [signal, this.#closing.signal] : [this.#closing.signal];
+    for (const each of signals) each.throwIfAborted();
     const packing = pack(settings);
     const previous = this.#lastJob;
     let isRunning = false;

@@ -35,7 +35,7 @@ export type ColumnName = string | number;
 /** A table, LIBSVM text or a `.npz` file, which may be compressed by gzip or bzip2. */
 export interface FileData {
   file: Bytes;
-  /** It tells the format. The default is the name of a `File`, or else `data.csv`. */
+  /** It tells the format. The default is the name of a `File`, or else `data.txt`: a table or LIBSVM text. */
   name?: string;
   /** The column or columns to predict. The default is the last. */
   label?: ColumnName | readonly ColumnName[];
@@ -132,7 +132,7 @@ export interface TrainingProgress {
   losses: number[];
   validationLosses: number[];
   /** The network's present scores for the rows of the option `preview`, end to end. */
-  preview?: Float32Array;
+  preview?: Float64Array;
 }
 
 export interface SolveOptions extends FitOptions {

@@ -29,6 +29,7 @@ const pictures = find("field-pictures", HTMLElement);
 const chart = new Chart(find("field-chart", HTMLElement));
 const task = new Task("field", race);
 let picture = juliaSet(ON_GPU.side);
+let latestFile: File | undefined;
 
 /** The peak signal-to-noise ratio of a square loss, which is half the sum over the three colours. */
 function decibels(loss: number): number {
@@ -126,14 +127,16 @@ async function race(signal: AbortSignal): Promise<void> {
 
 async function take(file: File): Promise<void> {
   task.stop();
+  latestFile = file;
   try {
     const decoded = await decode(file);
+    if (latestFile !== file) return;
     if (picture instanceof ImageBitmap) picture.close();
     picture = decoded;
     showTarget(file.name);
     await task.start();
   } catch (error) {
-    task.status.fail(error);
+    if (latestFile === file) task.status.fail(error);
   }
 }
 

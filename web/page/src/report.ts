@@ -27,7 +27,7 @@ function writeCheck({ cases, facts }: CheckReport): void {
 }
 
 function writeRow(cells: string[]): void {
-  write(`| ${cells.map((cell, index) => cell.padEnd(index === 0 ? 20 : 16)).join(" | ")} |`);
+  write(`| ${cells.map((cell, index) => cell.padEnd(index === 0 ? 32 : 16)).join(" | ")} |`);
 }
 
 async function time(gpu: Session | null, cpu: Session, signal: AbortSignal): Promise<void> {

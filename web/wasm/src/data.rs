@@ -1,5 +1,6 @@
 //! Data sets and features, from typed arrays or a file's bytes.
 
+use gradwell::diagnostics::check_assumed_classes;
 use gradwell::files::Reader;
 use gradwell::ndarray::Array2;
 use gradwell::{Dataset, Features, Loss, Model};
@@ -78,7 +79,7 @@ impl Split {
             }
             test = Some(match given.form().as_str() {
                 "file" => given.reader(loss).read_like(given.name(), &training)?,
-                _ => given.dataset(loss, None)?,
+                _ => given.dataset(loss.or(Some(Loss::Softmax)), None)?,
             });
         }
         Ok(match holdout {
@@ -95,8 +96,16 @@ fn reader_for(loss: Option<Loss>) -> Reader {
 }
 
 impl Data {
+    /// Rows to score `model` on. A file's columns are matched to those that it was trained on.
+    pub fn test_set(&self, model: &Model) -> Result<Dataset> {
+        match self.form().as_str() {
+            "file" => Ok(self.reader(Some(model.loss())).read_test(self.name(), model)?),
+            _ => self.dataset(Some(model.loss()), None),
+        }
+    }
+
     /// The rows with their targets. A file is read with the encoding of `model`, if one is given.
-    pub fn dataset(&self, loss: Option<Loss>, model: Option<&Model>) -> Result<Dataset> {
+    fn dataset(&self, loss: Option<Loss>, model: Option<&Model>) -> Result<Dataset> {
         match (self.form().as_str(), model) {
             ("digits", _) => Ok(reader_for(loss).digits()?.1),
             ("file", Some(model)) => Ok(self.reader(loss).read_for(self.name(), model)?),
@@ -152,7 +161,11 @@ impl Data {
                 "y holds fractions, or several values for each row, so it is not classes: to predict values, set loss: \"square\"",
             ));
         }
-        Ok(Dataset::classes(features, targets)?)
+        let data = Dataset::classes(features, targets)?;
+        if loss.is_none() {
+            check_assumed_classes("y", &data)?;
+        }
+        Ok(data)
     }
 
     pub fn features(&self) -> Result<Features> {

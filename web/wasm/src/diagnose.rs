@@ -13,6 +13,9 @@ use crate::failure::{Failure, Result};
 use crate::host::{Job, report_progress};
 use crate::output::to_js;
 
+/// That of the largest standard workload.
+const MAX_SIZE: usize = 1 << 24;
+
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
 struct CheckOptions {}
@@ -55,6 +58,11 @@ pub fn check(device: &Device, job: &Job) -> Result<JsValue> {
 
 pub fn benchmark(device: &Device, job: &Job) -> Result<JsValue> {
     let options: BenchmarkOptions = job.read_options()?;
+    if options.size.is_some_and(|size| size > MAX_SIZE) {
+        return Err(Failure::input(format!(
+            "invalid option size: it is past the limit of {MAX_SIZE}"
+        )));
+    }
     let workload = Workload::named(&options.workload)?;
     let workload = options
         .size

@@ -22,7 +22,7 @@ pub fn with_field(object: JsValue, name: &str, value: impl Into<JsValue>) -> JsV
 }
 
 /// A matrix's rows, end to end.
-pub fn floats(matrix: ArrayView2<'_, f32>) -> Float32Array {
+fn floats(matrix: ArrayView2<'_, f32>) -> Float32Array {
     Float32Array::from(&Vec::from_iter(matrix.iter().copied())[..])
 }
 

@@ -36,6 +36,6 @@ pub fn predict(device: &Device, job: &Job) -> Result<JsValue> {
 
 pub fn evaluate(device: &Device, job: &Job) -> Result<JsValue> {
     let model = job.read_model()?;
-    let data = job.data().dataset(Some(model.loss()), Some(&model))?;
+    let data = job.data().test_set(&model)?;
     Ok(to_js(&output::metrics(&model.metrics(device, &data)?)))
 }

@@ -3,6 +3,7 @@
 use std::ops::ControlFlow;
 
 use gradwell::{Dataset, Device, Features, Loss, Mlp, Model, Progress, Recipe, Rule, Schedule};
+use js_sys::Float64Array;
 use serde::Deserialize;
 use serde_json::json;
 use wasm_bindgen::JsValue;
@@ -79,7 +80,8 @@ fn describe(
     }));
     let Some(rows) = preview else { return Ok(described) };
     let predictions = progress.model()?.predict(device, rows.clone())?;
-    Ok(with_field(described, "preview", output::floats(predictions.scores())))
+    let scores = Vec::from_iter(predictions.scores_f64().iter().copied());
+    Ok(with_field(described, "preview", Float64Array::from(&scores[..])))
 }
 
 impl Options {

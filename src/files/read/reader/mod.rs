@@ -14,7 +14,7 @@ pub use self::preview::ColumnPreview;
 use super::Format;
 use super::context::FileContext;
 use super::partition::RowDealer;
-use super::rows::{ParsedRows, TargetKind};
+use super::rows::{ParsedRows, Reference, TargetKind};
 use super::source::Source;
 use super::table::{Options, Request};
 use crate::ranks::RowPartition;
@@ -217,16 +217,28 @@ impl Reader {
     /// Reads a test set with the features of `training`. Where both files have a header, columns
     /// are matched by name.
     pub fn read_like(&self, path: impl AsRef<Path>, training: &Dataset) -> Result<Dataset> {
-        let source = self.open(path.as_ref())?;
+        self.read_test_set(path.as_ref(), training.into(), training.outputs())
+    }
+
+    /// Reads a test set for `model`, as [`read_like`](Self::read_like) would for the data that it was trained on.
+    pub fn read_test(&self, path: impl AsRef<Path>, model: &Model) -> Result<Dataset> {
+        self.read_test_set(path.as_ref(), model.into(), model.outputs())
+    }
+
+    fn read_test_set(
+        &self,
+        path: &Path,
+        reference: Reference<'_>,
+        training_outputs: usize,
+    ) -> Result<Dataset> {
+        let source = self.open(path)?;
         let file = source.file;
-        let reference = training.into();
         let single_rank = &Ranks::default();
         let request =
             Request { reference: Some(reference), ..self.request(self.target_kind, single_rank) };
         let data = self.read_rows(source, request)?.into_dataset(file)?;
-        if self.target_kind == TargetKind::Values && data.outputs() != training.outputs() {
-            let outputs = data.outputs();
-            let training_outputs = training.outputs();
+        let outputs = data.outputs();
+        if self.target_kind == TargetKind::Values && outputs != training_outputs {
             return Err(file.error(format!(
                 "it has {outputs} targets a row, and the training data {training_outputs}"
             )));
