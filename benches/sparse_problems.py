@@ -43,6 +43,10 @@ class Problem:
         losses = (z - self.y) ** 2 / 2 if self.loss == "square" else np.logaddexp(0, -self.y * z)
         return float(losses.mean() + l1 * np.abs(w).sum())
 
+    def by_row(self) -> Any:
+        """The layout that gradwell reads where it lies."""
+        return self.x.astype(np.float32) if self.is_sparse else np.asarray(self.x, np.float32, "C")
+
     def by_column(self) -> Any:
         """The layout that coordinate descent is fastest on."""
         if not self.is_sparse:

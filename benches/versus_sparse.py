@@ -3,9 +3,10 @@
 
 A peer gets its best layout, a warm-up call, and with hindsight the loosest tolerance, among powers
 of ten, that ends within 1e-5 of the best objective that anyone found. gradwell runs with its
-defaults to a certificate. Every answer is judged here, in float64.
+defaults to a certificate: as the command, which times its own solve, and as whole calls of the
+package's `fit`. Every answer is judged here, in float64.
 
-It needs: pip install scikit-learn skglm celer adelie liblinear-official safetensors
+It needs: pip install ./python skglm celer adelie liblinear-official safetensors
 """
 
 import argparse
@@ -22,6 +23,7 @@ from typing import Any
 
 import adelie
 import celer
+import gradwell
 import numpy as np
 import scipy.sparse
 import skglm
@@ -36,6 +38,8 @@ TARGET = 1e-5
 TOLERANCES = [10.0**-power for power in range(13)]
 # A peer that takes this many times the best peer's time, and has not arrived, is given up.
 GIVE_UP = 1.5
+# A run of this many seconds is not repeated.
+LONG = 2.0
 POINTS = 100
 FOLDS = 5
 
@@ -113,20 +117,19 @@ def fastest(fit: Fit, arrives: Callable[[Any], bool], limit: float, rounds: int)
     for tol in TOLERANCES:
         result, seconds = timed(partial(fit, tol))
         if arrives(result):
-            again = [timed(partial(fit, tol))[1] for _ in range(rounds - 1)]
+            repeats = rounds - 1 if seconds < limit and seconds < LONG else 0
+            again = [timed(partial(fit, tol))[1] for _ in range(repeats)]
             return min([seconds, *again])
         if seconds > limit:
             break
     return None
 
 
-def gradwell(options: argparse.Namespace, *arguments: Path | str | float) -> Any:
+def command(options: argparse.Namespace, *arguments: Path | str | float) -> Any:
     """The report of the fastest run."""
-    command = [options.gradwell, *map(str, arguments), "--json", "--device", options.device]
-    environment = {**os.environ, "RAYON_NUM_THREADS": str(options.threads)}
+    words = [options.gradwell, *map(str, arguments), "--json", "--device", options.device]
     runs = (
-        subprocess.run(command, check=True, stdout=subprocess.PIPE, env=environment)
-        for _ in range(options.rounds)
+        subprocess.run(words, check=True, stdout=subprocess.PIPE) for _ in range(options.rounds)
     )
     report = min((json.loads(run.stdout) for run in runs), key=lambda report: report["seconds"])
     assert report["converged"], "gradwell did not certify"
@@ -142,13 +145,23 @@ def show_own(report: Any, peer_seconds: float) -> None:
     device = report["device"]
     caveat = " (a software adapter, not a GPU)" if device["software"] else ""
     ratio = peer_seconds / report["seconds"]
-    show("gradwell", report["seconds"], f"{ratio:.1f}x the best peer, on {device['name']}{caveat}")
+    show(
+        "the command", report["seconds"], f"{ratio:.1f}x the best peer, on {device['name']}{caveat}"
+    )
+
+
+def show_package(options: argparse.Namespace, problem: Problem, model: Any, peer: float) -> None:
+    """Times `fit` on rows of float32, and on the array that the peers get."""
+    for name, x in [("float32 rows", problem.by_row()), ("their array", problem.by_column())]:
+        model.set_params(fit_intercept=False, device=options.device)
+        seconds = min(timed(partial(model.fit, x, problem.y))[1] for _ in range(options.rounds))
+        show(f"fit, on {name}", seconds, f"{peer / seconds:.1f}x, on {model.device_}")
 
 
 def race_fit(options: argparse.Namespace, problem: Problem, scratch: Path) -> None:
     model = scratch / "model.safetensors"
     arguments = ["train", "linear", *problem.save(scratch), "--l1", problem.l1, "--out", model]
-    report = gradwell(options, *arguments)
+    report = command(options, *arguments)
     lowest = problem.objective(load_file(model)["weight"], problem.l1)
     own = lowest
 
@@ -165,6 +178,11 @@ def race_fit(options: argparse.Namespace, problem: Problem, scratch: Path) -> No
         best = min(best, seconds or best)
     assert own <= lowest * (1 + TARGET), "gradwell's certificate is wrong"
     show_own(report, best)
+    cost = 1 / (problem.l1 * len(problem.y))
+    is_square = problem.loss == "square"
+    ours = gradwell.Lasso(problem.l1) if is_square else gradwell.LogisticRegression("l1", C=cost)
+    show_package(options, problem, ours, best)
+    assert arrives(ours.coef_), "the package's certificate is wrong"
 
 
 def path_arguments(problem: Problem, scratch: Path) -> list[Path | str | float]:
@@ -172,7 +190,7 @@ def path_arguments(problem: Problem, scratch: Path) -> list[Path | str | float]:
 
 
 def race_path(options: argparse.Namespace, problem: Problem, scratch: Path) -> None:
-    report = gradwell(options, *path_arguments(problem, scratch))
+    report = command(options, *path_arguments(problem, scratch))
     l1s = np.array([point["l1"] for point in report["path"]])
 
     def arrives(weights: Any) -> bool:
@@ -189,24 +207,26 @@ def race_path(options: argparse.Namespace, problem: Problem, scratch: Path) -> N
 
 def race_cv(options: argparse.Namespace, problem: Problem, scratch: Path) -> None:
     """scikit-learn runs once, at its default tolerance, on the same penalties."""
-    report = gradwell(options, *path_arguments(problem, scratch), "--cv", FOLDS)
+    report = command(options, *path_arguments(problem, scratch), "--cv", FOLDS)
     l1s = np.array([point["l1"] for point in report["path"]])
-    shared = {"cv": FOLDS, "fit_intercept": False, "n_jobs": options.threads}
+    grid: dict[str, Any]
+    shared: dict[str, Any] = {"cv": FOLDS, "fit_intercept": False, "n_jobs": options.threads}
     if problem.loss == "square":
-        model = linear_model.LassoCV(alphas=l1s, **shared)
+        name, grid = "LassoCV", {"alphas": l1s}
     else:
         costs = FOLDS / ((FOLDS - 1) * len(problem.y) * l1s)
-        model = linear_model.LogisticRegressionCV(
-            Cs=costs, l1_ratios=[1.0], solver="liblinear", scoring="neg_log_loss", **shared
-        )
+        name, grid = "LogisticRegressionCV", {"Cs": costs, "l1_ratios": [1.0]}
+        shared |= {"solver": "liblinear", "scoring": "neg_log_loss"}
+    model = getattr(linear_model, name)(**grid, **shared)
     x = problem.by_column()
     seconds = timed(lambda: model.fit(x, problem.y))[1]
-    show(type(model).__name__, seconds)
+    show(name, seconds)
     show_own(report, seconds)
+    show_package(options, problem, getattr(gradwell, name)(**grid, **shared), seconds)
 
 
 def run_alone(options: argparse.Namespace, problem: Problem, scratch: Path) -> None:
-    report = gradwell(options, "train", "linear", *problem.save(scratch), "--l1", problem.l1)
+    report = command(options, "train", "linear", *problem.save(scratch), "--l1", problem.l1)
     megabytes = report["peak_device_bytes"] / 1e6
     show("gradwell", report["seconds"], f"gap {report['gap']:.1e}, {megabytes:.0f} MB of buffers")
 
@@ -223,6 +243,7 @@ def main() -> None:
     parser.add_argument("--threads", type=int, default=os.cpu_count(), help="for each side")
     parser.add_argument("--rounds", type=int, default=3, help="runs, of which the fastest counts")
     options = parser.parse_args()
+    os.environ["RAYON_NUM_THREADS"] = str(options.threads)
     warnings.simplefilter("ignore")
     with tempfile.TemporaryDirectory() as scratch, threadpool_limits(options.threads):
         for name in options.problems:

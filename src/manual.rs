@@ -37,6 +37,9 @@ mod embedding {}
 #[doc = include_str!("../docs/browser.md")]
 mod browser {}
 
+#[doc = include_str!("../docs/python.md")]
+mod python {}
+
 #[doc = include_str!("../docs/rules.md")]
 mod rules {}
 

@@ -33,7 +33,7 @@ pub(crate) fn zeros<T: bytemuck::Zeroable>(len: usize) -> Result<Vec<T>> {
 
 /// Asks for huge pages, as NumPy does. Filling a large array otherwise spends most of its time on page faults.
 #[cfg(target_os = "linux")]
-fn prefer_huge_pages<T>(values: &mut [T]) {
+pub(crate) fn prefer_huge_pages<T>(values: &mut [T]) {
     const HUGE_PAGE: usize = 1 << 21;
     let start = values.as_mut_ptr().cast::<u8>();
     let skipped = start.align_offset(HUGE_PAGE);
@@ -47,7 +47,7 @@ fn prefer_huge_pages<T>(values: &mut [T]) {
 }
 
 #[cfg(not(target_os = "linux"))]
-fn prefer_huge_pages<T>(_: &mut [T]) {}
+pub(crate) fn prefer_huge_pages<T>(_: &mut [T]) {}
 
 /// A fallible `Vec::reserve`. It grows the vector by an eighth instead of doubling it, so that little
 /// address space goes unused.

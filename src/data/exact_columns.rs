@@ -170,8 +170,7 @@ impl ExactColumns {
         let values = Vec::from_iter(columns.iter().map(centred));
         Ok(match matrix {
             HostMatrix::Dense(DenseMatrix::Owned(owned)) => write_dense(owned, columns, values),
-            #[cfg(feature = "files")]
-            HostMatrix::Dense(mapped) => write_dense(mapped.view().to_shared(), columns, values),
+            HostMatrix::Dense(other) => write_dense(other.view().to_shared(), columns, values),
             HostMatrix::Sparse(sparse) => write_sparse(&sparse, columns, values)?,
         })
     }

@@ -1,11 +1,13 @@
 //! A matrix of features, dense or sparse.
 
+use std::panic::RefUnwindSafe;
 use std::sync::Arc;
 
 use ndarray::{ArcArray2, Array2, ArrayBase, ArrayRef2, ArrayView2, Data, Ix2};
 
-use super::{ExactColumns, OffsetDetector, Offsets};
-use crate::device::{Csr, DenseMatrix, HostMatrix, Standardizer};
+use super::row_major::to_rows;
+use super::{ExactColumns, OffsetDetector};
+use crate::device::{Csr, DenseMatrix, HostMatrix, SharedValues, Standardizer};
 use crate::{Error, Result};
 
 /// The most features in a row.
@@ -42,11 +44,29 @@ impl Features {
     /// # Ok::<(), gradwell::Error>(())
     /// ```
     pub fn from_f64(matrix: &ArrayRef2<f64>) -> Self {
-        let mut detector = OffsetDetector::new(0..matrix.ncols(), Offsets::NONE);
-        for (at, row) in matrix.outer_iter().enumerate() {
-            detector.observe_row(at, row.as_standard_layout().as_slice().expect("standard layout"));
+        let rounded = to_rows(matrix.view(), |value| value as f32);
+        let detector = OffsetDetector::of_matrix(matrix.view(), rounded.view());
+        Self::from(rounded).with_exact_columns(detector, 0)
+    }
+
+    /// Reads rows of `columns` values where they lie, such as in another language's array or a mapped file. The values must
+    /// not change while any [`Dataset`](crate::Dataset) of them lives.
+    ///
+    /// ```
+    /// let features = gradwell::Features::shared([1.0, 2.0, 3.0, 4.0, 5.0, 6.0], 3)?;
+    /// assert_eq!(features.to_dense()?, gradwell::ndarray::array![[1.0, 2.0, 3.0], [4.0, 5.0, 6.0]]);
+    /// # Ok::<(), gradwell::Error>(())
+    /// ```
+    pub fn shared(
+        values: impl AsRef<[f32]> + Send + Sync + RefUnwindSafe + 'static,
+        columns: usize,
+    ) -> Result<Self> {
+        let len = values.as_ref().len();
+        if columns == 0 || !len.is_multiple_of(columns) {
+            return Err(Error::Shape(format!("{len} values are not whole rows of {columns}")));
         }
-        Self::from(matrix.mapv(|value| value as f32)).with_exact_columns(detector, 0)
+        let values = SharedValues(Arc::new(values));
+        Ok(HostMatrix::Dense(DenseMatrix::Shared(values, (len / columns, columns))).into())
     }
 
     /// [`csr`](Self::csr) with `f64` values, which are kept as [`from_f64`](Self::from_f64) keeps them.
@@ -175,7 +195,11 @@ impl From<Csr> for Features {
 
 impl<S: Data<Elem = f32>> From<ArrayBase<S, Ix2>> for Features {
     fn from(matrix: ArrayBase<S, Ix2>) -> Self {
-        HostMatrix::Dense(DenseMatrix::Owned(into_matrix(matrix))).into()
+        let matrix = match matrix.is_standard_layout() {
+            true => into_matrix(matrix),
+            false => to_rows(matrix.view(), |value| value).into_shared(),
+        };
+        HostMatrix::Dense(DenseMatrix::Owned(matrix)).into()
     }
 }
 

@@ -44,6 +44,11 @@ fn parse_number(label: &str) -> Option<f64> {
 }
 
 impl Labels {
+    /// Classes of these distinct names, in this order.
+    pub fn named(names: Vec<String>) -> Self {
+        Self { names, are_text: true, raw: None }
+    }
+
     pub fn names(&self) -> &[String] {
         &self.names
     }

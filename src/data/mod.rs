@@ -21,6 +21,7 @@ mod packing;
 mod pool;
 mod rewriting;
 mod robust_scale;
+mod row_major;
 mod sampler;
 mod sampling;
 mod schema;

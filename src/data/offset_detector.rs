@@ -1,7 +1,12 @@
 //! Finding the columns that may need an offset while a matrix is read, before their `f64` values are rounded.
 
+use ndarray::ArrayView2;
+use rayon::prelude::*;
+
 use super::exact_columns::{Entry, ExactColumn};
-use super::offsets::{DistinctValues, any_is_large, is_large, is_sampled};
+#[cfg(feature = "files")]
+use super::offsets::any_is_large;
+use super::offsets::{DistinctValues, is_large, is_sampled};
 use super::{ExactColumns, Offsets};
 #[cfg(feature = "files")]
 use crate::device::Csr;
@@ -126,7 +131,35 @@ impl OffsetDetector {
         Self { columns: candidates, had_large_value: Vec::new(), required: required.clone() }
     }
 
+    /// Observes a whole matrix, of which `rounded` is the copy in rows of `f32`.
+    pub fn of_matrix(matrix: ArrayView2<'_, f64>, rounded: ArrayView2<'_, f32>) -> Self {
+        const BLOCK_COLUMNS: usize = 256;
+        let values = rounded.to_slice().expect("the standard layout");
+        let has_large =
+            |values: &[f32]| values.iter().fold(false, |any, &value| any | is_large(value.into()));
+        let has_large = values.par_chunks(1 << 16).any(has_large);
+        let observe_block = |first: usize| {
+            let block = first..matrix.ncols().min(first + BLOCK_COLUMNS);
+            let mut detector = Self::new(block.clone(), Offsets::NONE);
+            for (at, row) in matrix.outer_iter().enumerate() {
+                if has_large {
+                    detector.restart_large_columns(
+                        at,
+                        block.clone().map(|column| (column, row[column])),
+                    );
+                } else if detector.columns.is_empty() {
+                    break;
+                }
+                detector.update_candidates(at, |column| row[column]);
+            }
+            detector.columns
+        };
+        let firsts = (0..matrix.ncols()).into_par_iter().step_by(BLOCK_COLUMNS);
+        Self { columns: firsts.flat_map_iter(observe_block).collect(), ..Self::default() }
+    }
+
     /// Observes the next row of a dense matrix.
+    #[cfg(feature = "files")]
     #[inline]
     pub fn observe_row(&mut self, row: usize, values: &[f64]) {
         if any_is_large(values) {

@@ -19,6 +19,7 @@ pub(super) fn is_large(value: f64) -> bool {
 /// Whether any value [is large](is_large). Magnitudes are ordered as their bits are, so subtracting a large one from
 /// the threshold sets the top bit. Unlike a comparison, that is vectorised.
 #[inline]
+#[cfg(feature = "files")]
 pub(super) fn any_is_large(values: &[f64]) -> bool {
     let difference =
         |value: &f64| (LARGE_MAGNITUDE.to_bits() - 1).wrapping_sub(value.abs().to_bits());

@@ -1,6 +1,7 @@
 //! Matrices in host memory, and the standardised rows that are uploaded from them.
 
 use std::ops::Range;
+use std::panic::RefUnwindSafe;
 use std::sync::Arc;
 
 use ndarray::{ArcArray2, ArrayView2};
@@ -16,6 +17,8 @@ const MIN_VALUES_PER_THREAD: usize = 1 << 15;
 #[derive(Clone, Debug)]
 pub(crate) enum DenseMatrix {
     Owned(ArcArray2<f32>),
+    /// The caller's own values, in a shape that they fill.
+    Shared(SharedValues, (usize, usize)),
     /// A memory-mapped file. The first row is at the byte `start`, and rows are `stride` values
     /// apart.
     #[cfg(feature = "files")]
@@ -27,11 +30,22 @@ pub(crate) enum DenseMatrix {
     },
 }
 
+#[derive(Clone)]
+pub(crate) struct SharedValues(pub Arc<dyn AsRef<[f32]> + Send + Sync + RefUnwindSafe>);
+
+impl std::fmt::Debug for SharedValues {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.write_str("SharedValues")
+    }
+}
+
 impl DenseMatrix {
     #[inline(always)]
     pub fn view(&self) -> ArrayView2<'_, f32> {
         match self {
             Self::Owned(matrix) => matrix.view(),
+            Self::Shared(values, shape) => ArrayView2::from_shape(*shape, (*values.0).as_ref())
+                .expect("the values keep their length"),
             #[cfg(feature = "files")]
             Self::Mapped { file, start, shape, stride } => {
                 let layout = ndarray::ShapeBuilder::strides(*shape, (*stride, 1));

@@ -47,7 +47,7 @@ pub(crate) use cpu::vectorized;
 pub(crate) use csr::Csr;
 pub use dtype::DType;
 pub(crate) use formula::*;
-pub(crate) use host::{DenseMatrix, HostMatrix, HostRows, Standardizer};
+pub(crate) use host::{DenseMatrix, HostMatrix, HostRows, SharedValues, Standardizer};
 pub use info::DeviceInfo;
 pub(crate) use kernels::{Tiles, TunableParameter};
 pub(crate) use memory_plan::MemoryFootprint;

@@ -54,6 +54,16 @@ impl Model {
         })
     }
 
+    /// A linear model of one layer of these weights. If the loss takes classes, they are numbered from 0.
+    pub fn linear(weights: Weights, loss: Loss) -> Result<Self> {
+        match weights.layers.len() {
+            1 => {
+                Ok(Self { linear: true, ..Self::from_weights(weights, &[Activation::Relu], loss)? })
+            }
+            layers => Err(Error::Shape(format!("a linear model has one layer, not {layers}"))),
+        }
+    }
+
     /// The weights, with standardisation folded in. If the model has [`encodings`](Self::encodings), they take those features.
     pub fn weights(&self) -> &Weights {
         &self.weights

@@ -3,6 +3,7 @@
 mod description;
 mod fitted;
 mod metrics;
+mod naming;
 mod prediction;
 mod scoring;
 

@@ -8,9 +8,9 @@ use super::fast_paths::SelfTestResults;
 use super::memory_monitor::MemoryMonitor;
 use super::platform::{self, candidate, no_adapter};
 use super::{Gpu, wgpu};
-use crate::device::{Device, DeviceInfo};
 use crate::device::kernels::self_tests;
 use crate::device::open::RequestedLimits;
+use crate::device::{Device, DeviceInfo};
 use crate::{BoxError, Error, Result};
 
 pub(in crate::device) fn list() -> Vec<DeviceInfo> {

@@ -1,4 +1,5 @@
 use gradwell::files::Reader;
+use gradwell::ndarray::array;
 use gradwell::{Device, Model};
 
 use super::Folder;
@@ -67,4 +68,18 @@ fn a_model_with_no_checksum_opens_if_its_parts_agree() {
     );
     assert_names(edited("tanh", "sinh"), &["sinh"]);
     assert_names(edited("2.bias", "3.bias"), &["2.weight"]);
+}
+
+#[test]
+fn a_model_of_arrays_takes_names_and_then_matches_a_table_by_them() {
+    let weights = gradwell::Weights::new([(array![[1.0, -1.0]], array![0.0])]).unwrap();
+    let model = Model::linear(weights, gradwell::Loss::Hinge).unwrap();
+    assert_names(model.clone().with_labels(["a"]), &["2 classes", "1 names"]);
+    assert_names(model.clone().with_feature_names(["x", "x"]), &["two features", "\"x\""]);
+    let named = model.with_labels(["low", "high"]).unwrap().with_feature_names(["x", "y"]).unwrap();
+    let model = Model::from_bytes(&named.to_bytes()).unwrap();
+    let reader = Reader::classes().in_memory("t.csv", "y,kind,x\n1,high,5\n5,low,1\n");
+    let predictions = model.predict(&Device::cpu(), reader.read_features("t.csv", &model).unwrap());
+    assert_eq!(predictions.unwrap().labels().unwrap(), ["high", "low"]);
+    assert!(model.is_linear());
 }

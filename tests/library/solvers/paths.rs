@@ -278,3 +278,16 @@ fn a_path_that_cannot_be_followed_names_the_cause() {
     reference.targets.fill(2.0);
     assert_names(problem(&reference).path(&DEVICES[0], &settings), &["every weight is zero"]);
 }
+
+#[test]
+fn a_path_through_given_penalties_certifies_each_pair() {
+    let pairs = [(50.0, 100.0), (0.1, 0.2), (0.02, 0.04), (0.02, 0.01), (0.001, 0.0)];
+    for (device, loss) in DEVICES.iter().zip([Loss::Square, Loss::Logistic]) {
+        let reference = Reference::lasso(100, 40, 0.6, loss);
+        let path = path(&reference, device, &PathSettings::through(pairs).folds(2));
+        assert!(path.points().iter().map(|point| (point.l2, point.l1)).eq(pairs));
+        assert_certified(&reference, &path);
+        let rising = PathSettings::through([(0.0, 0.1), (0.0, 0.2)]);
+        assert_names(reference.problem(false).path(device, &rising), &["must not rise"]);
+    }
+}

@@ -56,6 +56,26 @@ impl<'a> PointFit<'a> {
     }
 }
 
+/// The penalties of one point.
+#[derive(Clone, Copy)]
+pub(super) enum Penalties {
+    /// The one that changes.
+    One(PathPenalty, f64),
+    Both {
+        l2: f64,
+        l1: f64,
+    },
+}
+
+impl Penalties {
+    pub fn applied_to(self, problem: &Problem) -> Problem {
+        match self {
+            Self::One(over, value) => problem.at_penalty(over, value),
+            Self::Both { l2, l1 } => problem.clone().l2(l2).l1(l1),
+        }
+    }
+}
+
 /// Takes each fit in turn, and may end the path.
 pub(super) type FitVisitor<'a> = &'a mut dyn FnMut(&PointFit<'_>) -> Result<ControlFlow<()>>;
 
@@ -159,15 +179,14 @@ impl<'a> PathFitter<'a> {
         stream.run(|stream| solver.solve_once(stream, &rule))
     }
 
-    /// Fits at each of `values`, each from the fit before. The `null` model is that of the first, if it is known.
+    /// Fits at each of `values` of the penalties, each from the fit before. The `null` model is that of the first, if it is known.
     pub fn follow(
         &self,
-        values: &[f64],
+        values: &[Penalties],
         null: Option<Certificate>,
         visit: FitVisitor<'_>,
     ) -> Result<()> {
-        let problems =
-            Vec::from_iter(values.iter().map(|&value| self.problem.at_penalty(self.over, value)));
+        let problems = Vec::from_iter(values.iter().map(|value| value.applied_to(self.problem)));
         let last = self.choose(&problems[values.len() - 1])?;
         let mut start = self.problem.start_weights(&self.prepared);
         start = null.as_ref().map(|null| self.design.to_weights(&null.point)).or(start);

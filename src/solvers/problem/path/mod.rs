@@ -7,7 +7,7 @@ mod settings;
 
 use std::ops::ControlFlow;
 
-use fits::{PathFitter, PointFit};
+use fits::{PathFitter, Penalties, PointFit};
 use folds::FoldLosses;
 use result::SparseLayer;
 pub use result::{PathPoint, RegularizationPath};
@@ -62,7 +62,9 @@ impl Problem {
             is_stopped: false,
             is_separable: false,
         };
-        let (values, mut whole) = run.fit(self, prepared, None)?;
+        let both = |&(l2, l1): &(f64, f64)| Penalties::Both { l2, l1 };
+        let given = settings.penalties.as_ref().map(|given| Vec::from_iter(given.iter().map(both)));
+        let (values, mut whole) = run.fit(self, prepared, given.as_deref())?;
         let mut losses = Vec::new();
         for (number, held_out) in (1..).zip(&folds) {
             if run.is_stopped {
@@ -128,6 +130,7 @@ impl Problem {
             _ if !self.data.ranks().is_single_rank() => {
                 return refuse("ranks", "a path needs all rows in one process");
             }
+            _ if settings.penalties.is_some() => {}
             PathPenalty::L1 if self.penalty.l1 != 0.0 => {
                 return refuse("l1", "a path over l1 chooses its own values");
             }
@@ -179,8 +182,8 @@ impl PathRun<'_> {
         &mut self,
         problem: &Problem,
         prepared: ProblemData,
-        values: Option<&[f64]>,
-    ) -> Result<(Vec<f64>, Fits)> {
+        values: Option<&[Penalties]>,
+    ) -> Result<(Vec<Penalties>, Fits)> {
         let PathSettings { over, ref solver, points, folds, .. } = *self.settings;
         let fitter = PathFitter::new(problem, prepared, self.device, over, solver, self.started)?;
         let PathFitter { design, prepared, .. } = &fitter;
@@ -188,7 +191,8 @@ impl PathRun<'_> {
             Some(values) => (values.to_vec(), None),
             None => {
                 let (first, null) = fitter.first_penalty()?;
-                (self.settings.grid(first, design.rows(), design.features), null)
+                let grid = self.settings.grid(first, design.rows(), design.features);
+                (grid.into_iter().map(|value| Penalties::One(over, value)).collect(), null)
             }
         };
         let mut fits = None;

@@ -23,6 +23,8 @@ pub struct PathSettings {
     pub(super) points: usize,
     pub(super) min_ratio: Option<f64>,
     pub(super) folds: Option<usize>,
+    /// The caller's own l2 and l1 for each point.
+    pub(super) penalties: Option<Vec<(f64, f64)>>,
     pub(super) over: PathPenalty,
     pub(super) solver: Solver,
 }
@@ -30,7 +32,25 @@ pub struct PathSettings {
 impl PathSettings {
     /// A path of this many values of l1, evenly spaced in their logarithm, with no cross-validation.
     pub fn new(points: usize) -> Self {
-        Self { points, min_ratio: None, folds: None, over: PathPenalty::L1, solver: Solver::auto() }
+        Self {
+            points,
+            min_ratio: None,
+            folds: None,
+            penalties: None,
+            over: PathPenalty::L1,
+            solver: Solver::auto(),
+        }
+    }
+
+    /// A path through these pairs of an L2 and an L1 penalty, in place of the problem's own. Neither may rise.
+    pub fn through(penalties: impl IntoIterator<Item = (f64, f64)>) -> Self {
+        let penalties = Vec::from_iter(penalties);
+        let over = if penalties.iter().any(|&(_, l1)| l1 > 0.0) {
+            PathPenalty::L1
+        } else {
+            PathPenalty::L2
+        };
+        Self { over, points: penalties.len(), penalties: Some(penalties), ..Self::default() }
     }
 
     /// Sets the last penalty as a fraction of the first. Over l1 the default is 0.001, or 0.01 with more features than
@@ -66,6 +86,14 @@ impl PathSettings {
                 "{} points are past a path's limit of {MAX_POINTS}",
                 self.points
             )));
+        }
+        if let Some(penalties) = &self.penalties {
+            for &(l2, l1) in penalties {
+                Bounds::NonNegative.check("l2", l2).and(Bounds::NonNegative.check("l1", l1))?;
+            }
+            if !penalties.is_sorted_by(|before, after| before.0 >= after.0 && before.1 >= after.1) {
+                return Err(Error::setting("penalties", "those of a path must not rise"));
+            }
         }
         if self.folds.is_some_and(|folds| folds < 2) {
             return Err(Error::setting("folds", "cross-validation needs at least 2"));
