@@ -53,8 +53,6 @@ pub(crate) use robust_scale::{
 };
 pub(crate) use sampler::{Batch, BatchSampler, SeedPurpose, Segment, seeded_rng};
 pub use sampling::Sampling;
-pub(crate) use schema::Schema;
-#[cfg(feature = "files")]
-pub(crate) use schema::TableSchema;
+pub(crate) use schema::{Schema, TableSchema};
 pub(crate) use shards::Shards;
 pub(crate) use statistics::ColumnStatistics;
