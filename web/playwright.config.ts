@@ -11,8 +11,8 @@ function serve(root: string, folder: string, port: number) {
 export default defineConfig({
   testDir: "tests",
   // A software adapter compiles slowly, and takes every core.
-  timeout: 600_000,
-  expect: { timeout: 120_000 },
+  timeout: 900_000,
+  expect: { timeout: 400_000 },
   workers: 1,
   reporter: "list",
   use: {

@@ -97,17 +97,21 @@ test("rules race on a dropped image, a race can be stopped, and a bad image is r
   await choose(page, "#field-file", "notes.png", "not an image");
   await expect(status).toContainText("notes.png is not an image");
 
+  // Each rule has a device of its own, which is slow to compile for in software.
+  await page.getByLabel("Muon").uncheck();
+  await page.getByLabel("SGD").uncheck();
   await page.getByRole("button", { name: "Race" }).click();
   await expect(page.locator("#field figcaption").nth(1)).toContainText("dB");
   await page.locator("#field").getByRole("button", { name: "Stop" }).click();
   await expect(status).toHaveText("Stopped.");
   await expect.poll(() => page.workers().length).toBe(1);
 
+  await page.getByLabel("SGD").check();
   const box = await page.locator("#field-target").boundingBox();
   await drop(page, "#field", "corner.png", await page.screenshot({ clip: { ...box, width: 32, height: 24 } }));
-  await expect(status).toContainText("comes closest", { timeout: 400_000 });
+  await expect(status).toContainText("comes closest");
   const captions = await page.locator("#field figcaption").allTextContents();
-  expect(captions.map((caption) => caption.split(":")[0])).toEqual(["corner.png", "Adam", "Muon", "SGD"]);
+  expect(captions.map((caption) => caption.split(":")[0])).toEqual(["corner.png", "Adam", "SGD"]);
   expect(Number(captions[1].split(" ")[1])).toBeGreaterThan(25);
 });
 
