@@ -75,7 +75,8 @@ def _follow(
     penalties = [(strength * (1 - l1_ratio), strength * l1_ratio) for strength in strengths]
     device = estimator._device_for(rows.X.size * len(strengths) ** 0.5)
     path = _native.path(data, settings, penalties, device)
-    if not path.converged:
+    # An intercept fits a constant exactly, and a gap relative to nothing means nothing.
+    if not (path.converged or estimator.fit_intercept and np.ptp(rows.y) == 0):
         advice = "scale the features, or leave out the weakest penalties"
         message = f"{type(estimator).__name__}: a fit in a fold did not converge; {advice}"
         warnings.warn(message, ConvergenceWarning, stacklevel=2)

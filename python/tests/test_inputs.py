@@ -143,8 +143,9 @@ def test_a_warm_start_goes_on_from_the_last_fit(line):
     cold = model.n_iter_
     assert model.fit(*line).n_iter_ < cold
     network = MLPRegressor(warm_start=True, tol=0.1).fit(*line)
-    last = network.loss_curve_[-1]
-    assert network.fit(*line).loss_curve_[0] < last
+    epochs = network.n_iter_
+    losses = network.fit(*line).loss_curve_
+    assert losses[epochs] < losses[epochs - 1]
 
 
 def test_a_class_of_no_weight_is_left_out(line):
