@@ -1,5 +1,6 @@
 """Data as users hold it, and as they get it wrong."""
 
+import re
 import subprocess
 import sys
 import warnings
@@ -167,10 +168,15 @@ def test_a_failed_fit_leaves_no_model(kind, line):
         estimator.predict(X)
 
 
-def test_an_exact_fit_does_not_warn(kind, line):
-    if not is_classifier(kind()) and kind is not MLPRegressor:
-        predicted = kind().fit(line[0], np.full(200, 3.3)).predict(line[0])
-        np.testing.assert_allclose(predicted, 3.3, rtol=1e-4)
+LINEAR_REGRESSORS = [
+    n for n in gradwell.__all__ if re.search("Lasso|Ridge|Net|(?<!MLP)Regressor", n)
+]
+
+
+@pytest.mark.parametrize("name", LINEAR_REGRESSORS)
+def test_an_exact_fit_does_not_warn(name, line):
+    predicted = getattr(gradwell, name)().fit(line[0], np.full(200, 3.3)).predict(line[0])
+    np.testing.assert_allclose(predicted, 3.3, rtol=1e-4)
 
 
 def test_a_support_vector_machine_predicts_with_the_compression_that_it_was_fitted_with(line):
